@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(tensorwire VERSION 0.1.0 DESCRIPTION "A gRPC GPU compute service" LANGUAGES C CXX)
+
+set(TENSORWIRE_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO (if the toolkit is found), ON or OFF")
+set_property(CACHE TENSORWIRE_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(TENSORWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+option(TENSORWIRE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORWIRE_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# One target a layer, each importing only those above it in this list.
+add_subdirectory(proto)
+add_subdirectory(core)
+add_subdirectory(kernels)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(TENSORWIRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()

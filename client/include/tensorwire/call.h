@@ -1,0 +1,138 @@
+// What goes into a call, and what comes back.
+
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "tensorwire/tensor.h"
+
+namespace tensorwire {
+
+// A tensor or a number. It is made implicitly from a TensorView, a Tensor, a span, a vector or a
+// C++ number, and only points at a tensor's memory: keep that alive and unchanged until the call
+// ends.
+class Operand {
+ public:
+  template <std::convertible_to<TensorView> T>
+  Operand(T&& tensor) : value_(TensorView(std::forward<T>(tensor))) {}
+
+  Operand(Number number) : value_(number) {}
+
+  // An unsigned integer past the range of int64 becomes a double.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) : value_(ToNumber(number)) {}
+
+  // Each is null if the operand is something else.
+  const TensorView* tensor() const { return std::get_if<TensorView>(&value_); }
+  const Number* number() const { return std::get_if<Number>(&value_); }
+
+ private:
+  template <class T>
+  static Number ToNumber(T number) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return number;
+    } else if constexpr (std::is_integral_v<T>) {
+      if (std::in_range<std::int64_t>(+number)) return static_cast<std::int64_t>(number);
+    }
+    return static_cast<double>(number);
+  }
+
+  std::variant<TensorView, Number> value_;
+};
+
+// An operand, and the name that the program knows it by.
+struct Input {
+  std::string name;
+  Operand value;
+};
+
+// Where a result is to be written: a MutableTensorView, a span, a vector, or a pointer to a Tensor.
+//
+// The result is cast to the destination's dtype, which must be of the same kind or a higher one,
+// and broadcast to its shape. A Tensor that is empty or does not fit is resized; a view that does
+// not fit, or that overlaps itself, is refused. A destination may overlap the inputs in any way:
+// the result is as if they had all been read first.
+//
+// A failed call leaves its destinations untouched, unless its message says that they were partly
+// written, which only a call large enough to be chunked can do.
+class Destination {
+ public:
+  template <std::convertible_to<MutableTensorView> T>
+  Destination(T&& view) : value_(MutableTensorView(std::forward<T>(view))) {}
+
+  Destination(Tensor* tensor) : value_(tensor) {}
+
+  // Each is null if the destination is something else.
+  const MutableTensorView* view() const { return std::get_if<MutableTensorView>(&value_); }
+  Tensor* tensor() const {
+    Tensor* const* tensor = std::get_if<Tensor*>(&value_);
+    return tensor != nullptr ? *tensor : nullptr;
+  }
+
+ private:
+  std::variant<MutableTensorView, Tensor*> value_;
+};
+
+struct Request {
+  // For example "logaddexp2(exp2(x), 3)".
+  std::string program;
+  std::vector<Input> inputs;
+  // None, to get new tensors, or one for each result of the program.
+  std::vector<Destination> destinations = {};
+};
+
+// Where a call spent its time in the server, added up over its chunks.
+struct ServerTimes {
+  std::chrono::nanoseconds queue{0};   // Waiting for memory, a kernel or an executor.
+  std::chrono::nanoseconds copy{0};    // To and from the device.
+  std::chrono::nanoseconds kernel{0};  // Computing.
+};
+
+struct Result {
+  // In the program's order. Empty if the request had destinations.
+  std::vector<Tensor> outputs;
+  ServerTimes times = {};
+};
+
+// Receives the end of an asynchronous call, exactly once. By then the call has let go of all the
+// memory it was given. It usually runs on one of the client's threads, so it must not block or
+// destroy the last copy of the client. It may start other asynchronous calls.
+using ResultCallback = std::function<void(absl::StatusOr<Result>)>;
+
+// How many bytes of a call's results have arrived.
+struct Progress {
+  std::int64_t done_bytes = 0;
+  std::int64_t total_bytes = 0;
+};
+
+struct CallOptions {
+  // The call fails with DEADLINE_EXCEEDED at the earlier of these, retries and chunks included.
+  std::optional<std::chrono::nanoseconds> timeout = {};
+  std::optional<std::chrono::system_clock::time_point> deadline = {};
+  // A stop request ends the call with CANCELLED.
+  std::stop_token stop = {};
+  // Called as results arrive, from any thread but never from two at once.
+  std::function<void(const Progress&)> on_progress = {};
+};
+
+// What a program would return.
+struct Description {
+  std::vector<TensorType> outputs;
+  // Whether the call can be cut into chunks, and so has no limit on its size.
+  bool chunkable = false;
+};
+
+}  // namespace tensorwire

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "tensorwire/call.h"
+#include "tensorwire/connection.h"
+#include "tensorwire/server_info.h"
+#include "tensorwire/tensor.h"
+
+namespace tensorwire {
+
+inline constexpr char kDefaultServer[] = "127.0.0.1:50051";
+
+// A call or chunk that fails with UNAVAILABLE is sent again after a pause, which doubles each time.
+struct RetryPolicy {
+  int max_attempts = 5;  // 1 turns retries off.
+  std::chrono::milliseconds initial_backoff{50};
+  std::chrono::milliseconds max_backoff{2000};
+};
+
+// The defaults suit any size of tensor and any link.
+struct ClientOptions {
+  // For calls that set neither a timeout nor a deadline.
+  std::optional<std::chrono::nanoseconds> timeout = {};
+  RetryPolicy retry = {};
+  // TCP connections, each opened when it is first needed. 0 is the default.
+  int connections = 0;
+  // Threads for asynchronous and chunked calls, started when they are first needed. 0 is the
+  // default.
+  int threads = 0;
+  // The most that one chunk of a large call carries each way. 0 is the default.
+  std::size_t chunk_bytes = 0;
+};
+
+// Calls a tensorwire server.
+//
+//   tensorwire::Client client("127.0.0.1:50051");
+//   std::vector<float> x = {0.1f, 0.5f, 0.9f};
+//   absl::StatusOr<tensorwire::Tensor> y = client.Erfinv(x);
+//   if (!y.ok()) return y.status();
+//   for (float value : y->values<float>()) std::cout << value << "\n";
+//
+// Tensors may be of any size: a large call is cut into chunks and spread over several connections.
+//
+// Thread-safe. Copies are cheap and share their connections. Destroying the last copy waits for the
+// asynchronous calls in flight.
+class Client {
+ public:
+  // `server` is "HOST:PORT" or "unix:PATH". Nothing is dialled until the first call, and a bad
+  // address or bad options are that call's error.
+  explicit Client(const std::string& server = kDefaultServer, const ClientOptions& options = {});
+  explicit Client(std::shared_ptr<Connection> connection);
+
+  // Runs a program: `client.Evaluate("logaddexp2(exp2(x), y)", {{"x", x}, {"y", 3}})`.
+  absl::StatusOr<Result> Evaluate(std::string program, std::vector<Input> inputs,
+                                  const CallOptions& options = {}) const;
+  absl::StatusOr<Result> Evaluate(const Request& request, const CallOptions& options = {}) const;
+
+  // The same without waiting. Inputs and destinations must stay alive until the call ends.
+  [[nodiscard]] std::future<absl::StatusOr<Result>> EvaluateAsync(Request request,
+                                                                  CallOptions options = {}) const;
+  void EvaluateAsync(Request request, CallOptions options, ResultCallback done) const;
+
+  // The stream must not outlive the last copy of the client.
+  std::unique_ptr<Stream> OpenStream(const StreamOptions& options = {}) const;
+
+  // The five core ops, giving a new tensor.
+  absl::StatusOr<Tensor> Abs(Operand x, const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Exp2(Operand x, const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Erfinv(Operand x, const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> I0e(Operand x, const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Logaddexp2(Operand x, Operand y, const CallOptions& options = {}) const;
+
+  // The same, writing to `out`, like PyTorch's `abs(x, out=out)`. See Destination.
+  absl::Status AbsInto(Operand x, Destination out, const CallOptions& options = {}) const;
+  absl::Status Exp2Into(Operand x, Destination out, const CallOptions& options = {}) const;
+  absl::Status ErfinvInto(Operand x, Destination out, const CallOptions& options = {}) const;
+  absl::Status I0eInto(Operand x, Destination out, const CallOptions& options = {}) const;
+  absl::Status Logaddexp2Into(Operand x, Operand y, Destination out,
+                              const CallOptions& options = {}) const;
+
+  // Checks a request and says what it would return. No elements are read or sent.
+  absl::StatusOr<Description> Describe(const Request& request,
+                                       const CallOptions& options = {}) const;
+
+  absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options = {}) const;
+  absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;
+
+  // OK if the server is serving. Never retried.
+  absl::Status CheckHealth(const CallOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace tensorwire

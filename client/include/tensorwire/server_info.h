@@ -1,0 +1,60 @@
+// What a server says about itself.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tensorwire/dtype.h"
+
+namespace tensorwire {
+
+struct OpInfo {
+  // What the op gives when its operands all have one dtype.
+  struct Signature {
+    DType input;
+    DType output;
+    double max_ulp = 0;  // 0 is exact, and 0.5 is correctly rounded.
+  };
+
+  std::string name;
+  std::vector<std::string> aliases;
+  std::string summary;
+  int arity = 0;
+  std::vector<Signature> signatures;
+  std::string accuracy_note;  // What else there is to know about max_ulp, if anything.
+  // Where operands usually lie, for making test data. The op takes any value.
+  double useful_low = 0;
+  double useful_high = 0;
+};
+
+struct ServerInfo {
+  struct Limits {
+    std::int64_t max_message_bytes = 0;  // One gRPC message. Chunked calls have no such limit.
+    std::int64_t host_memory_bytes = 0;  // Inputs and outputs of all calls in flight.
+    std::int64_t memory_bytes = 0;       // Tensors and temporaries on the backend.
+    std::int64_t max_program_bytes = 0;
+    int max_program_nodes = 0;
+    int max_program_nesting = 0;
+    int max_inputs = 0;
+    int max_outputs = 0;
+    int max_rank = 0;
+    std::int64_t max_elements = 0;  // That one request iterates over.
+  };
+
+  // How much of the two memory limits is in use.
+  struct Usage {
+    std::int64_t host_memory_bytes = 0;
+    std::int64_t memory_bytes = 0;
+  };
+
+  std::string version;
+  std::string instance_id;  // New each time that the server starts.
+  std::string backend;      // "cuda" or "cpu".
+  std::string device;
+  Limits limits;
+  Usage usage;
+};
+
+}  // namespace tensorwire

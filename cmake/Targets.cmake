@@ -1,0 +1,32 @@
+# The three kinds of target in this project. Each takes SOURCES and LIBRARIES.
+
+function(_tensorwire_configure target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Designated initialisers that skip fields are the project's way to pass options.
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${TENSORWIRE_WERROR}>:-Werror>)
+endfunction()
+
+# PRIVATE lists the libraries that do not show in the target's headers.
+function(tensorwire_library target)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES;PRIVATE" ${ARGN})
+  add_library(${target} STATIC ${ARG_SOURCES})
+  target_link_libraries(${target} PUBLIC ${ARG_LIBRARIES} PRIVATE ${ARG_PRIVATE})
+  _tensorwire_configure(${target})
+endfunction()
+
+function(tensorwire_program target)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${target} ${ARG_SOURCES})
+  target_link_libraries(${target} PRIVATE ${ARG_LIBRARIES})
+  _tensorwire_configure(${target})
+endfunction()
+
+# Each test case is a CTest test, labelled with the target's name. `all_tests` builds them all.
+function(tensorwire_test target)
+  tensorwire_program(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest_main)
+  add_dependencies(all_tests ${target})
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${target} TIMEOUT 600)
+endfunction()

@@ -1,0 +1,72 @@
+#include "core/copy.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "core/layout.h"
+
+namespace tensorwire {
+namespace {
+
+template <std::int64_t kSize>
+void CopyStrided(const std::byte* from, std::int64_t from_stride, std::byte* to,
+                 std::int64_t to_stride, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::memcpy(to + i * to_stride * kSize, from + i * from_stride * kSize, kSize);
+  }
+}
+
+}  // namespace
+
+void CopyRun(const std::byte* from, std::int64_t from_stride, std::byte* to, std::int64_t to_stride,
+             std::int64_t count, std::size_t element_size) {
+  if (from_stride == 1 && to_stride == 1) {
+    std::memcpy(to, from, static_cast<std::size_t>(count) * element_size);
+    return;
+  }
+  switch (element_size) {
+    case 1:
+      return CopyStrided<1>(from, from_stride, to, to_stride, count);
+    case 2:
+      return CopyStrided<2>(from, from_stride, to, to_stride, count);
+    case 4:
+      return CopyStrided<4>(from, from_stride, to, to_stride, count);
+    case 8:
+      return CopyStrided<8>(from, from_stride, to, to_stride, count);
+    default:
+      return CopyStrided<16>(from, from_stride, to, to_stride, count);
+  }
+}
+
+void CopyElements(const TensorView& from, const MutableTensorView& to) {
+  if (to.size() == 0) return;
+  Shape shape = to.shape();
+  Strides from_strides = BroadcastStrides(from.shape(), from.strides(), shape);
+  Strides to_strides = to.strides();
+  Coalesce(shape, std::array{&from_strides, &to_strides});
+
+  const std::int64_t length = shape.back();
+  const std::int64_t from_step = from_strides.back();
+  const std::int64_t to_step = to_strides.back();
+  shape.pop_back();
+  // Where a row strides through memory, as in a transposition, neighbouring rows share its cache
+  // lines. Copying a short strip of every row before the next strip uses each line while it is
+  // held.
+  const bool scattered = std::max(std::abs(from_step), std::abs(to_step)) > 16 && !shape.empty();
+  const std::int64_t strip = scattered ? 16 : length;
+
+  const auto size = static_cast<std::int64_t>(SizeOf(to.dtype()));
+  Odometer row(std::move(shape));
+  for (std::int64_t start = 0; start < length; start += strip) {
+    do {
+      CopyRun(from.data() + (row.Offset(from_strides) + start * from_step) * size, from_step,
+              to.data() + (row.Offset(to_strides) + start * to_step) * size, to_step,
+              std::min(strip, length - start), static_cast<std::size_t>(size));
+    } while (row.Advance());
+  }
+}
+
+}  // namespace tensorwire

@@ -1,0 +1,169 @@
+#include "core/layout.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "core/status.h"
+
+namespace tensorwire {
+namespace {
+
+Reach ReachOf(const TensorView& view) {
+  return CheckedReach(view.dtype(), view.shape(), view.strides()).value();
+}
+
+// The first byte of a non-empty view, and one past its last.
+std::pair<std::intptr_t, std::intptr_t> AddressRange(const TensorView& view) {
+  const Reach reach = ReachOf(view);
+  const auto size = static_cast<std::int64_t>(SizeOf(view.dtype()));
+  const auto origin = reinterpret_cast<std::intptr_t>(view.data());
+  return {origin + reach.lowest * size, origin + (reach.highest + 1) * size};
+}
+
+bool VisitsAnElementTwice(const TensorView& view) {
+  const Reach reach = ReachOf(view);
+  if (view.size() > reach.highest - reach.lowest + 1) return true;
+  std::vector<bool> seen(static_cast<std::size_t>(reach.highest - reach.lowest + 1));
+  Odometer odometer(view.shape());
+  do {
+    const auto element = static_cast<std::size_t>(odometer.Offset(view.strides()) - reach.lowest);
+    if (seen[element]) return true;
+    seen[element] = true;
+  } while (odometer.Advance());
+  return false;
+}
+
+}  // namespace
+
+std::optional<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape result = a.size() < b.size() ? b : a;
+  const std::size_t lead = result.size() - shorter.size();
+  for (std::size_t d = 0; d < shorter.size(); ++d) {
+    std::int64_t& extent = result[lead + d];
+    if (extent == 1) {
+      extent = shorter[d];
+    } else if (shorter[d] != 1 && shorter[d] != extent) {
+      return std::nullopt;
+    }
+  }
+  return result;
+}
+
+bool BroadcastsTo(const Shape& shape, const Shape& target) {
+  return BroadcastShapes(shape, target) == target;
+}
+
+Strides BroadcastStrides(const Shape& shape, const Strides& strides, const Shape& target) {
+  Strides result(target.size(), 0);
+  const std::size_t lead = target.size() - shape.size();
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] != 1) result[lead + d] = strides[d];
+  }
+  return result;
+}
+
+absl::StatusOr<Reach> CheckedReach(DType dtype, const Shape& shape, const Strides& strides) {
+  TW_ASSIGN_OR_RETURN(const std::size_t bytes, CheckedByteSize(dtype, shape));
+  if (strides.size() != shape.size()) {
+    return InvalidArgument("shape %s needs %d strides, not %d", ToString(shape), shape.size(),
+                           strides.size());
+  }
+  Reach reach;
+  if (bytes == 0) return reach;
+  // Leaves room to add an offset, an address or another reach without checking again.
+  const std::int64_t limit = (std::int64_t{1} << 60) / static_cast<std::int64_t>(SizeOf(dtype));
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    std::int64_t travel = 0;
+    std::int64_t& end = strides[d] < 0 ? reach.lowest : reach.highest;
+    if (__builtin_mul_overflow(shape[d] - 1, strides[d], &travel) ||
+        __builtin_add_overflow(end, travel, &end) || end > limit || end < -limit) {
+      return InvalidArgument("shape %s with strides %s reaches beyond any memory", ToString(shape),
+                             ToString(strides));
+    }
+  }
+  return reach;
+}
+
+absl::Status CheckView(const TensorView& view) {
+  if (std::ranges::find(AllDTypes(), view.dtype()) == AllDTypes().end()) {
+    return InvalidArgument("unknown dtype %d", static_cast<int>(view.dtype()));
+  }
+  TW_RETURN_IF_ERROR(CheckedReach(view.dtype(), view.shape(), view.strides()).status());
+  if (view.data() == nullptr && view.size() != 0) {
+    return InvalidArgument("the view of shape %s has a null pointer", ToString(view.shape()));
+  }
+  return absl::OkStatus();
+}
+
+bool OverlapsItself(const TensorView& view) {
+  if (view.size() == 0) return false;
+  absl::InlinedVector<std::pair<std::int64_t, std::int64_t>, kMaxRank> steps;  // Stride, extent.
+  for (std::size_t d = 0; d < view.shape().size(); ++d) {
+    if (view.shape()[d] > 1) steps.emplace_back(std::abs(view.strides()[d]), view.shape()[d]);
+  }
+  std::ranges::sort(steps);
+  // Ordinary views nest: each stride clears all that the smaller ones cover.
+  std::int64_t covered = 0;
+  for (const auto& [stride, extent] : steps) {
+    if (stride == 0) return true;
+    if (stride <= covered) return VisitsAnElementTwice(view);
+    covered += stride * (extent - 1);
+  }
+  return false;
+}
+
+bool MayOverlap(const TensorView& a, const TensorView& b) {
+  if (a.size() == 0 || b.size() == 0) return false;
+  const auto [a_begin, a_end] = AddressRange(a);
+  const auto [b_begin, b_end] = AddressRange(b);
+  return a_begin < b_end && b_begin < a_end;
+}
+
+void Coalesce(Shape& shape, std::span<Strides* const> operands) {
+  std::size_t kept = 0;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] == 1) continue;
+    const bool continues = kept > 0 && std::ranges::all_of(operands, [&](const Strides* strides) {
+                             return (*strides)[kept - 1] == (*strides)[d] * shape[d];
+                           });
+    if (continues) {
+      shape[kept - 1] *= shape[d];
+    } else {
+      shape[kept++] = shape[d];
+    }
+    for (Strides* strides : operands) (*strides)[kept - 1] = (*strides)[d];
+  }
+  shape.resize(kept);
+  for (Strides* strides : operands) strides->resize(kept);
+  if (kept == 0) {
+    shape.push_back(1);
+    for (Strides* strides : operands) strides->push_back(1);
+  }
+}
+
+Odometer::Odometer(Shape shape, std::int64_t position)
+    : shape_(std::move(shape)), index_(shape_.size(), 0) {
+  for (std::size_t d = shape_.size(); position > 0 && d-- > 0;) {
+    index_[d] = position % shape_[d];
+    position /= shape_[d];
+  }
+}
+
+std::int64_t Odometer::Offset(const Strides& strides) const {
+  std::int64_t offset = 0;
+  for (std::size_t d = 0; d < index_.size(); ++d) offset += index_[d] * strides[d];
+  return offset;
+}
+
+bool Odometer::Advance() {
+  for (std::size_t d = shape_.size(); d-- > 0;) {
+    if (++index_[d] < shape_[d]) return true;
+    index_[d] = 0;
+  }
+  return false;
+}
+
+}  // namespace tensorwire

@@ -1,0 +1,91 @@
+#include "core/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <latch>
+#include <memory>
+#include <utility>
+
+namespace tensorwire {
+namespace {
+
+thread_local const ThreadPool* this_threads_pool = nullptr;
+
+// Outlives ParallelFor, for helpers that arrive when the work is gone.
+struct Loop {
+  Loop(std::int64_t iterations, absl::FunctionRef<void(std::int64_t)> function)
+      : count(iterations), body(function), unfinished(iterations) {}
+
+  void Help() {
+    std::int64_t finished = 0;
+    for (std::int64_t i = next++; i < count; i = next++, ++finished) body(i);
+    if (finished > 0) unfinished.count_down(finished);
+  }
+
+  const std::int64_t count;
+  const absl::FunctionRef<void(std::int64_t)> body;
+  std::atomic<std::int64_t> next = 0;
+  std::latch unfinished;
+};
+
+}  // namespace
+
+ThreadPool::ThreadPool(const std::string& name, int threads) {
+  for (int i = 0; i < threads; ++i) {
+    threads_.emplace_back([this, name] {
+      NameThisThread(name);
+      this_threads_pool = this;
+      Work();
+    });
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::Post(absl::AnyInvocable<void()> work) {
+  // Notifies under the lock: once the work can run, its end may lead to the pool's.
+  const std::lock_guard lock(mutex_);
+  queue_.push_back(std::move(work));
+  wake_.notify_one();
+}
+
+void ThreadPool::ParallelFor(std::int64_t count, absl::FunctionRef<void(std::int64_t)> body) {
+  const std::int64_t helpers = std::min(count - 1, std::ssize(threads_));
+  if (helpers <= 0) {
+    for (std::int64_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  const auto loop = std::make_shared<Loop>(count, body);
+  for (std::int64_t i = 0; i < helpers; ++i) Post([loop] { loop->Help(); });
+  loop->Help();
+  loop->unfinished.wait();
+}
+
+bool ThreadPool::OwnsThisThread() const { return this_threads_pool == this; }
+
+void ThreadPool::Work() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    absl::AnyInvocable<void()> work = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    work();
+  }
+}
+
+void NameThisThread(const std::string& name) {
+  pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+}
+
+}  // namespace tensorwire

@@ -1,0 +1,31 @@
+# tensorwire_protos(target ROOT dir FILES a.proto... [SERVICES]) compiles the files' messages or,
+# with SERVICES, their gRPC services.
+function(tensorwire_protos target)
+  cmake_parse_arguments(ARG "SERVICES" "ROOT" "FILES;LIBRARIES" ${ARGN})
+  set(out ${CMAKE_CURRENT_BINARY_DIR})
+  if(ARG_SERVICES)
+    set(suffix grpc.pb)
+    set(flags --grpc_out=${out} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  else()
+    set(suffix pb)
+    set(flags --cpp_out=${out})
+  endif()
+  list(TRANSFORM ARG_FILES REPLACE "(.+)\\.proto$" "${out}/\\1.${suffix}.cc" OUTPUT_VARIABLE sources)
+  list(TRANSFORM ARG_FILES REPLACE "(.+)\\.proto$" "${out}/\\1.${suffix}.h" OUTPUT_VARIABLE headers)
+  list(TRANSFORM ARG_FILES PREPEND ${ARG_ROOT}/)
+  add_custom_command(OUTPUT ${sources} ${headers}
+                     COMMAND protobuf::protoc -I${ARG_ROOT} ${flags} ${ARG_FILES}
+                     DEPENDS ${ARG_FILES} VERBATIM)
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf ${ARG_LIBRARIES})
+endfunction()
+
+tensorwire_protos(tensorwire_proto ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  FILES tensorwire/v1/tensor.proto tensorwire/v1/service.proto)
+
+# These two are for the server and the tests. The client library needs neither, and so cannot clash
+# with a program that links its own copy of the health protocol.
+tensorwire_protos(tensorwire_proto_service SERVICES ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  FILES tensorwire/v1/service.proto LIBRARIES tensorwire_proto gRPC::grpc++)
+tensorwire_protos(tensorwire_proto_health ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health.proto)
