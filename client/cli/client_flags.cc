@@ -1,0 +1,58 @@
+#include "client/cli/client_flags.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+
+#include "core/status.h"
+
+namespace tensorwire::cli {
+
+void ClientFlags::AddTo(CLI::App& app) {
+  app.fallthrough();
+  app.add_option("--server", server,
+                 absl::StrFormat("HOST:PORT or unix:PATH (default %s)", kDefaultServer))
+      ->type_name("ADDR")
+      ->envname("TENSORWIRE_SERVER")
+      ->take_last();
+
+  const auto set_timeout = [this](const std::string& text) {
+    const absl::StatusOr<std::chrono::nanoseconds> parsed = ParseDuration(text);
+    if (!parsed.ok()) {
+      throw CLI::ValidationError("--timeout", std::string(parsed.status().message()));
+    }
+    timeout = *parsed;
+  };
+  app.add_option_function<std::string>("--timeout", set_timeout,
+                                       "Give up after this long: seconds, or like 500ms or 2m")
+      ->type_name("TIME")
+      ->take_last();
+}
+
+Client ClientFlags::MakeClient(ClientOptions options) const {
+  if (timeout) options.timeout = timeout;
+  return Client(server, options);
+}
+
+absl::StatusOr<std::chrono::nanoseconds> ParseDuration(std::string_view text) {
+  // Far enough from the limit of 64-bit nanoseconds to be added to the time of day.
+  constexpr absl::Duration kLongest = absl::Hours(24 * 365 * 100);
+
+  const std::string copy(text);
+  absl::Duration duration;
+  if (double seconds = 0; absl::SimpleAtod(copy, &seconds)) {
+    duration = seconds > 0 ? absl::Seconds(seconds) : absl::ZeroDuration();
+  } else if (!absl::ParseDuration(absl::StrReplaceAll(copy, {{" ", ""}}), &duration)) {
+    return InvalidArgument("%s is not a time; give seconds, or add a unit: 500ms, 30s, 2m, 1h",
+                           Quote(text));
+  }
+  if (duration < absl::Nanoseconds(1)) {
+    return InvalidArgument("%s is not a positive time", Quote(text));
+  }
+  return absl::ToChronoNanoseconds(std::min(duration, kLongest));
+}
+
+}  // namespace tensorwire::cli

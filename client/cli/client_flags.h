@@ -1,0 +1,42 @@
+// The flags that every client program takes.
+
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+#include "tensorwire/client.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace tensorwire::cli {
+
+// Says which server to call, and how.
+//
+//   CLI::App app;
+//   ClientFlags flags;
+//   flags.AddTo(app);
+//   CLI11_PARSE(app, argc, argv);
+//   Client client = flags.MakeClient();
+struct ClientFlags {
+  std::string server = kDefaultServer;
+  std::optional<std::chrono::nanoseconds> timeout;
+
+  // Adds --server and --timeout, which write to this object while `app` parses. Subcommands that
+  // are added to `app` afterwards take them too.
+  void AddTo(CLI::App& app);
+
+  // `options` is for what the flags do not set.
+  Client MakeClient(ClientOptions options = {}) const;
+};
+
+// Reads a positive time: seconds ("2.5"), or with units ("500ms", "1m30s").
+absl::StatusOr<std::chrono::nanoseconds> ParseDuration(std::string_view text);
+
+}  // namespace tensorwire::cli
