@@ -1,10 +1,14 @@
-// erfinv(x), by Newton's method on the series of erf.
+// erfinv(x) = x Q(t), where t = log2(1 - x^2).
+//
+// The logarithm absorbs the singularities at +-1 and leaves a Q that is smooth and nearly straight.
+// 1 - x^2 comes from one fma, so it keeps its relative accuracy next to +-1.
 
 #ifndef TENSORWIRE_KERNELS_OPS_ERFINV_H_
 #define TENSORWIRE_KERNELS_OPS_ERFINV_H_
 
 #include "kernels/ops/cast.h"
-#include "kernels/ops/exp2.h"
+#include "kernels/ops/coefficients.h"
+#include "kernels/ops/elementary.h"
 #include "kernels/ops/math.h"
 #include "kernels/ops/traits.h"
 
@@ -23,18 +27,47 @@ struct Erfinv {
       .useful_range = {.low = -1, .high = 1},
   };
 
-  static TW_INLINE Half Apply(Half x) { return Cast<Half>(Apply(Cast<double>(x))); }
-  static TW_INLINE BFloat16 Apply(BFloat16 x) { return Cast<BFloat16>(Apply(Cast<double>(x))); }
-  static TW_INLINE float Apply(float x) { return Cast<float>(Apply(Cast<double>(x))); }
-  static TW_INLINE double Apply(double x) {
-    if (!(Fabs(x) < 1)) return Fabs(x) == 1 ? x * Infinity<double>() : QuietNan<double>();
-    double y = 0.886226925452758 * x;
-    for (int step = 0; step < 24 && y != 0; ++step) {
-      double sum = 1;
-      for (int k = 70; k > 0; --k) sum = 1 + (sum * 2 * y * y / (2 * k + 1));
-      y += (0.886226925452758 * x * Exp2::Apply(y * y * 1.4426950408889634)) - (y * sum);
+  // No 16-bit input is close enough to 1 to need a second polynomial.
+  template <NarrowFloat T>
+  static TW_INLINE T Apply(T narrow) {
+    const float x = Widen(narrow);
+    const float u = Fma(-x, x, 1.0F);
+    const auto [exponent, excess] = SplitExponent(u);
+    const float t = Fma(excess, ErfinvFit<T>::Log(excess), exponent);
+    const float quotient = ErfinvFit<T>::Quotient(t);
+    return Cast<T>(x * (u > 0 ? quotient : QuotientOutside(u)));
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Apply(T x) {
+    const T u = Fma(-x, x, T{1});
+    const auto [exponent, excess] = SplitExponent(u);
+    const T fraction = excess * ErfinvFit<T>::Log(excess);
+    T result = Evaluate<ErfinvBodyFit<T>>(x, exponent, fraction);
+    if (u < ErfinvFit<T>::kTailBelow) [[unlikely]] {
+      result = u > 0 ? Evaluate<ErfinvTailFit<T>>(x, exponent, fraction) : x * QuotientOutside(u);
     }
-    return y;
+    return result;
+  }
+
+ private:
+  // For |x| >= 1 or NaN.
+  template <NativeFloat T>
+  static TW_INLINE T QuotientOutside(T u) {
+    return u == 0 ? Infinity<T>() : QuietNan<T>();
+  }
+
+  // x Q(t) for t = exponent + fraction, with Q(t) = kIntercept + kSlope t + Bend(t - kCentre).
+  //
+  // The line's coefficients have so few bits that its value at the integer exponent, the head, is
+  // exact. The rest is at most about a tenth of Q, so its roundings, and that of t, hardly count.
+  // Scaling x keeps x * rest from being rounded as a subnormal before the sum is.
+  template <class Fit, NativeFloat T>
+  static TW_INLINE T Evaluate(T x, T exponent, T fraction) {
+    const T head = Fma(exponent, Fit::kSlope, Fit::kIntercept);
+    const T rest = Fma(fraction, Fit::kSlope, Fit::Bend((exponent - Fit::kCentre) + fraction));
+    const T scaled = x * T{0x1p16};
+    return Fma(scaled, head, scaled * rest) * T{0x1p-16};
   }
 };
 

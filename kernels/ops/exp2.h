@@ -1,9 +1,15 @@
-// exp2(x), by its Taylor series.
+// exp2(x) = 2^n 2^r, where n is the integer nearest to x.
+//
+// In float and double, the polynomial for 2^r starts with exactly 1, so integers are exact. Its
+// last fma costs 1/2 ULP and the one before at most 1/4, since |r| <= 1/2. The scaling by 2^n
+// rounds only if the result is subnormal.
 
 #ifndef TENSORWIRE_KERNELS_OPS_EXP2_H_
 #define TENSORWIRE_KERNELS_OPS_EXP2_H_
 
 #include "kernels/ops/cast.h"
+#include "kernels/ops/coefficients.h"
+#include "kernels/ops/elementary.h"
 #include "kernels/ops/math.h"
 #include "kernels/ops/traits.h"
 
@@ -22,16 +28,34 @@ struct Exp2 {
       .useful_range = {.low = -14, .high = 14},
   };
 
-  static TW_INLINE Half Apply(Half x) { return Cast<Half>(Apply(Cast<double>(x))); }
-  static TW_INLINE BFloat16 Apply(BFloat16 x) { return Cast<BFloat16>(Apply(Cast<double>(x))); }
-  static TW_INLINE float Apply(float x) { return Cast<float>(Apply(Cast<double>(x))); }
+  // Every Half, subnormal or not, is a normal float, so one multiplication scales it. The hardest
+  // cases need a constant term between two floats, which is why the 1 is added separately.
+  static TW_INLINE Half Apply(Half x) {
+    const auto [n, r] = SplitInteger(Clamp(Widen(x), 26.0F));
+    const auto scale = PowerOfTwo<float>(n);
+    return Cast<Half>(Fma(Exp2Fit<Half>::PowerLessOne(r), scale, scale));
+  }
+
+  static TW_INLINE BFloat16 Apply(BFloat16 x) {
+    const auto [n, r] = SplitInteger(Clamp(Widen(x), 152.0F));
+    return Cast<BFloat16>(Scale(Exp2Fit<BFloat16>::Power(r), n));
+  }
+
+  static TW_INLINE float Apply(float x) {
+    const auto [n, r] = SplitInteger(Clamp(x, 152.0F));
+    return Scale(Exp2Fit<float>::Power(r), n);
+  }
+
   static TW_INLINE double Apply(double x) {
-    const double clamped = Min(Max(x, -1100.0), 1100.0);
-    const I64 n = Cast<I64>(clamped);
-    const double r = (clamped - Cast<double>(n)) * 0.6931471805599453;
-    double sum = 1;
-    for (int k = 18; k > 0; --k) sum = 1 + (sum * r / k);
-    return sum * BitCast<double>((n / 2 + 1023) << 52) * BitCast<double>((n - n / 2 + 1023) << 52);
+    const auto [n, r] = SplitInteger(Clamp(x, 1080.0));
+    return Scale(Exp2Fit<double>::Power(r), n);
+  }
+
+ private:
+  // Past the limit, the result is already zero or infinity. NaN stays NaN.
+  template <NativeFloat T>
+  static TW_INLINE T Clamp(T x, T limit) {
+    return Min(Max(x, -limit), limit);
   }
 };
 

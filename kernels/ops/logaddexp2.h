@@ -1,10 +1,16 @@
-// logaddexp2(x, y), by the series of atanh.
+// logaddexp2(x, y) = max(x, y) + log2(1 + p), where p = 2^-|x - y|.
+//
+// log2(1 + p) = p Quotient(1 - p), with Quotient(0) = 1, never forms 1 + p, so it keeps its
+// relative accuracy for tiny p, and it is exactly 1 for equal operands. The sum can cancel down to
+// half of that term before the error bound's scale stops shrinking, so the term needs two bits more
+// than the result.
 
 #ifndef TENSORWIRE_KERNELS_OPS_LOGADDEXP2_H_
 #define TENSORWIRE_KERNELS_OPS_LOGADDEXP2_H_
 
 #include "kernels/ops/cast.h"
-#include "kernels/ops/exp2.h"
+#include "kernels/ops/coefficients.h"
+#include "kernels/ops/elementary.h"
 #include "kernels/ops/math.h"
 #include "kernels/ops/traits.h"
 
@@ -23,21 +29,61 @@ struct Logaddexp2 {
       .useful_range = {.low = -20, .high = 20},
   };
 
-  static TW_INLINE Half Apply(Half x, Half y) {
-    return Cast<Half>(Apply(Cast<double>(x), Cast<double>(y)));
+  template <NarrowFloat T>
+  static TW_INLINE T Apply(T narrow_x, T narrow_y) {
+    const float x = Widen(narrow_x);
+    const float y = Widen(narrow_y);
+    const auto [n, r] = SplitInteger(-LimitGap(Fabs(x - y), 160.0F));
+    const float p = ScaleDown(Logaddexp2Fit<T>::Power(r), n);
+    return Cast<T>(Fma(p, Logaddexp2Fit<T>::Quotient(1 - p), Max(x, y)));
   }
-  static TW_INLINE BFloat16 Apply(BFloat16 x, BFloat16 y) {
-    return Cast<BFloat16>(Apply(Cast<double>(x), Cast<double>(y)));
-  }
+
   static TW_INLINE float Apply(float x, float y) {
-    return Cast<float>(Apply(Cast<double>(x), Cast<double>(y)));
+    const double high = Max(x, y);
+    const double low = Select(x < y, x, y);
+    const auto [n, r] = SplitInteger(-LimitGap(high - low, 160.0));
+    const double p = Logaddexp2Fit<float>::Power(r) * PowerOfTwo<double>(n);
+    return Cast<float>(Fma(p, Logaddexp2Fit<float>::Quotient(1 - p), high));
   }
+
+  // With no wider type to work in, this carries the rounding errors of the gap and of 2^r along.
   static TW_INLINE double Apply(double x, double y) {
-    const double p = x == y ? 1.0 : Exp2::Apply(-Fabs(x - y));
-    const double s = p / (2 + p);
-    double sum = 0;
-    for (int k = 35; k > 0; k -= 2) sum = (sum * s * s) + (1.0 / k);
-    return Max(x, y) + (2 * 1.4426950408889634 * s * sum);
+    using Fit = Logaddexp2Fit<double>;
+    constexpr double kGapLimit = 1080;
+    const double high = Max(x, y);
+    const double low = Select(x < y, x, y);
+
+    // high - low = gap + gap_error exactly (Knuth's two-sum).
+    const double gap = high - low;
+    const double high_part = gap + low;
+    const double gap_error = (high - high_part) + ((high_part - gap) - low);
+    const auto [n, r] = SplitInteger(-LimitGap(gap, kGapLimit));
+
+    // p = scale (power + power_error).
+    const double curve = Fit::Curve(r);
+    const double series = Fma(r, curve, Fit::kLn2);
+    const double series_error = Fma(r, curve, Fit::kLn2 - series);
+    const double power = Fma(r, series, 1.0);
+    const double rounding = Fma(r, series_error, Fma(r, series, 1.0 - power));
+    const double power_error =
+        Fma(-Fit::kLn2 * power, Select(gap < kGapLimit, gap_error, 0.0), rounding);
+    const double scale = ScaleDown(1.0, n);
+    const double p = power * scale;
+
+    // The error in p enters through the slope of log2(1 + p). A straight line will do for that, if
+    // it is right at p = 0, where the gap and so its error are largest.
+    const double log = Fit::Log(p);
+    const double slope = Fma(p, -0.75, 1 / Fit::kLn2);
+    const double rest = Fma(power, Fma(-p, log, log), power_error * slope);
+    return Fma(rest, scale, high + p);
+  }
+
+ private:
+  // Past the limit, p is too small to change any result. Equal infinities have a NaN gap, which
+  // becomes the limit too; a NaN operand reaches the result through the maximum.
+  template <NativeFloat T>
+  static TW_INLINE T LimitGap(T gap, T limit) {
+    return Select(gap < limit, gap, limit);
   }
 };
 

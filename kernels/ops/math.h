@@ -15,10 +15,8 @@
 
 #ifdef __CUDACC__
 #define TW_INLINE __device__ __forceinline__
-#define TW_UNROLL _Pragma("unroll")
 #else
 #define TW_INLINE inline __attribute__((always_inline))
-#define TW_UNROLL _Pragma("GCC unroll 64")
 #endif
 
 namespace tensorwire::ops::inline TW_ISA {
@@ -90,18 +88,31 @@ TW_INLINE bool IsNan(T x) {
   return x != x;  // NOLINT(misc-redundant-expression)
 }
 
+TW_INLINE U32 ToBits(float x) { return BitCast<U32>(x); }
+TW_INLINE U64 ToBits(double x) { return BitCast<U64>(x); }
+
+// condition ? a : b. Given the plain operator, g++ copies the code that follows into both arms
+// before it vectorises, and then has to blend every value in them.
+template <NativeFloat T>
+TW_INLINE T Select(bool condition, T a, T b) {
+#ifdef __CUDACC__
+  return condition ? a : b;
+#else
+  const auto mask = -static_cast<decltype(ToBits(a))>(condition);
+  return BitCast<T>((ToBits(a) & mask) | (ToBits(b) & ~mask));
+#endif
+}
+
 // Min and Max give NaN if either operand is NaN. Between zeros of opposite sign they may give
 // either, so a caller's result must not depend on that sign.
 template <NativeFloat T>
 TW_INLINE T Min(T a, T b) {
-  const T least = b < a ? b : a;
-  return IsNan(b) ? b : least;
+  return Select(IsNan(b), b, Select(b < a, b, a));
 }
 
 template <NativeFloat T>
 TW_INLINE T Max(T a, T b) {
-  const T greatest = b > a ? b : a;
-  return IsNan(b) ? b : greatest;
+  return Select(IsNan(b), b, Select(b > a, b, a));
 }
 
 #ifdef __CUDACC__
