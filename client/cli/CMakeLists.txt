@@ -2,3 +2,16 @@ tensorwire_library(tensorwire_client_flags
   SOURCES client_flags.cc
   LIBRARIES tensorwire::client
   PRIVATE CLI11::CLI11 absl::time)
+
+# Tensors from and to files and text.
+tensorwire_library(tensorwire_formats
+  SOURCES element_text.cc literal.cc mapped_file.cc npy.cc print.cc safetensors.cc tensor_file.cc
+  LIBRARIES tensorwire_core
+  PRIVATE absl::cleanup nlohmann_json::nlohmann_json)
+
+tensorwire_library(tensorwire_commands
+  SOURCES eval.cc interrupts.cc progress_bar.cc report.cc
+  LIBRARIES tensorwire_client_flags tensorwire_formats
+  PRIVATE nlohmann_json::nlohmann_json)
+
+tensorwire_program(tensorwire SOURCES main.cc LIBRARIES tensorwire_commands CLI11::CLI11)

@@ -1,0 +1,203 @@
+// The `tensorwire` command. docs/command.md is its manual.
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "client/cli/client_flags.h"
+#include "client/cli/eval.h"
+#include "client/cli/report.h"
+#include "core/memory.h"
+#include "core/status.h"
+#include "tensorwire/version.h"
+
+namespace tensorwire::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+// For `ops`, `info` and `health`, which a working server answers at once.
+constexpr std::chrono::seconds kQueryTimeout{10};
+
+constexpr char kFooter[] = R"(Examples:
+  tensorwire eval 'erfinv(x)' 'x=[0.1, 0.5]'
+  tensorwire eval 'i0e(x)' x=in.npy -o out.npy --server gpu-host:50051
+  tensorwire ops erfinv
+  tensorwire eval --help
+
+Exit status: 0 for success, 1 for a failed call or a bad file, 2 for bad usage.)";
+
+constexpr char kEvalFooter[] = R"(A VALUE is one of:
+  data.npy                   an array saved by NumPy
+  model.safetensors[:KEY]    one tensor of the file; KEY is needed if it has several
+  3, -0.5, 1e-3, inf, True   a number, which takes the dtype of the tensor it meets
+  '[[1, 2], [3, 4.5]]'       a list: float64, int64, bool or complex128, or --dtype
+
+Examples:
+  tensorwire eval 'logaddexp2(exp2(x), y)' 'x=[1, 2, 3]' y=0.5
+  tensorwire eval 'erfinv(x)' 'x=[0.1, 0.5]' --dtype float16
+  tensorwire eval 'abs(w)' w=model.safetensors:fc.weight -o w.npy --out-dtype float32
+  tensorwire eval 'exp2(x), i0e(x)' x=in.npy -o first.npy -o second.npy
+
+--server and --timeout may be anywhere on the line; see tensorwire --help.)";
+
+int Fail(int exit_status, std::string_view message) {
+  std::cerr << "tensorwire: " << message << '\n';
+  return exit_status;
+}
+
+int Fail(int exit_status, const absl::Status& status) {
+  return Fail(exit_status, std::string(status.message()));
+}
+
+class Command {
+ public:
+  Command() {
+    app_.set_version_flag("--version", std::string("tensorwire ") + kVersion,
+                          "Print the version and exit");
+    flags_.AddTo(app_);
+    app_.require_subcommand(0, 1);
+    AddEval();
+    AddOps();
+    info_ = app_.add_subcommand("info", "Show the server's version, device, limits and memory use");
+    info_->add_flag("--json", json_, "Print JSON");
+    health_ = app_.add_subcommand("health", "Exit with 0 if the server is serving");
+    app_.footer(kFooter);  // Last, or the subcommands would inherit it.
+  }
+
+  int Run(std::vector<std::string> arguments) {
+    if (const std::optional<int> exit_status = Parse(std::move(arguments))) return *exit_status;
+
+    absl::Status status;
+    if (eval_->parsed()) {
+      const absl::StatusOr<EvalJob> job = ParseEval(eval_arguments_);
+      if (!job.ok()) return Fail(kBadUsage, job.status());
+      status = RunEval(*job, flags_);
+    } else {
+      const absl::StatusOr<std::string> answer = Query();
+      status = answer.status();
+      if (answer.ok()) std::cout << *answer;
+    }
+    if (!status.ok()) return Fail(kFailure, status);
+    return std::cout.flush() ? 0 : Fail(kFailure, "cannot write to standard output");
+  }
+
+ private:
+  void AddEval() {
+    eval_ = app_.add_subcommand("eval", "Run a program on files, numbers and lists");
+    eval_->add_option("PROGRAM", eval_arguments_.program, "An expression, like 'erfinv(x)'")
+        ->type_name("")
+        ->required();
+    eval_->add_option("INPUT", eval_arguments_.inputs, "A value for each name in the program")
+        ->type_name("NAME=VALUE");
+    eval_
+        ->add_option("-o,--output", eval_arguments_.outputs,
+                     "Write a .npy or .safetensors file instead of printing")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    eval_->add_option("--dtype", eval_arguments_.dtype, "The dtype of the lists, like float32")
+        ->type_name("DTYPE");
+    eval_->add_option("--out-dtype", eval_arguments_.out_dtype, "Cast the results, on the server")
+        ->type_name("DTYPE");
+    eval_->footer(kEvalFooter);
+  }
+
+  void AddOps() {
+    ops_ = app_.add_subcommand("ops", "List the ops, with their dtypes and error bounds");
+    ops_->add_option("NAME", op_name_, "Show this op alone, in full")->type_name("");
+    CLI::Option* json = ops_->add_flag("--json", json_, "Print JSON");
+    ops_->add_flag("--markdown", markdown_, "Print a Markdown table")->excludes(json);
+  }
+
+  bool TakesValue(const std::string& argument) const {
+    const CLI::Option* option = eval_->get_option_no_throw(argument);
+    if (option == nullptr) option = app_.get_option_no_throw(argument);
+    return option != nullptr && option->get_items_expected_min() > 0;
+  }
+
+  // Finds a PROGRAM that CLI11 would take for short options, like "-exp2(x)". Null if there is
+  // none.
+  std::string* FindNegatedProgram(std::vector<std::string>& arguments) const {
+    bool in_eval = false;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      std::string& argument = arguments[i];
+      if (argument.starts_with("--") || argument == "-o" || argument == "-h") {
+        if (TakesValue(argument)) ++i;
+      } else if (!in_eval && argument == eval_->get_name()) {
+        in_eval = true;
+      } else {
+        return in_eval && argument.starts_with('-') ? &argument : nullptr;
+      }
+    }
+    return nullptr;
+  }
+
+  // Returns an exit status if there is nothing more to do.
+  std::optional<int> Parse(std::vector<std::string> arguments) {
+    std::string* const negated = FindNegatedProgram(arguments);
+    const std::string program = negated != nullptr ? std::exchange(*negated, "PROGRAM") : "";
+    std::ranges::reverse(arguments);  // As CLI11 wants them.
+    try {
+      app_.parse(arguments);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      return Fail(kBadUsage, absl::StrFormat("%s; see tensorwire %s--help", error.what(),
+                                             chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    }
+    if (!program.empty()) eval_arguments_.program = program;
+    if (!app_.get_subcommands().empty()) return std::nullopt;
+    std::cerr << app_.help();
+    return kBadUsage;
+  }
+
+  absl::StatusOr<std::string> Query() const {
+    const Client client = flags_.MakeClient({.timeout = kQueryTimeout});
+    if (health_->parsed()) {
+      TW_RETURN_IF_ERROR(client.CheckHealth());
+      return "serving\n";
+    }
+    if (info_->parsed()) {
+      TW_ASSIGN_OR_RETURN(const ServerInfo info, client.GetServerInfo());
+      return json_ ? InfoJson(flags_.server, info) : InfoText(flags_.server, info);
+    }
+    TW_ASSIGN_OR_RETURN(const std::vector<OpInfo> ops, client.ListOps());
+    if (!op_name_) {
+      if (markdown_) return OpsMarkdown(ops);
+      return json_ ? OpsJson(ops) : OpsText(ops);
+    }
+    TW_ASSIGN_OR_RETURN(const OpInfo op, FindOp(ops, *op_name_));
+    if (markdown_) return OpsMarkdown({&op, 1});
+    return json_ ? OpJson(op) : OpText(op);
+  }
+
+  CLI::App app_{"Runs tensor math on a tensorwire server.", "tensorwire"};
+  CLI::App* eval_ = nullptr;
+  CLI::App* ops_ = nullptr;
+  CLI::App* info_ = nullptr;
+  CLI::App* health_ = nullptr;
+
+  ClientFlags flags_;
+  EvalArguments eval_arguments_;
+  std::optional<std::string> op_name_;
+  bool json_ = false;
+  bool markdown_ = false;
+};
+
+}  // namespace
+}  // namespace tensorwire::cli
+
+int main(int argc, char** argv) {
+  tensorwire::TuneMallocForTransfers();
+  std::signal(SIGXFSZ, SIG_IGN);  // An output past `ulimit -f` is then an error like a full disk.
+  return tensorwire::cli::Command().Run({argv + std::min(argc, 1), argv + argc});
+}
