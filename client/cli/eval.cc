@@ -39,9 +39,9 @@ bool MeantAsFile(const std::string& value) {
   if (std::filesystem::exists(value, unused) || FormatOfName(value)) return true;
   if (absl::StrContains(absl::AsciiStrToLower(value), ".safetensors:")) return true;
   if (value.find_first_of("[(") != std::string::npos) return false;
-  const std::size_t dot = value.rfind('.');
-  const bool has_extension = dot != std::string::npos && absl::ascii_isalpha(value[dot + 1]);
-  return has_extension || value.find_first_not_of("-0123456789./") < value.rfind('/') + 1;
+  // A folder or an extension, as opposed to a fraction or a decimal point.
+  const std::size_t mark = value.find_last_of("./");
+  return mark != std::string::npos && absl::ascii_isalpha(value[mark + 1]);
 }
 
 absl::StatusOr<EvalJob::Binding> ParseBinding(const std::string& text, std::optional<DType> dtype) {

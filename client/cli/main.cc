@@ -1,10 +1,13 @@
 // The `tensorwire` command. docs/command.md is its manual.
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <iostream>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include <CLI/App.hpp>
@@ -140,6 +143,12 @@ class Command {
     return nullptr;
   }
 
+  int Misused(const std::string& problem) const {
+    const std::vector<CLI::App*> chosen = app_.get_subcommands();
+    return Fail(kBadUsage, absl::StrFormat("%s; see tensorwire %s--help", problem,
+                                           chosen.empty() ? "" : chosen[0]->get_name() + " "));
+  }
+
   // Returns an exit status if there is nothing more to do.
   std::optional<int> Parse(std::vector<std::string> arguments) {
     std::string* const negated = FindNegatedProgram(arguments);
@@ -149,10 +158,13 @@ class Command {
       app_.parse(arguments);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
+    } catch (const CLI::ExtrasError&) {
+      const std::string extra = app_.remaining(/*recurse=*/true).front();
+      if (extra.starts_with('-')) return Misused("there is no option " + Quote(extra));
+      if (app_.get_subcommands().empty()) return Misused("there is no command " + Quote(extra));
+      return Misused(Quote(extra) + " is one argument too many");
     } catch (const CLI::ParseError& error) {
-      const std::vector<CLI::App*> chosen = app_.get_subcommands();
-      return Fail(kBadUsage, absl::StrFormat("%s; see tensorwire %s--help", error.what(),
-                                             chosen.empty() ? "" : chosen[0]->get_name() + " "));
+      return Misused(error.what());
     }
     if (!program.empty()) eval_arguments_.program = program;
     if (!app_.get_subcommands().empty()) return std::nullopt;
