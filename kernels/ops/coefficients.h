@@ -113,15 +113,15 @@ struct ErfinvFit<float> {
 template <>
 struct ErfinvFit<double> {
   static constexpr double kTailBelow = 0x1p-9;
-  static TW_INLINE double Log(double t) {  // Weighted error 2^-53.5.
+  static TW_INLINE double Log(double t) {  // Weighted error 2^-53.3.
     return Horner(t,
-        0x1.71547652b82fep+0, -0x1.71547652b8025p-1, 0x1.ec709dc39fef6p-2,
-        -0x1.715476532d999p-2, 0x1.2776c50f95194p-2, -0x1.ec709d5c46a43p-3,
-        0x1.a61761ed3842ep-3, -0x1.71548c2f99d77p-3, 0x1.484b468e037c8p-3,
-        -0x1.27744324b7977p-3, 0x1.0c933d0277704p-3, -0x1.ecc1e6784c4d4p-4,
-        0x1.c7bb5p-4, -0x1.a38dcp-4, 0x1.7c86bp-4,
-        -0x1.7518ap-4, 0x1.a838fp-4, -0x1.8fb28p-4,
-        0x1.69fe2p-5);
+        0x1.71547652b82fep+0, -0x1.71547652b802p-1, 0x1.ec709dc3a0032p-2,
+        -0x1.715476532e885p-2, 0x1.2776c50f8c384p-2, -0x1.ec709d5b8d875p-3,
+        0x1.a61761f084246p-3, -0x1.71548c503743cp-3, 0x1.484b4641fb2a7p-3,
+        -0x1.27744p-3, 0x1.0c934p-3, -0x1.ecc24p-4,
+        0x1.c7bb5p-4, -0x1.a38afp-4, 0x1.7c84dp-4,
+        -0x1.75242p-4, 0x1.a845ep-4, -0x1.8fa0fp-4,
+        0x1.69cc7p-5);
   }
 };
 
@@ -146,16 +146,16 @@ struct ErfinvBodyFit<double> {
   static constexpr double kIntercept = 0x1.cp-1;
   static constexpr double kSlope = -0x1.48p-3;
   static constexpr double kCentre = -0x1p+2;
-  static TW_INLINE double Bend(double t) {  // Weighted error 2^-55.5.
+  static TW_INLINE double Bend(double t) {  // Weighted error 2^-55.0.
     return Horner(t,
-        0x1.af905aa368b9ap-5, -0x1.2847fddf7be2ap-7, -0x1.4186f254d0216p-9,
-        0x1.64185c64e35afp-12, 0x1.92b872b93619fp-15, 0x1.a6294cea3a8ep-20,
-        -0x1.28d3e3ab3e28dp-22, -0x1.3dd54f778cba4p-25, -0x1.215d29adc62ffp-31,
-        0x1.46346186ca60ap-32, 0x1.f90252e0cb24ap-36, -0x1.08dc4a2dc2a52p-41,
-        -0x1.59c1e154765c3p-42, -0x1.6960b488ca97bp-46, 0x1.7b663p-50,
-        0x1.56208p-52, 0x1.922c1p-57, -0x1.2a54bp-59,
-        -0x1.2ff44p-62, 0x1.3321ep-70, 0x1.5bf81p-69,
-        0x1.0dab3p-73, -0x1.5d57bp-77, -0x1.cedb3p-81);
+        0x1.af905aa368b9bp-5, -0x1.2847fddf7be24p-7, -0x1.4186f254d0222p-9,
+        0x1.64185c64e3382p-12, 0x1.92b872b935ecdp-15, 0x1.a6294cea580e9p-20,
+        -0x1.28d3e3ab29be4p-22, -0x1.3dd54f78e8885p-25, -0x1.215d29b9336ebp-31,
+        0x1.463461a6f4a86p-32, 0x1.f902530134b5fp-36, -0x1.08dc5p-41,
+        -0x1.59c1ep-42, -0x1.6960bp-46, 0x1.7b65cp-50,
+        0x1.5620ap-52, 0x1.9232bp-57, -0x1.2a55bp-59,
+        -0x1.30017p-62, 0x1.32f75p-70, 0x1.5c2eep-69,
+        0x1.0ddc5p-73, -0x1.5e138p-77, -0x1.cfeb1p-81);
   }
 };
 
@@ -295,13 +295,13 @@ struct Logaddexp2Fit<BFloat16> {
 template <>
 struct Logaddexp2Fit<float> {
   static TW_INLINE double Power(double t) {  // Weighted error 2^-28.9.
-    return SplitHorner(t,
+    return Horner(t,
         0x1p+0, 0x1.62e430ba44413p-1, 0x1.ebfbdcbce8cdap-3,
         0x1.c6aeep-5, 0x1.3b2cfp-7, 0x1.5f415p-10,
         0x1.423a2p-13);
   }
   static TW_INLINE double Quotient(double t) {  // Weighted error 2^-30.0.
-    return SplitHorner(t,
+    return Horner(t,
         0x1p+0, 0x1.1d570b92936a5p-2, 0x1.92b92p-4,
         0x1.383bp-5, 0x1.0c492p-6, 0x1.bdd4p-9,
         0x1.8480dp-7, -0x1.d116cp-7, 0x1.16196p-6,
@@ -321,13 +321,14 @@ struct Logaddexp2Fit<double> {
   }
   static TW_INLINE double Log(double t) {  // Weighted error 2^-56.0.
     return Horner(t,
-        0x1.c551d94ae0bf8p-2, -0x1.1d57135a8f9a8p-2, 0x1.9e3314d21ce48p-3,
-        -0x1.4475d7d2695c5p-3, 0x1.0a77b22e37212p-3, -0x1.c3f1d26cc3163p-4,
-        0x1.883cafb73dd3fp-4, -0x1.5a6992e99f8cp-4, 0x1.361878cd6c57p-4,
-        -0x1.186105bf0703cp-4, 0x1.fd9181dd06776p-5, -0x1.cca860f979916p-5,
-        0x1.961ca5d935f86p-5, -0x1.522d37bbcf4ep-5, 0x1.fe499879a942fp-6,
-        -0x1.4ccfap-6, 0x1.64dbp-7, -0x1.2913ap-8,
-        0x1.64228p-10, -0x1.0f6dp-12, 0x1.8913fp-16);
+        0x1.c551d94ae0bf8p-2, -0x1.1d57135a8f9b9p-2, 0x1.9e3314d21ed3cp-3,
+        -0x1.4475d7d2f68e1p-3, 0x1.0a77b241d3d7cp-3, -0x1.c3f1d5a33e5fcp-4,
+        0x1.883cdbd7cf05fp-4, -0x1.5a6b3a8d96bap-4, 0x1.36241064d6c11p-4,
+        -0x1.189e0a1870937p-4, 0x1.ff7e12ca6d129p-5, -0x1.d2b1ebd922873p-5,
+        0x1.a4f63ef0f087dp-5, -0x1.6eeabee2359aap-5, 0x1.2adf3e6b3dc6fp-5,
+        -0x1.b4cdep-6, 0x1.11e71p-6, -0x1.191cp-7,
+        0x1.bf143p-9, -0x1.ffcc5p-11, 0x1.74c58p-13,
+        -0x1.02522p-16);
   }
 };
 

@@ -1,5 +1,5 @@
-// Range reductions and root-finding steps that the ops share. None of them branches, and all are
-// defined (if meaningless) outside their stated ranges, so callers may select a result afterwards.
+// Range reductions and root-finding steps that the ops share. None of them branches, and a float
+// outside the stated range gives a meaningless result, never undefined behaviour.
 
 #ifndef TENSORWIRE_KERNELS_OPS_ELEMENTARY_H_
 #define TENSORWIRE_KERNELS_OPS_ELEMENTARY_H_
@@ -102,7 +102,7 @@ TW_INLINE T RoughRsqrt(T z) {
 // range. A GPU's own division branches for those ends, which stops it from interleaving elements.
 TW_INLINE double Divide(double n, double d) {
   // Negating the bits gives 1 / d to 6%, and each step cubes that error.
-  double r = FromHighWord<double>(0x7FDE6000U - HighWord(d));
+  auto r = FromHighWord<double>(0x7FDE6000U - HighWord(d));
   const double first_error = Fma(-d, r, 1.0);
   r = Fma(r, Fma(first_error, first_error, first_error), r);
   const double second_error = Fma(-d, r, 1.0);

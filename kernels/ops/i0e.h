@@ -28,18 +28,19 @@ struct I0e {
       .useful_range = {.low = -30, .high = 30},
   };
 
-  // With r = 1 / sqrt(2 (x + kShift)), x r^2 maps [0, inf) onto [0, 1/2), and i0e(x) / r is a
-  // smooth function of it. A rough r will do: for large x its error cancels between the two
-  // factors, and for small x it varies so slowly that the polynomial was fitted around it.
-  template <NarrowFloat T>
-  static TW_INLINE T Apply(T narrow) {
-    const float x = Fabs(Widen(narrow));
-    const float r = RoughRsqrt(x + I0eFit<T>::kShift);
-    return Cast<T>(ZeroAtInfinity(x, r * I0eFit<T>::Scaled(Fma(x * r, r, -0.25F))));
+  // i0e(2^60) rounds to a zero Half, so the clamp handles infinity in one instruction.
+  static TW_INLINE Half Apply(Half x) {
+    return Cast<Half>(InFloat<I0eFit<Half>>(Min(Fabs(Widen(x)), 0x1p60F)));
   }
 
-  // The same idea with an accurate r, in double: the polynomial's terms are too large against its
-  // value for float arithmetic to stay within 1 ULP.
+  static TW_INLINE BFloat16 Apply(BFloat16 signed_x) {
+    const float x = Fabs(Widen(signed_x));
+    return Cast<BFloat16>(ZeroAtInfinity(x, InFloat<I0eFit<BFloat16>>(x)));
+  }
+
+  // With r = 1 / sqrt(2 (x + kShift)), r^2 maps [0, inf) onto a finite range, over which i0e(x) / r
+  // is smooth. The polynomial's terms are too large against its value for float arithmetic to stay
+  // within 1 ULP, so it runs in double.
   static TW_INLINE float Apply(float signed_x) {
     using Fit = I0eFit<float>;
     const float x = Fabs(signed_x);
@@ -60,7 +61,7 @@ struct I0e {
 
     // r is about 2 i0e(x), cut to 21 bits so that its square is exact. With the residual
     // e = 2/pi - (x + g) r^2, i0e(x) = r/2 (1 - e pi/2)^(-1/2), and three terms of that suffice.
-    const double r = FromHighWord<double>(HighWord(RoughRsqrt((x + g) * kQuarterPi)));
+    const auto r = FromHighWord<double>(HighWord(RoughRsqrt((x + g) * kQuarterPi)));
     const double square = r * r;
     const double e = Fma(-x, square, Fma(-g, square, Fit::kTwoOverPi));
     const double correction = Horner(e, kQuarterPi / 2 * Fit::kTwoOverPiLow, kQuarterPi / 2,
@@ -69,6 +70,15 @@ struct I0e {
   }
 
  private:
+  // The 16-bit form of the float method, in the variable x r^2. A rough r will do here: for large x
+  // its error cancels between the two factors, and for small x it varies so slowly that the
+  // polynomial was fitted around it.
+  template <class Fit>
+  static TW_INLINE float InFloat(float x) {
+    const float r = RoughRsqrt(x + Fit::kShift);
+    return r * Fit::Scaled(Fma(x * r, r, -0.25F));
+  }
+
   template <NativeFloat T>
   static TW_INLINE T ZeroAtInfinity(T x, T result) {
     return x == Infinity<T>() ? T{0} : result;

@@ -1,9 +1,8 @@
 // logaddexp2(x, y) = max(x, y) + log2(1 + p), where p = 2^-|x - y|.
 //
-// log2(1 + p) = p Quotient(1 - p), with Quotient(0) = 1, never forms 1 + p, so it keeps its
-// relative accuracy for tiny p, and it is exactly 1 for equal operands. The sum can cancel down to
-// half of that term before the error bound's scale stops shrinking, so the term needs two bits more
-// than the result.
+// The logarithm is p Quotient(1 - p), with Quotient(0) = 1. That keeps its relative accuracy for
+// tiny p and is exactly 1 for equal operands. When the sum cancels, both |result| and |max(x, y)|
+// can be half the logarithm, so it is computed to two bits more than the result has.
 
 #ifndef TENSORWIRE_KERNELS_OPS_LOGADDEXP2_H_
 #define TENSORWIRE_KERNELS_OPS_LOGADDEXP2_H_
@@ -12,6 +11,7 @@
 #include "kernels/ops/coefficients.h"
 #include "kernels/ops/elementary.h"
 #include "kernels/ops/math.h"
+#include "kernels/ops/polynomial.h"
 #include "kernels/ops/traits.h"
 
 namespace tensorwire::ops::inline TW_ISA {
@@ -70,11 +70,12 @@ struct Logaddexp2 {
     const double scale = ScaleDown(1.0, n);
     const double p = power * scale;
 
-    // The error in p enters through the slope of log2(1 + p). A straight line will do for that, if
-    // it is right at p = 0, where the gap and so its error are largest.
+    // log2(1 + p) = p + (p - p^2) Log(p), summed from the small terms up. The error in p enters
+    // through the slope 1 / ((1 + p) ln 2). A rough parabola will do for that if it is right at
+    // p = 0, where the gap and so its error are largest.
     const double log = Fit::Log(p);
-    const double slope = Fma(p, -0.75, 1 / Fit::kLn2);
-    const double rest = Fma(power, Fma(-p, log, log), power_error * slope);
+    const double slope = Horner(p, 1 / Fit::kLn2, -1.25, 0.5);
+    const double rest = Fma(power, log, Fma(-p * power, log, power_error * slope));
     return Fma(rest, scale, high + p);
   }
 

@@ -69,11 +69,11 @@ def section() -> str:
         "float": constant("float", "kTailBelow", 2**-8)
         + polynomial("float", "Log", _fit_log([FLOAT] * 9)),
         "double": constant("double", "kTailBelow", 2**-9)
-        + polynomial("double", "Log", _fit_log([DOUBLE] * 12 + [IMMEDIATE] * 7)),
+        + polynomial("double", "Log", _fit_log([DOUBLE] * 9 + [IMMEDIATE] * 10)),
     }
     body = {
         "float": _piece("float", (-8, 0), 0, [FLOAT] * 11),
-        "double": _piece("double", (-9, 0), -4, [DOUBLE] * 14 + [IMMEDIATE] * 10),
+        "double": _piece("double", (-9, 0), -4, [DOUBLE] * 11 + [IMMEDIATE] * 13),
     }
     tail = {
         "float": _piece("float", (-23, -8), -15, [FLOAT] * 13),

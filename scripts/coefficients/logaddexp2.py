@@ -29,17 +29,17 @@ def _fit_log(bits: Sequence[int], *, in_complement: bool) -> Fit:
     )
 
 
-def _plain(scalar: str, scheme: str, power_bits: Sequence[int], log_bits: Sequence[int]) -> str:
-    power = polynomial(scalar, "Power", fit_power(power_bits), scheme)
+def _plain(scalar: str, power_bits: Sequence[int], log_bits: Sequence[int]) -> str:
+    power = polynomial(scalar, "Power", fit_power(power_bits))
     quotient = _fit_log(log_bits, in_complement=True).after_one()
-    return power + polynomial(scalar, "Quotient", quotient, scheme)
+    return power + polynomial(scalar, "Quotient", quotient)
 
 
 def _double() -> str:
     """2^r = 1 + r (kLn2 + r Curve(r)), so that the largest step can be compensated."""
     power = fit_power([DOUBLE] * 10 + [IMMEDIATE] * 2)
     _, ln2, *curve = power.coefficients
-    log = _fit_log([DOUBLE] * 15 + [IMMEDIATE] * 6, in_complement=False)
+    log = _fit_log([DOUBLE] * 15 + [IMMEDIATE] * 7, in_complement=False)
     return (
         constant("double", "kLn2", ln2)
         + polynomial("double", "Curve", Fit(curve, power.error))
@@ -50,11 +50,9 @@ def _double() -> str:
 def section() -> str:
     """Logaddexp2Fit."""
     members = {
-        "Half": _plain("float", "Horner", [FLOAT] * 4, [FLOAT] * 5),
-        "BFloat16": _plain("float", "Horner", [FLOAT] * 3, [FLOAT] * 4),
-        "float": _plain(
-            "double", "SplitHorner", [DOUBLE] * 2 + [IMMEDIATE] * 4, [DOUBLE] + [IMMEDIATE] * 9
-        ),
+        "Half": _plain("float", [FLOAT] * 4, [FLOAT] * 5),
+        "BFloat16": _plain("float", [FLOAT] * 3, [FLOAT] * 4),
+        "float": _plain("double", [DOUBLE] * 2 + [IMMEDIATE] * 4, [DOUBLE] + [IMMEDIATE] * 9),
         "double": _double(),
     }
     return family("Logaddexp2Fit", members)

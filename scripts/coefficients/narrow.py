@@ -76,7 +76,7 @@ def _widest_margin(problem: Problem, basis: Array) -> Array:
     values = np.vander(problem.t, len(basis), increasing=True) @ basis.T
     rows = values * (problem.factor / problem.exact)[:, None]
     fixed = problem.lead * problem.factor / problem.exact
-    start = to_float32(np.linalg.lstsq(rows, 1 - fixed)[0])
+    start = to_float32(np.linalg.lstsq(rows, 1 - fixed)[0].astype(np.float64))
     result = rows @ start + fixed
     room = np.concatenate([high / problem.exact - result, result - low / problem.exact]) / _UNIT
     constraints = np.column_stack([np.vstack([rows, -rows]), np.ones(len(room))])
