@@ -28,6 +28,5 @@ endif()
 
 if(TENSORWIRE_TESTS)
   find_package(GTest CONFIG REQUIRED)
-  find_library(MPFR_LIBRARY mpfr REQUIRED)
   include(GoogleTest)
 endif()

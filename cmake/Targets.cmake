@@ -5,6 +5,10 @@ function(_tensorwire_configure target)
   # Designated initialisers that skip fields are the project's way to pass options.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${TENSORWIRE_WERROR}>:-Werror>)
+  # With optimisation, GCC reports these inside std::string and Abseil's containers, wrongly.
+  # clang-tidy and the sanitizers look for the real thing.
+  target_compile_options(${target} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-uninitialized>)
 endfunction()
 
 # PRIVATE lists the libraries that do not show in the target's headers.

@@ -27,6 +27,14 @@ void CopyRun(const std::byte* from, std::int64_t from_stride, std::byte* to, std
     std::memcpy(to, from, static_cast<std::size_t>(count) * element_size);
     return;
   }
+  if (from_stride == 0 && to_stride == 1 && count > 16) {
+    const std::size_t bytes = static_cast<std::size_t>(count) * element_size;
+    std::memcpy(to, from, element_size);
+    for (std::size_t done = element_size; done < bytes; done *= 2) {
+      std::memcpy(to + done, to, std::min(done, bytes - done));
+    }
+    return;
+  }
   switch (element_size) {
     case 1:
       return CopyStrided<1>(from, from_stride, to, to_stride, count);

@@ -98,6 +98,15 @@ absl::Status CheckView(const TensorView& view) {
   return absl::OkStatus();
 }
 
+bool IsRowMajor(const TensorView& view) {
+  std::int64_t expected = 1;
+  for (std::size_t d = view.shape().size(); d-- > 0;) {
+    if (view.shape()[d] > 1 && view.strides()[d] != expected) return false;
+    expected *= view.shape()[d];
+  }
+  return true;
+}
+
 bool OverlapsItself(const TensorView& view) {
   if (view.size() == 0) return false;
   absl::InlinedVector<std::pair<std::int64_t, std::int64_t>, kMaxRank> steps;  // Stride, extent.

@@ -34,6 +34,9 @@ absl::StatusOr<Reach> CheckedReach(DType dtype, const Shape& shape, const Stride
 // All that can be checked of a view without knowing where its memory ends.
 absl::Status CheckView(const TensorView& view);
 
+// Whether a checked view's elements are contiguous and in row-major order.
+bool IsRowMajor(const TensorView& view);
+
 // Whether two indices of a checked view name the same element. Exact.
 bool OverlapsItself(const TensorView& view);
 

@@ -75,21 +75,20 @@ class [[nodiscard]] Task {
 // Happens once, for one coroutine to await. Any thread may set it, before or during the wait.
 class Event {
  public:
+  struct Awaiter : std::suspend_always {
+    bool await_suspend(std::coroutine_handle<> waiter) const {
+      event->waiter_ = waiter;
+      return !event->rendezvous_.exchange(true);
+    }
+    Event* event;
+  };
+
   // Runs the waiter, if it is already waiting, before returning. That may destroy the event.
   void Set() {
     if (rendezvous_.exchange(true)) waiter_.resume();
   }
 
-  auto operator co_await() {
-    struct Awaiter : std::suspend_always {
-      Event* event;
-      bool await_suspend(std::coroutine_handle<> waiter) {
-        event->waiter_ = waiter;
-        return !event->rendezvous_.exchange(true);
-      }
-    };
-    return Awaiter{{}, this};
-  }
+  Awaiter operator co_await() { return {{}, this}; }
 
  private:
   std::coroutine_handle<> waiter_;

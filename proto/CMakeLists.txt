@@ -24,8 +24,10 @@ endfunction()
 tensorwire_protos(tensorwire_proto ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   FILES tensorwire/v1/tensor.proto tensorwire/v1/service.proto)
 
-# These two are for the server and the tests. The client library needs neither, and so cannot clash
+# The rest is for the server and the tests. The client library needs none of it, and so cannot clash
 # with a program that links its own copy of the health protocol.
 tensorwire_protos(tensorwire_proto_service SERVICES ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   FILES tensorwire/v1/service.proto LIBRARIES tensorwire_proto gRPC::grpc++)
 tensorwire_protos(tensorwire_proto_health ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health.proto)
+tensorwire_protos(tensorwire_proto_health_service SERVICES ROOT ${GRPC_PROTO_DIR}
+  FILES grpc/health/v1/health.proto LIBRARIES tensorwire_proto_health gRPC::grpc++)

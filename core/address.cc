@@ -1,0 +1,62 @@
+#include "core/address.h"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+
+#include "core/status.h"
+
+namespace tensorwire {
+
+absl::StatusOr<Address> Address::Parse(std::string_view text) {
+  if (constexpr std::string_view kUnix = "unix:"; text.starts_with(kUnix)) {
+    std::string_view path = text.substr(kUnix.size());
+    if (path.starts_with("///")) path.remove_prefix(2);
+    if (path.empty() || path.size() >= sizeof(sockaddr_un::sun_path)) {
+      return InvalidArgument("the path of %s must have 1 to %d bytes", Quote(text),
+                             sizeof(sockaddr_un::sun_path) - 1);
+    }
+    return Address{.unix_path = std::string(path)};
+  }
+  const std::size_t colon = text.rfind(':');
+  const std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (colon != std::string_view::npos && !host.empty() &&
+      (bracketed || host.find_first_of(":/, []") == std::string_view::npos)) {
+    std::uint16_t port = 0;
+    const char* const end = text.data() + text.size();
+    const auto [rest, error] = std::from_chars(text.data() + colon + 1, end, port);
+    if (error == std::errc() && rest == end)
+      return Address{.host = std::string(host), .port = port};
+  }
+  return InvalidArgument("%s is not an address; write HOST:PORT, [IPV6]:PORT or unix:PATH",
+                         Quote(text));
+}
+
+std::string Address::ToString() const {
+  return unix_path.empty() ? absl::StrFormat("%s:%d", host, port) : "unix:" + unix_path;
+}
+
+bool Address::IsLocal() const {
+  if (!unix_path.empty() || host == "localhost" || host == "[::1]") return true;
+  in_addr ip{};
+  return inet_pton(AF_INET, host.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == 127;
+}
+
+bool Address::IsLiveUnixSocket() const {
+  if (unix_path.empty()) return false;
+  sockaddr_un address{.sun_family = AF_UNIX};
+  unix_path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (probe < 0) return false;
+  const bool live = connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ||
+                    errno == EAGAIN;
+  close(probe);
+  return live;
+}
+
+}  // namespace tensorwire

@@ -1,0 +1,187 @@
+#include "core/wire/codec.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include "core/status.h"
+
+namespace tensorwire::wire {
+namespace {
+
+enum WireType : std::uint32_t {
+  kVarint = 0,
+  kFixed64 = 1,
+  kLengthDelimited = 2,
+  kStartGroup = 3,
+  kEndGroup = 4,
+  kFixed32 = 5,
+};
+
+std::uint32_t PayloadTag(int field) {
+  return static_cast<std::uint32_t>(field) << 3 | kLengthDelimited;
+}
+
+// Reads slices as one run of bytes.
+class Cursor {
+ public:
+  explicit Cursor(std::span<const grpc::Slice> slices) : slices_(slices) {}
+
+  std::size_t position() const { return position_; }
+
+  // Skips the bytes if `to` is null. False if there are not that many.
+  bool Read(void* to, std::size_t count) {
+    for (std::size_t done = 0; done < count;) {
+      if (slices_.empty()) return false;
+      const grpc::Slice& slice = slices_.front();
+      const std::size_t step = std::min(count - done, slice.size() - offset_);
+      if (to != nullptr && step > 0) {
+        std::memcpy(static_cast<char*>(to) + done, slice.begin() + offset_, step);
+      }
+      done += step;
+      offset_ += step;
+      position_ += step;
+      if (offset_ == slice.size()) {
+        slices_ = slices_.subspan(1);
+        offset_ = 0;
+      }
+    }
+    return true;
+  }
+
+  bool Skip(std::size_t count) { return Read(nullptr, count); }
+
+  std::optional<std::uint64_t> ReadVarint(int max_bytes) {
+    std::uint64_t value = 0;
+    for (int i = 0; i < max_bytes; ++i) {
+      std::uint8_t byte = 0;
+      if (!Read(&byte, 1)) break;
+      value |= std::uint64_t{byte & 0x7fU} << (7 * i);
+      if (byte < 0x80) return value;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::span<const grpc::Slice> slices_;
+  std::size_t offset_ = 0;  // In the first slice.
+  std::size_t position_ = 0;
+};
+
+struct Field {
+  std::uint32_t tag;
+  std::size_t length = 0;  // If it is length-delimited.
+};
+
+// Moves past one field, or past one end of a group. Nothing if it is malformed or cut off.
+std::optional<Field> SkipField(Cursor& cursor) {
+  constexpr int kLongest32 = 5;
+  constexpr int kLongest64 = 10;
+  const std::optional<std::uint64_t> tag = cursor.ReadVarint(kLongest32);
+  if (!tag) return std::nullopt;
+  Field field{static_cast<std::uint32_t>(*tag)};
+  bool whole = false;
+  switch (field.tag & 7) {
+    case kVarint:
+      whole = cursor.ReadVarint(kLongest64).has_value();
+      break;
+    case kFixed64:
+      whole = cursor.Skip(8);
+      break;
+    case kFixed32:
+      whole = cursor.Skip(4);
+      break;
+    case kLengthDelimited:
+      field.length = cursor.ReadVarint(kLongest32).value_or(SIZE_MAX);
+      whole = cursor.Skip(field.length);
+      break;
+    case kStartGroup:
+    case kEndGroup:
+      whole = true;
+      break;
+    default:
+      break;
+  }
+  return whole ? std::optional(field) : std::nullopt;
+}
+
+absl::Status Malformed(const google::protobuf::MessageLite& header) {
+  return InvalidArgument("the message is not a valid %s", header.GetTypeName());
+}
+
+}  // namespace
+
+grpc::Slice Borrow(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+  using Owner = std::shared_ptr<const void>;
+  if (bytes.empty()) return {};
+  // gRPC only reads what it sends.
+  return {const_cast<std::byte*>(bytes.data()), bytes.size(),
+          [](void* held) { delete static_cast<Owner*>(held); }, new Owner(std::move(owner))};
+}
+
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& header,
+                        std::span<const Pieces> payloads, int field) {
+  using google::protobuf::io::CodedOutputStream;
+  absl::InlinedVector<grpc::Slice, 8> slices;
+  slices.emplace_back(header.SerializeAsString());
+  for (const Pieces& pieces : payloads) {
+    std::uint64_t length = 0;
+    for (const grpc::Slice& piece : pieces) length += piece.size();
+    std::array<std::uint8_t, 15> prefix{};
+    std::uint8_t* end = CodedOutputStream::WriteTagToArray(PayloadTag(field), prefix.data());
+    end = CodedOutputStream::WriteVarint64ToArray(length, end);
+    slices.emplace_back(prefix.data(), static_cast<std::size_t>(end - prefix.data()));
+    slices.insert(slices.end(), pieces.begin(), pieces.end());
+  }
+  return {slices.data(), slices.size()};
+}
+
+void Payloads::CopyTo(std::size_t index, std::byte* to) const {
+  Cursor cursor(slices_);
+  cursor.Skip(offsets_[index]);
+  cursor.Read(to, sizes_[index]);
+}
+
+absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message, google::protobuf::MessageLite& header,
+                                int field) {
+  Payloads payloads;
+  const std::size_t length = message.Length();
+  if (!message.Dump(&payloads.slices_).ok()) return Malformed(header);
+  message.Clear();
+
+  std::string rest;
+  int group_depth = 0;  // A field inside a group is not the top-level one, whatever its number.
+  Cursor cursor(payloads.slices_);
+  while (cursor.position() < length) {
+    Cursor start = cursor;
+    const std::optional<Field> found = SkipField(cursor);
+    if (!found) return Malformed(header);
+    if (found->tag == PayloadTag(field) && group_depth == 0) {
+      if (payloads.sizes_.size() == kMaxPayloads) {
+        return InvalidArgument("the message has more than the limit of %d payloads", kMaxPayloads);
+      }
+      payloads.offsets_.push_back(cursor.position() - found->length);
+      payloads.sizes_.push_back(found->length);
+      continue;
+    }
+    if ((found->tag & 7) == kStartGroup) ++group_depth;
+    if ((found->tag & 7) == kEndGroup) --group_depth;
+    const std::size_t size = cursor.position() - start.position();
+    if (size > kMaxHeaderBytes - rest.size()) {
+      return InvalidArgument("apart from its payloads, the message is over the limit of %d bytes",
+                             kMaxHeaderBytes);
+    }
+    rest.resize(rest.size() + size);
+    start.Read(&rest[rest.size() - size], size);
+  }
+  if (!header.ParseFromString(rest)) return Malformed(header);
+  return payloads;
+}
+
+}  // namespace tensorwire::wire

@@ -1,0 +1,62 @@
+// Protobuf messages whose bulk bytes are never copied by protobuf.
+//
+// Such a message has one top-level `repeated bytes` field of payloads. Sending points gRPC at the
+// payloads where they lie. Receiving leaves them in gRPC's buffers until their final place is
+// known. On the wire it is ordinary protobuf, and the peer may use generated code.
+
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+#include <google/protobuf/message_lite.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/slice.h>
+
+namespace tensorwire::wire {
+
+// The number of the `payloads` field in this project's messages.
+inline constexpr int kPayloadField = 15;
+
+// Past these, a message costs much more memory parsed than it did on the wire.
+inline constexpr std::size_t kMaxHeaderBytes = std::size_t{1} << 20;
+inline constexpr std::size_t kMaxPayloads = 1024;
+
+// The pieces of one outgoing payload.
+using Pieces = absl::InlinedVector<grpc::Slice, 1>;
+
+// A piece that points at `bytes`, and holds `owner` until gRPC lets go of them. gRPC does that on
+// any thread, and with its own locks held.
+grpc::Slice Borrow(std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
+
+// `header` has no payloads of its own.
+grpc::ByteBuffer Encode(const google::protobuf::MessageLite& header,
+                        std::span<const Pieces> payloads = {}, int field = kPayloadField);
+
+// The payloads of a received message. Holds gRPC's buffers for as long as it lives.
+class Payloads {
+ public:
+  std::span<const std::size_t> sizes() const { return sizes_; }
+
+  // `to` has room for all of payload `index`.
+  void CopyTo(std::size_t index, std::byte* to) const;
+
+ private:
+  friend absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message,
+                                         google::protobuf::MessageLite& header, int field);
+
+  std::vector<grpc::Slice> slices_;
+  absl::InlinedVector<std::size_t, 2> offsets_;  // From the start of the message.
+  absl::InlinedVector<std::size_t, 2> sizes_;
+};
+
+// Parses all but the payloads into `header`, and empties `message`. INVALID_ARGUMENT if the
+// generated parser would refuse the message, or if it is past the limits above.
+absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message, google::protobuf::MessageLite& header,
+                                int field = kPayloadField);
+
+}  // namespace tensorwire::wire

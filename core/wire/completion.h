@@ -1,0 +1,73 @@
+// Coroutines over gRPC's completion queues.
+
+#pragma once
+
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/completion_queue.h>
+
+#include "core/task.h"
+
+namespace tensorwire::wire {
+
+// The tag of one gRPC operation. Awaiting it gives gRPC's `ok`, on a thread that polls the queue.
+//
+//   Operation read;
+//   stream.Read(&message, &read);
+//   const bool ok = co_await read;
+class Operation {
+ public:
+  void Complete(bool ok) {
+    ok_ = ok;
+    done_.Set();
+  }
+
+  auto operator co_await() {
+    struct Awaiter : Event::Awaiter {
+      const bool* ok;
+      bool await_resume() const { return *ok; }
+    };
+    return Awaiter{done_.operator co_await(), &ok_};
+  }
+
+ private:
+  bool ok_ = false;
+  Event done_;
+};
+
+// `co_await MoveTo(queue)` continues on a thread that polls the queue, never on the current stack.
+class MoveTo : public std::suspend_always {
+ public:
+  explicit MoveTo(grpc::CompletionQueue& queue) : queue_(queue) {}
+
+  void await_suspend(std::coroutine_handle<> waiter) {
+    rung_.operator co_await().await_suspend(waiter);
+    alarm_.Set(&queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC), &rung_);
+  }
+
+ private:
+  grpc::CompletionQueue& queue_;
+  grpc::Alarm alarm_;
+  Operation rung_;
+};
+
+// Completes the queue's operations, whose tags are all Operations, until it is shut down and empty.
+void Poll(grpc::CompletionQueue& queue);
+
+// Threads that poll a queue. Destroying them shuts the queue down, and waits until it is empty.
+class Pollers {
+ public:
+  Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads);
+  ~Pollers();
+
+  bool OwnThisThread() const;
+
+ private:
+  grpc::CompletionQueue& queue_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace tensorwire::wire

@@ -1,0 +1,50 @@
+# Whatever compiles an op needs these: the first keeps its bits, and the others let it vectorise.
+add_library(tensorwire_ops INTERFACE)
+target_compile_options(tensorwire_ops INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+
+tensorwire_library(tensorwire_plan
+  SOURCES plan/catalogue.cc plan/lexer.cc plan/lower.cc plan/parser.cc plan/program.cc
+          plan/promotion.cc plan/scalar.cc plan/stage.cc plan/suggest.cc
+  LIBRARIES tensorwire_core
+  PRIVATE tensorwire_ops)
+
+tensorwire_library(tensorwire_cpu
+  SOURCES cpu/cpu_backend.cc cpu/interpreter.cc
+  LIBRARIES tensorwire_plan)
+
+function(tensorwire_cpu_loops isa)
+  tensorwire_library(tensorwire_cpu_${isa} SOURCES cpu/loops.cc PRIVATE tensorwire_core tensorwire_ops)
+  target_compile_definitions(tensorwire_cpu_${isa} PRIVATE TW_ISA=${isa})
+  target_compile_options(tensorwire_cpu_${isa} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> ${ARGN})
+  # Scheduling before register allocation is what interleaves the loops' independent chains.
+  target_compile_options(tensorwire_cpu_${isa} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
+  target_link_libraries(tensorwire_cpu PRIVATE tensorwire_cpu_${isa})
+endfunction()
+
+tensorwire_cpu_loops(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  tensorwire_cpu_loops(avx2 -mavx2 -mfma)
+  tensorwire_cpu_loops(avx512 -mavx2 -mfma -mavx512vl -mavx512bw -mavx512dq)
+endif()
+
+tensorwire_library(tensorwire_cuda SOURCES cuda/codegen.cc cuda/loop.cc LIBRARIES tensorwire_plan)
+if(NOT CUDAToolkit_FOUND)
+  target_sources(tensorwire_cuda PRIVATE cuda/no_cuda.cc)
+  return()
+endif()
+
+file(GLOB device_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ops/*.h cuda/device/*)
+list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE device_header_paths)
+add_custom_command(OUTPUT embedded.cc
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${device_headers}"
+          -DOUTPUT=embedded.cc -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${device_header_paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
+
+target_sources(tensorwire_cuda PRIVATE
+  cuda/compiler.cc cuda/cuda_backend.cc ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
+target_compile_definitions(tensorwire_cuda PRIVATE
+  TENSORWIRE_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR}
+  TENSORWIRE_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+# The static runtime looks for the driver only when it is first called.
+target_link_libraries(tensorwire_cuda PRIVATE CUDA::cudart_static absl::cleanup ${CMAKE_DL_LIBS})

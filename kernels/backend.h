@@ -1,0 +1,90 @@
+// What the engine needs from a device. A backend allocates, compiles stages and runs streams; it
+// never promotes, broadcasts, fuses, queues or caches.
+
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+
+#include "kernels/plan/plan.h"
+
+namespace tensorwire {
+
+// Aligned to kBufferAlignment, and uninitialised.
+using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+// A compiled stage. Only the backend that made it knows what is inside.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+};
+
+// Runs work in the order given, perhaps after the calls that give it have returned. Memory and
+// kernels that the work uses must stay alive until Wait returns, even after an error. One thread at
+// a time.
+class DeviceStream {
+ public:
+  using Intervals = absl::InlinedVector<std::chrono::nanoseconds, 4>;
+
+  enum class WaitMode {
+    kSpin,   // Sees the end soonest; for work of some microseconds.
+    kSleep,  // Leaves the core to others.
+  };
+
+  virtual ~DeviceStream() = default;
+
+  // Device memory for this stream's work, to be freed before the stream is used by another thread.
+  virtual absl::StatusOr<Memory> Allocate(std::size_t bytes) = 0;
+
+  // Either side may be device memory or memory from AllocateHost.
+  virtual absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) = 0;
+
+  // `kernel` was compiled for a stage with this stage's key. `buffers` are the plan's, each either
+  // device memory or memory from AllocateHost.
+  virtual absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
+                              std::span<std::byte* const> buffers) = 0;
+
+  // Notes the time at which the work given so far ends.
+  virtual absl::Status Mark() = 0;
+
+  // Waits for all work, and returns the times between the marks since the last wait.
+  virtual absl::StatusOr<Intervals> Wait(WaitMode mode) = 0;
+};
+
+// Thread-safe. It outlives all that it makes.
+class Backend {
+ public:
+  struct Info {
+    std::string name;    // "cuda" or "cpu".
+    std::string device;  // In words.
+    std::size_t default_memory_limit = 0;
+    // Whether kernels are much faster on device memory than on host memory.
+    bool has_device_memory = false;
+  };
+
+  enum class Priority { kNormal, kHigh };
+
+  virtual ~Backend() = default;
+
+  virtual const Info& info() const = 0;
+
+  // Host memory that copies and kernels can use directly. Slow: not for the request path.
+  virtual absl::StatusOr<Memory> AllocateHost(std::size_t bytes) = 0;
+
+  // Stages with equal keys can share a kernel. Cheap.
+  virtual std::string KernelKey(const plan::Stage& stage) const = 0;
+
+  // May take seconds.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) = 0;
+};
+
+}  // namespace tensorwire

@@ -1,0 +1,128 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "core/memory.h"
+#include "core/status.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/interpreter.h"
+
+namespace tensorwire::cpu {
+namespace {
+
+struct Build {
+  const char* name;
+  Loops loops;
+};
+
+Build BuildFor([[maybe_unused]] InstructionSet set) {
+#ifdef __x86_64__
+  if (set == InstructionSet::kAvx512) return {"AVX-512", avx512::GetLoops()};
+  if (set == InstructionSet::kAvx2) return {"AVX2", avx2::GetLoops()};
+#endif
+  return {"baseline", baseline::GetLoops()};
+}
+
+absl::StatusOr<Memory> AllocateMemory(std::size_t bytes) {
+  std::byte* data = AllocateAligned(bytes);
+  if (data == nullptr) return ResourceExhausted("cannot allocate %s", FormatBytes(bytes));
+  return Memory(data, [](std::byte* memory) { std::free(memory); });
+}
+
+// Does all work before the call that gives it returns.
+class CpuStream final : public DeviceStream {
+ public:
+  explicit CpuStream(ThreadPool& helpers) : helpers_(helpers) {}
+
+  absl::StatusOr<Memory> Allocate(std::size_t bytes) override { return AllocateMemory(bytes); }
+
+  absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
+                      std::span<std::byte* const> buffers) override {
+    // Worth waking a thread for, and long enough for the processor to prefetch.
+    constexpr std::int64_t kShare = 64 * Interpreter::kBlockSize;
+    const auto& interpreter = static_cast<const Interpreter&>(kernel);
+    const std::int64_t count = ElementCount(stage.shape);
+    helpers_.ParallelFor(DivideUp(count, kShare), [&](std::int64_t share) {
+      interpreter.Run(stage, buffers, share * kShare, std::min(count, (share + 1) * kShare));
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status Mark() override {
+    const auto now = std::chrono::steady_clock::now();
+    if (last_mark_) intervals_.push_back(now - *last_mark_);
+    last_mark_ = now;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Intervals> Wait(WaitMode /*mode*/) override {
+    last_mark_.reset();
+    return std::exchange(intervals_, {});
+  }
+
+ private:
+  ThreadPool& helpers_;
+  std::optional<std::chrono::steady_clock::time_point> last_mark_;
+  Intervals intervals_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(int threads, const Build& build)
+      : info_{.name = "cpu",
+              .device =
+                  absl::StrFormat("%d thread%s, %s", threads, threads == 1 ? "" : "s", build.name),
+              .default_memory_limit = UsableMemory() / 2},
+        loops_(build.loops),
+        helpers_("tw-cpu", threads - 1) {}
+
+  const Info& info() const override { return info_; }
+
+  absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override { return AllocateMemory(bytes); }
+
+  std::string KernelKey(const plan::Stage& stage) const override { return plan::BodyKey(stage); }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
+    return std::make_unique<Interpreter>(stage, loops_);
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority /*priority*/) override {
+    return std::make_unique<CpuStream>(helpers_);
+  }
+
+ private:
+  const Info info_;
+  const Loops loops_;
+  ThreadPool helpers_;  // The launching thread works too.
+};
+
+}  // namespace
+
+std::vector<InstructionSet> SupportedInstructionSets() {
+  std::vector<InstructionSet> sets = {InstructionSet::kBaseline};
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+  sets.push_back(InstructionSet::kAvx2);
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq")) {
+    sets.push_back(InstructionSet::kAvx512);
+  }
+#endif
+  return sets;
+}
+
+std::unique_ptr<Backend> NewBackend(const Options& options) {
+  return std::make_unique<CpuBackend>(
+      options.threads > 0 ? options.threads : UsableCores(),
+      BuildFor(options.instruction_set.value_or(SupportedInstructionSets().back())));
+}
+
+}  // namespace tensorwire::cpu

@@ -1,0 +1,216 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include <cstdint>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "core/memory.h"
+#include "kernels/cuda/codegen.h"
+#include "kernels/cuda/compiler.h"
+#include "kernels/cuda/runtime.h"
+
+namespace tensorwire::cuda {
+namespace {
+
+struct CudaKernel final : Kernel {
+  OwnedLibrary library;
+  cudaKernel_t function = nullptr;
+};
+
+absl::StatusOr<OwnedEvent> NewEvent(unsigned flags) {
+  cudaEvent_t event = nullptr;
+  TW_CUDA(cudaEventCreateWithFlags(&event, flags));
+  return OwnedEvent(event);
+}
+
+// Any thread may come to hold a stream, and the runtime's current device is the thread's, so each
+// method selects the device first.
+class CudaStream final : public DeviceStream {
+ public:
+  CudaStream(const Options& options, cudaMemPool_t pool, OwnedStream stream, OwnedEvent done)
+      : options_(options), pool_(pool), stream_(std::move(stream)), done_(std::move(done)) {}
+
+  absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
+    TW_CUDA(cudaSetDevice(options_.device));
+    void* data = nullptr;
+    TW_CUDA(cudaMallocFromPoolAsync(&data, bytes, pool_, stream_.get()));
+    return Memory(static_cast<std::byte*>(data), [stream = stream_.get()](std::byte* memory) {
+      static_cast<void>(cudaFreeAsync(memory, stream));  // As for Releaser.
+    });
+  }
+
+  absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
+    TW_CUDA(cudaSetDevice(options_.device));
+    TW_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
+                      std::span<std::byte* const> buffers) override {
+    const Loop loop = ChooseLoop(stage, options_.tuning);
+    cuda::Launch launch = PrepareLaunch(stage, loop, buffers);
+    if (launch.blocks > std::numeric_limits<std::int32_t>::max()) {
+      return ResourceExhausted("shape %s is too large for one launch", ToString(stage.shape));
+    }
+    void* params = launch.params.data();
+    TW_CUDA(cudaSetDevice(options_.device));
+    TW_CUDA(cudaLaunchKernel(static_cast<const CudaKernel&>(kernel).function,
+                             dim3(static_cast<unsigned>(launch.blocks)), dim3(loop.threads),
+                             &params, 0, stream_.get()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Mark() override {
+    TW_CUDA(cudaSetDevice(options_.device));
+    if (marks_used_ == marks_.size()) {
+      TW_ASSIGN_OR_RETURN(OwnedEvent event, NewEvent(cudaEventDefault));
+      marks_.push_back(std::move(event));
+    }
+    TW_CUDA(cudaEventRecord(marks_[marks_used_].get(), stream_.get()));
+    ++marks_used_;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Intervals> Wait(WaitMode mode) override {
+    const std::size_t marks = std::exchange(marks_used_, 0);
+    TW_CUDA(cudaSetDevice(options_.device));
+    // If the event cannot be recorded, the work must still have ended before this returns.
+    if (mode == WaitMode::kSleep && cudaEventRecord(done_.get(), stream_.get()) == cudaSuccess) {
+      TW_CUDA(cudaEventSynchronize(done_.get()));
+    } else {
+      TW_CUDA(cudaStreamSynchronize(stream_.get()));
+    }
+    Intervals intervals;
+    for (std::size_t i = 1; i < marks; ++i) {
+      float milliseconds = 0;
+      TW_CUDA(cudaEventElapsedTime(&milliseconds, marks_[i - 1].get(), marks_[i].get()));
+      intervals.emplace_back(static_cast<std::int64_t>(milliseconds * 1e6));
+    }
+    return intervals;
+  }
+
+ private:
+  const Options options_;
+  cudaMemPool_t pool_;
+  OwnedStream stream_;
+  OwnedEvent done_;
+  std::vector<OwnedEvent> marks_;
+  std::size_t marks_used_ = 0;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const Options& options, Info info, int architecture, Compiler compiler,
+              OwnedMemoryPool pool)
+      : options_(options),
+        info_(std::move(info)),
+        architecture_(architecture),
+        compiler_(std::move(compiler)),
+        pool_(std::move(pool)) {}
+
+  const Info& info() const override { return info_; }
+
+  absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override {
+    TW_CUDA(cudaSetDevice(options_.device));
+    void* data = nullptr;
+    TW_CUDA(cudaHostAlloc(&data, bytes, cudaHostAllocMapped));
+    return Memory(static_cast<std::byte*>(data), Releaser<cudaFreeHost>());
+  }
+
+  std::string KernelKey(const plan::Stage& stage) const override {
+    return plan::BodyKey(stage) + LoopKey(ChooseLoop(stage, options_.tuning));
+  }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
+    const std::string source = GenerateSource(stage, ChooseLoop(stage, options_.tuning));
+    TW_ASSIGN_OR_RETURN(const std::vector<char> cubin, compiler_.Compile(source, architecture_));
+
+    auto kernel = std::make_unique<CudaKernel>();
+    cudaLibrary_t library = nullptr;
+    TW_CUDA(cudaSetDevice(options_.device));
+    TW_CUDA(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    kernel->library.reset(library);
+    TW_CUDA(cudaLibraryGetKernel(&kernel->function, library, kKernelName));
+    // Loading is lazy. Asking about the kernel loads it now, and not in its first launch.
+    cudaFuncAttributes attributes{};
+    TW_CUDA(cudaFuncGetAttributes(&attributes, kernel->function));
+    return kernel;
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {
+    TW_CUDA(cudaSetDevice(options_.device));
+    int lowest = 0;
+    int highest = 0;
+    TW_CUDA(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    TW_ASSIGN_OR_RETURN(OwnedEvent done, NewEvent(cudaEventBlockingSync | cudaEventDisableTiming));
+    cudaStream_t stream = nullptr;
+    TW_CUDA(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                         priority == Priority::kHigh ? highest : lowest));
+    return std::make_unique<CudaStream>(options_, pool_.get(), OwnedStream(stream),
+                                        std::move(done));
+  }
+
+ private:
+  const Options options_;
+  const Info info_;
+  const int architecture_;
+  const Compiler compiler_;
+  const OwnedMemoryPool pool_;
+};
+
+absl::StatusOr<OwnedMemoryPool> NewMemoryPool(int device) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {cudaMemLocationTypeDevice, device};
+  cudaMemPool_t handle = nullptr;
+  TW_CUDA(cudaMemPoolCreate(&handle, &properties));
+  OwnedMemoryPool pool(handle);
+  // Keep freed memory, and never make one stream wait for another to free some.
+  std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
+  TW_CUDA(cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &keep));
+  int allow = 0;
+  TW_CUDA(cudaMemPoolSetAttribute(handle, cudaMemPoolReuseAllowInternalDependencies, &allow));
+  return pool;
+}
+
+absl::Status FindDevice(int device) {
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return absl::FailedPreconditionError("no NVIDIA driver is installed");
+  }
+  int count = 0;
+  if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
+    return absl::FailedPreconditionError(cudaGetErrorString(error));
+  }
+  if (device < 0 || device >= count) {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("there is no device %d: this machine has %d", device, count));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Options& options) {
+  TW_RETURN_IF_ERROR(FindDevice(options.device));
+  TW_ASSIGN_OR_RETURN(Compiler compiler, Compiler::Load());
+  TW_CUDA(cudaSetDevice(options.device));
+  cudaDeviceProp properties{};
+  TW_CUDA(cudaGetDeviceProperties(&properties, options.device));
+  std::size_t free = 0;
+  std::size_t total = 0;
+  TW_CUDA(cudaMemGetInfo(&free, &total));
+  TW_ASSIGN_OR_RETURN(OwnedMemoryPool pool, NewMemoryPool(options.device));
+
+  const int architecture = properties.major * 10 + properties.minor;
+  Backend::Info info{.name = "cuda",
+                     .device = absl::StrFormat("%s (device %d, sm_%d, %s)", properties.name,
+                                               options.device, architecture, FormatBytes(total)),
+                     .default_memory_limit = free / 5 * 4,
+                     .has_device_memory = true};
+  return std::make_unique<CudaBackend>(options, std::move(info), architecture, std::move(compiler),
+                                       std::move(pool));
+}
+
+}  // namespace tensorwire::cuda

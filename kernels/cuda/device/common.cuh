@@ -1,0 +1,148 @@
+// What the loop templates share: operands, wide accesses and index arithmetic.
+
+#ifndef TENSORWIRE_KERNELS_CUDA_DEVICE_COMMON_CUH_
+#define TENSORWIRE_KERNELS_CUDA_DEVICE_COMMON_CUH_
+
+#include "kernels/cuda/device/params.h"
+#include "kernels/ops/math.h"
+
+namespace tensorwire::cuda {
+
+using namespace ops;
+
+// The compile-time half of a loop. Each thread handles kSteps vectors of kWidth elements.
+template <class IndexType, class OffsetType, int kRankValue, int kThreadCount, int kWidthValue,
+          int kStepCount>
+struct Geometry {
+  using Index = IndexType;    // Counts elements of the stage.
+  using Offset = OffsetType;  // Counts elements of an operand, in either direction.
+  static constexpr int kRank = kRankValue;
+  static constexpr int kThreads = kThreadCount;
+  static constexpr int kWidth = kWidthValue;
+  static constexpr int kSteps = kStepCount;
+};
+
+template <int kSlotValue, class Element, Access kAccessValue, bool kIsOutputValue>
+struct Operand {
+  using T = Element;
+  static constexpr int kSlot = kSlotValue;  // In Params::operands.
+  static constexpr Access kAccess = kAccessValue;
+  static constexpr bool kIsOutput = kIsOutputValue;
+};
+template <int kSlot, class T, Access kAccess>
+using Input = Operand<kSlot, T, kAccess, false>;
+template <int kSlot, class T, Access kAccess>
+using Output = Operand<kSlot, T, kAccess, true>;
+
+template <class T, int kWidth>
+struct Vector {
+  T at[kWidth];
+};
+
+// The built-in type that one instruction moves. Copying a struct could take one an element.
+template <int kBytes>
+TW_INLINE auto WordOfSize() {
+  if constexpr (kBytes == 1) return U8{};
+  if constexpr (kBytes == 2) return U16{};
+  if constexpr (kBytes == 4) return U32{};
+  if constexpr (kBytes == 8) return uint2{};
+  if constexpr (kBytes == 16) return uint4{};
+}
+template <class T>
+using WordFor = decltype(WordOfSize<sizeof(T)>());
+
+// Zero if not `wanted`, without touching memory.
+template <class T>
+TW_INLINE T Load(const void* from, bool wanted) {
+  WordFor<T> word{};
+  if (wanted) word = *static_cast<const WordFor<T>*>(from);
+  return BitCast<T>(word);
+}
+
+template <class T>
+TW_INLINE void Store(void* to, T value) {
+  *static_cast<WordFor<T>*>(to) = BitCast<WordFor<T>>(value);
+}
+
+template <class T>
+TW_INLINE T ScalarFrom(const U64 (&words)[2]) {
+  return BitCast<Vector<T, 16 / sizeof(T)>>(Vector<U64, 2>{words[0], words[1]}).at[0];
+}
+
+// A call in place of inlined code, for bodies that would otherwise take too long to compile.
+template <class Op, class... T>
+__device__ __noinline__ auto ApplyOutOfLine(T... operands) {
+  return Op::Apply(operands...);
+}
+
+TW_INLINE U32 Divide(U32 n, const Divisor& divisor) {
+  return (__umulhi(n, static_cast<U32>(divisor.multiplier)) + n) >> static_cast<U32>(divisor.shift);
+}
+
+TW_INLINE U64 Divide(U64 n, const Divisor& divisor) {
+  return (__umul64hi(n, divisor.multiplier) + n) >> static_cast<U32>(divisor.shift);
+}
+
+// From a row-major position to an index along each dimension.
+template <class G>
+TW_INLINE Vector<typename G::Offset, G::kRank> Unravel(typename G::Index position,
+                                                       const Divisor (&extents)[G::kRank]) {
+  Vector<typename G::Offset, G::kRank> index;
+#pragma unroll
+  for (int d = G::kRank - 1; d > 0; --d) {
+    const auto outer = Divide(position, extents[d]);
+    index.at[d] = position - outer * static_cast<typename G::Index>(extents[d].value);
+    position = outer;
+  }
+  index.at[0] = position;
+  return index;
+}
+
+template <class O, class Offset, int kRank, class P>
+TW_INLINE typename O::T* AddressOf(const P& params, const Vector<Offset, kRank>& index) {
+  const auto& operand = params.operands[O::kSlot];
+  Offset offset = 0;
+#pragma unroll
+  for (int d = 0; d < kRank; ++d) offset += index.at[d] * static_cast<Offset>(operand.strides[d]);
+  return static_cast<typename O::T*>(operand.data) + offset;
+}
+
+// The elements of one operand that a thread holds in registers.
+template <class O, int kWidth, int kSteps>
+struct Fragment {
+  using Operand = O;
+  using T = typename O::T;
+
+  // `address(k)` is where element k of the vector is. Does nothing for an output.
+  template <class Address>
+  TW_INLINE void Read(int step, bool wanted, Address address) {
+    if constexpr (O::kIsOutput) {
+      return;
+    } else if constexpr (O::kAccess == Access::kRepeated || O::kAccess == Access::kScattered) {
+#pragma unroll
+      for (int k = 0; k < kWidth; ++k) {
+        const bool again = O::kAccess == Access::kRepeated && k > 0;
+        steps[step].at[k] = again ? steps[step].at[0] : Load<T>(address(k), wanted);
+      }
+    } else {
+      steps[step] = Load<Vector<T, kWidth>>(address(0), wanted);
+    }
+  }
+
+  // Does nothing for an input.
+  template <class Address>
+  TW_INLINE void Write(int step, Address address) const {
+    if constexpr (O::kIsOutput && O::kAccess == Access::kScattered) {
+#pragma unroll
+      for (int k = 0; k < kWidth; ++k) Store(address(k), steps[step].at[k]);
+    } else if constexpr (O::kIsOutput) {
+      Store(address(0), steps[step]);
+    }
+  }
+
+  Vector<T, kWidth> steps[kSteps];
+};
+
+}  // namespace tensorwire::cuda
+
+#endif  // TENSORWIRE_KERNELS_CUDA_DEVICE_COMMON_CUH_

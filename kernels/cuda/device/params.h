@@ -1,0 +1,45 @@
+// What the host and the loop templates agree on. Both compilers read this file.
+
+#ifndef TENSORWIRE_KERNELS_CUDA_DEVICE_PARAMS_H_
+#define TENSORWIRE_KERNELS_CUDA_DEVICE_PARAMS_H_
+
+#include "kernels/ops/math.h"
+
+namespace tensorwire::cuda {
+
+// How a thread reaches one operand's elements for a vector: some consecutive elements of the stage.
+enum class Access {
+  kFlat,        // The operand is row-major and aligned: one wide access, with no index arithmetic.
+  kRow,         // Contiguous and aligned within each row: one wide access.
+  kRepeated,    // The same element all along the vector: one narrow load.
+  kScattered,   // Anything else: one narrow access an element.
+  kTransposed,  // Contiguous down the columns: wide loads, turned in shared memory.
+};
+
+// Divides by `value` with a multiplication: for n below 2^(N-1), where N is the index's bit count,
+// n / value == (high half of n * multiplier + n) >> shift. See MakeDivisor.
+struct Divisor {
+  ops::U64 value;
+  ops::U64 multiplier;
+  ops::U64 shift;
+};
+
+// A kernel's one argument. It is all 64-bit words, so the host writes it without knowing the type.
+template <int kRank, int kOperands, int kScalars>
+struct Params {
+  struct Operand {
+    void* data;  // Element (0, 0, ...).
+    ops::I64 strides[kRank];
+  };
+
+  ops::U64 count;          // Elements in all.
+  ops::U64 rows;           // The last two extents; the tiled loop alone reads them.
+  ops::U64 columns;        //
+  Divisor extents[kRank];  // The tiled loop counts the last two in tiles.
+  Operand operands[kOperands];
+  ops::U64 scalars[kScalars + 1][2];  // One is spare, since an array cannot be empty.
+};
+
+}  // namespace tensorwire::cuda
+
+#endif  // TENSORWIRE_KERNELS_CUDA_DEVICE_PARAMS_H_
