@@ -1,0 +1,105 @@
+#include "server/config.h"
+
+#include <algorithm>
+
+#include <CLI/CLI.hpp>
+#include <absl/strings/ascii.h>
+#include <tensorwire/version.h>
+
+#include "core/address.h"
+#include "core/memory.h"
+
+namespace tensorwire::server {
+namespace {
+
+constexpr int kUsageError = 2;
+
+// Rewrites "512MiB" as a count of bytes.
+CLI::Validator Size(std::size_t least) {
+  return {[least](std::string& text) -> std::string {
+            const absl::StatusOr<std::size_t> bytes = ParseBytes(text);
+            if (!bytes.ok()) return std::string(bytes.status().message());
+            if (*bytes < least) return text + " is less than the least, " + FormatBytes(least);
+            text = std::to_string(*bytes);
+            return "";
+          },
+          ""};
+}
+
+// Each flag also reads TENSORWIRE_<FLAG>.
+void ReadEnvironment(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr() || option == app.get_version_ptr()) continue;
+    std::string name = absl::AsciiStrToUpper(option->get_single_name());
+    std::ranges::replace(name, '-', '_');
+    option->envname("TENSORWIRE_" + name);
+  }
+}
+
+void CheckListen(const std::string& listen, bool allow_unauthenticated) {
+  const absl::StatusOr<Address> address = Address::Parse(listen);
+  if (!address.ok())
+    throw CLI::ValidationError("--listen", std::string(address.status().message()));
+  if (!address->IsLocal() && !allow_unauthenticated) {
+    throw CLI::ValidationError("--listen", "anyone who can reach " + listen +
+                                               " could use this server; if that is intended, add "
+                                               "--allow-unauthenticated");
+  }
+}
+
+}  // namespace
+
+std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
+  Config config;
+  bool allow_unauthenticated = false;
+  CLI::App app("Evaluates tensor programs for gRPC clients, on a GPU or the CPU.",
+               "tensorwire-server");
+  app.get_formatter()->column_width(34);
+  app.set_version_flag("--version", std::string("tensorwire-server ") + kVersion);
+  app.add_option("--listen", config.rpc.listen, "HOST:PORT or unix:PATH; port 0 takes a free one")
+      ->type_name("ADDRESS")
+      ->capture_default_str();
+  app.add_flag("--allow-unauthenticated", allow_unauthenticated,
+               "Allows --listen on an address that other machines can reach");
+  app.add_option("--backend", config.backend, "auto uses the GPU if there is one")
+      ->check(CLI::IsMember({"auto", "cuda", "cpu"}))
+      ->capture_default_str();
+  app.add_option("--device", config.device, "Which GPU to use")
+      ->check(CLI::Range(0, 1023))
+      ->capture_default_str();
+  app.add_option("--memory-limit", config.engine.memory_limit,
+                 "Tensors and temporaries on the backend (default: 80% of free GPU memory, or half "
+                 "of host memory)")
+      ->type_name("SIZE")
+      ->transform(Size(1_MiB));
+  app.add_option("--host-memory-limit", config.engine.host_memory_limit,
+                 "Inputs and outputs of calls in flight, pinned at start-up on a GPU (default: a "
+                 "quarter of host memory, up to 2GiB)")
+      ->type_name("SIZE")
+      ->transform(Size(1_MiB));
+  app.add_option("--executors", config.engine.executors,
+                 "Streams for large calls; small calls have as many of their own")
+      ->check(CLI::Range(1, 64))
+      ->capture_default_str();
+  app.add_option("--rpc-threads", config.rpc.threads,
+                 "Threads that read the network (default: half of the cores, from 2 to 8)")
+      ->check(CLI::Range(1, 256));
+  app.add_option("--rpc-queues", config.rpc.queues);
+  app.add_option("--cpu-threads", config.cpu_threads,
+                 "Threads that share one job on the CPU backend (default: one for each core)")
+      ->check(CLI::Range(1, 1024));
+  app.add_option("--log-level", config.log_level, "debug also logs each refused call")
+      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+      ->capture_default_str();
+  ReadEnvironment(app);
+
+  try {
+    app.parse(argc, argv);
+    CheckListen(config.rpc.listen, allow_unauthenticated);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  return config;
+}
+
+}  // namespace tensorwire::server

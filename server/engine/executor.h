@@ -1,0 +1,49 @@
+// An executor is one stream of the pool. It runs one job at a time, so the pool overlaps one job's
+// copies with another's kernels.
+
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "core/task.h"
+#include "kernels/backend.h"
+#include "server/engine/budget.h"
+#include "server/engine/job.h"
+#include "server/engine/kernel_cache.h"
+#include "server/engine/wait_queue.h"
+
+namespace tensorwire::engine {
+
+// Gives each job whichever executor is free, or the next to come free. Thread-safe.
+class ExecutorPool {
+  struct Return {
+    void operator()(DeviceStream* stream) const;
+    ExecutorPool* pool;
+  };
+
+ public:
+  using Lease = std::unique_ptr<DeviceStream, Return>;
+
+  ExecutorPool(std::vector<std::unique_ptr<DeviceStream>> streams, std::size_t max_waiting,
+               ThreadPool& workers);
+
+  Task<absl::StatusOr<Lease>> Acquire(Lane lane, const CallContext& context);
+
+ private:
+  const std::vector<std::unique_ptr<DeviceStream>> streams_;
+  WaitQueue queue_;
+  std::vector<DeviceStream*> idle_;
+};
+
+// Copies in, launches one kernel for each stage, copies out and waits. With `on_device` false there
+// are no copies: the kernels work on the job's host buffers. Whatever fails, the stream is idle and
+// no longer uses the job's buffers when this returns.
+absl::StatusOr<JobTimes> Execute(const Job& job, std::span<const SharedKernel> kernels,
+                                 DeviceStream& stream, bool on_device, Budget& budget);
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,93 @@
+#include "server/engine/host_pool.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "core/memory.h"
+#include "core/status.h"
+
+namespace tensorwire::engine {
+
+HostPool::HostPool(Memory region, std::size_t bytes, std::size_t max_waiting, ThreadPool& workers)
+    : region_(std::move(region)),
+      capacity_(bytes),
+      queue_("host memory (--host-memory-limit)", max_waiting, workers),
+      free_{{0, bytes}} {}
+
+Task<absl::StatusOr<std::vector<Buffer>>> HostPool::Reserve(std::span<const std::size_t> sizes,
+                                                            Lane lane, const CallContext& context) {
+  std::size_t total = 0;
+  for (const std::size_t size : sizes) {
+    total += RoundUp(size, kBufferAlignment);
+    if (total > capacity_) {
+      co_return ResourceExhausted(
+          "the inputs and outputs need %s or more; the limit is %s (--host-memory-limit)",
+          FormatBytes(total), FormatBytes(capacity_));
+    }
+  }
+  std::vector<std::size_t> offsets(sizes.size());
+  const auto try_take = [&] { return TakeAll(sizes, offsets); };
+  TW_CO_RETURN_IF_ERROR(co_await queue_.Acquire(try_take, lane, context));
+
+  std::vector<Buffer> buffers;
+  buffers.reserve(sizes.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) buffers.push_back(Wrap(offsets[i], sizes[i]));
+  co_return buffers;
+}
+
+bool HostPool::TakeAll(std::span<const std::size_t> sizes, std::span<std::size_t> offsets) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const std::optional<std::size_t> offset = Take(sizes[i]);
+    if (!offset) {
+      while (i-- > 0) GiveBack(offsets[i], sizes[i]);
+      return false;
+    }
+    offsets[i] = *offset;
+  }
+  return true;
+}
+
+// The lowest address that fits: it keeps the memory in use compact, and so in the cache.
+std::optional<std::size_t> HostPool::Take(std::size_t size) {
+  if (size == 0) return 0;
+  size = RoundUp(size, kBufferAlignment);
+  const auto fit = std::ranges::find_if(free_, [&](const auto& gap) { return gap.second >= size; });
+  if (fit == free_.end()) return std::nullopt;
+  auto gap = free_.extract(fit);
+  const std::size_t offset = gap.key();
+  gap.key() += size;
+  gap.mapped() -= size;
+  if (gap.mapped() > 0) free_.insert(std::move(gap));
+  used_ += size;
+  return offset;
+}
+
+void HostPool::GiveBack(std::size_t offset, std::size_t size) {
+  if (size == 0) return;
+  size = RoundUp(size, kBufferAlignment);
+  used_ -= size;
+  auto after = free_.lower_bound(offset);
+  if (after != free_.end() && after->first == offset + size) {
+    size += after->second;
+    after = free_.erase(after);
+  }
+  if (after != free_.begin()) {
+    auto& [before_offset, before_size] = *std::prev(after);
+    if (before_offset + before_size == offset) {
+      before_size += size;
+      return;
+    }
+  }
+  free_.emplace_hint(after, offset, size);
+}
+
+Buffer HostPool::Wrap(std::size_t offset, std::size_t size) {
+  if (size == 0) return {};
+  const auto release = [this, offset, size](std::byte* /*data*/) {
+    queue_.Release([&] { GiveBack(offset, size); });
+  };
+  return {std::shared_ptr<std::byte>(region_.get() + offset, release), size};
+}
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,42 @@
+#include "server/engine/program_cache.h"
+
+#include <string>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "core/status.h"
+
+namespace tensorwire::engine {
+namespace {
+
+// Each string goes with its length, so that no text or name can pass for another source's key.
+std::string KeyOf(const plan::Source& source) {
+  std::string key = absl::StrCat(source.text.size(), ":", source.text);
+  for (const plan::Source::Parameter& parameter : source.parameters) {
+    absl::StrAppend(&key, parameter.is_number ? "n" : "t", static_cast<int>(parameter.dtype), ":",
+                    parameter.name.size(), ":", parameter.name);
+  }
+  for (const std::optional<DType>& dtype : source.output_dtypes) {
+    absl::StrAppend(&key, "o", dtype ? static_cast<int>(*dtype) : 0);
+  }
+  return key;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const plan::Program>> ProgramCache::Get(const plan::Source& source) {
+  std::string key = KeyOf(source);
+  std::unique_lock lock(mutex_);
+  if (auto program = cache_.Find(key)) return program;
+  lock.unlock();
+
+  TW_ASSIGN_OR_RETURN(plan::Program checked, plan::Check(source));
+  auto program = std::make_shared<const plan::Program>(std::move(checked));
+  lock.lock();
+  const auto displaced = cache_.Insert(std::move(key), program);
+  lock.unlock();
+  return program;
+}
+
+}  // namespace tensorwire::engine

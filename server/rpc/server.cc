@@ -1,0 +1,134 @@
+#include "server/rpc/server.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <tensorwire/v1/service.grpc.pb.h>
+
+#include "core/address.h"
+#include "core/memory.h"
+#include "core/status.h"
+#include "server/rpc/drivers.h"
+#include "server/rpc/health_service.h"
+#include "server/rpc/tensor_service.h"
+
+namespace tensorwire::rpc {
+namespace {
+
+using Api = v1::TensorService;
+using Generated =
+    Api::WithRawMethod_Evaluate<Api::WithRawMethod_EvaluateStream<Api::WithRawMethod_Describe<
+        Api::WithRawMethod_ListOps<Api::WithRawMethod_GetServerInfo<Api::Service>>>>>;
+
+void Configure(grpc::ServerBuilder& builder, std::size_t max_message_bytes) {
+  builder.SetMaxReceiveMessageSize(static_cast<int>(max_message_bytes));
+  // A compressed message is inflated before any limit applies to it.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  // Otherwise a second server on the same port would quietly take half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Notices a peer that vanished in mid-call, and lets clients do the same.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+}
+
+class GrpcServer final : public Server {
+ public:
+  GrpcServer(engine::Engine& engine, Options options)
+      : options_(std::move(options)),
+        handlers_(engine),
+        unary_methods_{Unary("Evaluate", &Generated::RequestEvaluate, &TensorService::Evaluate),
+                       Unary("Describe", &Generated::RequestDescribe, &TensorService::Describe),
+                       Unary("ListOps", &Generated::RequestListOps, &TensorService::ListOps),
+                       Unary("GetServerInfo", &Generated::RequestGetServerInfo,
+                             &TensorService::GetServerInfo)},
+        stream_method_{std::bind_front(&Generated::RequestEvaluateStream, &generated_),
+                       std::bind_front(&TensorService::NewEvaluateStream, &handlers_)} {}
+
+  ~GrpcServer() override {
+    health_.StopServing();
+    if (server_ != nullptr) {
+      server_->Shutdown(std::chrono::system_clock::now() + options_.shutdown_grace);
+    }
+    calls_.Wait();
+  }
+
+  absl::Status Start() {
+    TW_ASSIGN_OR_RETURN(Address address, Address::Parse(options_.listen));
+    // gRPC would replace the socket file, and leave its server running out of reach.
+    if (address.IsLiveUnixSocket()) return CannotListen("another server is listening there");
+    static std::once_flag reflection;
+    std::call_once(reflection, grpc::reflection::InitProtoReflectionServerBuilderPlugin);
+
+    grpc::ServerBuilder builder;
+    Configure(builder, handlers_.max_message_bytes());
+    builder.AddListeningPort(options_.listen, grpc::InsecureServerCredentials(), &address.port);
+    builder.RegisterService(&generated_);
+    builder.RegisterService(&health_.service());
+    const int threads =
+        options_.threads > 0 ? options_.threads : std::clamp(UsableCores() / 2, 2, 8);
+    const int queues = options_.queues > 0 ? options_.queues : 1;
+    for (int i = 0; i < queues; ++i) queues_.push_back(builder.AddCompletionQueue());
+    server_ = builder.BuildAndStart();
+    for (const auto& queue : queues_) pollers_.emplace_back("tw-rpc", *queue, threads / queues);
+    if (server_ == nullptr) return CannotListen("it is in use, or not an address of this machine");
+    address_ = address.ToString();
+
+    for (const auto& queue : queues_) {
+      const Site site{*queue, calls_};
+      // A call that finds no open request waits in gRPC for one.
+      constexpr int kOpenRequests = 16;
+      for (int i = 0; i < kOpenRequests; ++i) {
+        for (const UnaryMethod& method : unary_methods_) ServeUnary(site, method);
+      }
+      ServeStream(site, stream_method_);
+      health_.Serve(site);
+    }
+    return absl::OkStatus();
+  }
+
+  const std::string& address() const override { return address_; }
+
+ private:
+  UnaryMethod Unary(const char* name, auto accept, auto handle) {
+    return {name, std::bind_front(accept, &generated_), std::bind_front(handle, &handlers_)};
+  }
+
+  absl::Status CannotListen(const char* why) const {
+    return absl::FailedPreconditionError(
+        absl::StrFormat("cannot listen on %s: %s", options_.listen, why));
+  }
+
+  const Options options_;
+  Generated generated_;
+  TensorService handlers_;
+  HealthService health_;
+  const std::vector<UnaryMethod> unary_methods_;
+  const StreamMethod stream_method_;
+  std::string address_;
+  WaitGroup calls_;
+  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
+  std::unique_ptr<grpc::Server> server_;
+  std::list<wire::Pollers> pollers_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(engine::Engine& engine,
+                                                      const Options& options) {
+  auto server = std::make_unique<GrpcServer>(engine, options);
+  TW_RETURN_IF_ERROR(server->Start());
+  return server;
+}
+
+}  // namespace tensorwire::rpc

@@ -1,0 +1,240 @@
+#include "server/rpc/tensor_service.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include <tensorwire/v1/service.pb.h>
+#include <tensorwire/version.h>
+
+#include "core/memory.h"
+#include "core/status.h"
+#include "core/wire/convert.h"
+#include "kernels/plan/limits.h"
+
+namespace tensorwire::rpc {
+namespace {
+
+// A request, as the planner takes it.
+struct Invocation {
+  std::shared_ptr<const plan::Program> program;
+  std::vector<plan::Argument> arguments;
+};
+
+absl::Status AddInput(const v1::Input& input, plan::Source& source, Invocation& invocation) {
+  if (input.has_number()) {
+    TW_ASSIGN_OR_RETURN(const Number number, wire::FromProto(input.number()));
+    source.parameters.push_back({input.name(), plan::ScalarFrom(number).dtype, true});
+    invocation.arguments.emplace_back(number);
+    return absl::OkStatus();
+  }
+  if (!input.has_tensor()) return InvalidArgument("it is neither a tensor nor a number");
+  const v1::Tensor& tensor = input.tensor();
+  TW_ASSIGN_OR_RETURN(TensorType type, wire::TypeFromProto(tensor));
+  source.parameters.push_back({input.name(), type.dtype});
+  invocation.arguments.emplace_back(
+      plan::TensorArgument{std::move(type.shape),
+                           {static_cast<int>(tensor.payload()), tensor.offset(),
+                            Strides(tensor.strides().begin(), tensor.strides().end())}});
+  return absl::OkStatus();
+}
+
+// For an EvaluateRequest or a DescribeRequest.
+template <class Request>
+absl::StatusOr<Invocation> ReadInvocation(const Request& request, engine::Engine& engine) {
+  plan::Source source{request.program()};
+  Invocation invocation;
+  for (const v1::Input& input : request.inputs()) {
+    const absl::Status added = AddInput(input, source, invocation);
+    if (!added.ok()) return Within("input " + Quote(input.name()), added);
+  }
+  for (const v1::OutputOptions& output : request.outputs()) {
+    std::optional<DType>& wanted = source.output_dtypes.emplace_back();
+    if (output.dtype() == v1::DTYPE_UNSPECIFIED) continue;
+    const absl::StatusOr<DType> dtype = wire::FromProto(output.dtype());
+    if (!dtype.ok()) {
+      return Within(absl::StrFormat("output %d", source.output_dtypes.size() - 1), dtype.status());
+    }
+    wanted = *dtype;
+  }
+  TW_ASSIGN_OR_RETURN(invocation.program, engine.Check(source));
+  return invocation;
+}
+
+absl::Status CheckResponseSize(const plan::Plan& plan, std::size_t limit) {
+  constexpr std::size_t kMostHeaderBytes = 128;  // For the response, and again for each output.
+  std::size_t bytes = kMostHeaderBytes;
+  for (const plan::Plan::Output& output : plan.outputs) {
+    bytes += kMostHeaderBytes + plan.buffers[output.buffer].bytes;
+  }
+  if (bytes <= limit) return absl::OkStatus();
+  return ResourceExhausted(
+      "the response would have %s (its first output has shape %s), and one message may have %s; "
+      "cut the call into chunks",
+      FormatBytes(bytes), ToString(plan.outputs.front().type.shape), FormatBytes(limit));
+}
+
+grpc::ByteBuffer EncodeResults(std::uint64_t id, const engine::Job& job,
+                               const engine::JobTimes& times) {
+  v1::EvaluateResponse response;
+  response.set_id(id);
+  response.mutable_times()->set_queue_nanos(times.queue.count());
+  response.mutable_times()->set_copy_nanos(times.copy.count());
+  response.mutable_times()->set_kernel_nanos(times.kernel.count());
+  std::vector<wire::Pieces> payloads;
+  for (const plan::Plan::Output& output : job.plan.outputs) {
+    v1::Tensor& tensor = *response.add_outputs();
+    wire::ToProto(output.type, tensor);
+    tensor.set_payload(static_cast<std::uint32_t>(payloads.size()));
+    const engine::Buffer& buffer = job.buffers[output.buffer];
+    payloads.push_back({wire::Borrow(buffer.bytes(), buffer.data)});
+  }
+  return wire::Encode(response, payloads);
+}
+
+grpc::ByteBuffer EncodeFailure(std::uint64_t id, const absl::Status& status) {
+  LogFailure("EvaluateStream", status);
+  v1::EvaluateResponse response;
+  response.set_id(id);
+  response.mutable_status()->set_code(static_cast<int>(status.code()));
+  response.mutable_status()->set_message(std::string(status.message()));
+  return wire::Encode(response);
+}
+
+void ToProto(const plan::Op& op, v1::Op& proto) {
+  proto.set_name(op.traits.name);
+  if (*op.traits.alias != '\0') proto.add_aliases(op.traits.alias);
+  proto.set_summary(op.traits.summary);
+  proto.set_arity(op.traits.arity);
+  proto.set_accuracy_note(op.traits.accuracy_note);
+  proto.set_useful_low(op.traits.useful_range.low);
+  proto.set_useful_high(op.traits.useful_range.high);
+  for (const DType dtype : AllDTypes()) {
+    const std::optional<DType> computed = plan::ComputeDType(op, dtype);
+    if (!computed) continue;
+    v1::OpSignature& signature = *proto.add_signatures();
+    signature.set_input(wire::ToProto(dtype));
+    signature.set_output(wire::ToProto(op.result(*computed).value()));
+    signature.set_max_ulp(plan::MaxUlp(op, dtype));
+  }
+}
+
+std::string NewInstanceId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x", random(), random());
+}
+
+}  // namespace
+
+TensorService::TensorService(engine::Engine& engine)
+    : engine_(engine),
+      max_message_bytes_(std::min(256_MiB, engine.host_pool().capacity() / 3)),
+      instance_id_(NewInstanceId()) {}
+
+TensorService::Reply TensorService::Evaluate(grpc::ByteBuffer& message,
+                                             const engine::CallContext& context) {
+  v1::EvaluateRequest request;
+  TW_CO_ASSIGN_OR_RETURN(wire::Payloads payloads, wire::Decode(message, request));
+  co_return co_await Run(request, payloads, context, nullptr);
+}
+
+TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
+                                        wire::Payloads& payloads,
+                                        const engine::CallContext& context, Turn* turn) {
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, ReadInvocation(request, engine_));
+  TW_CO_ASSIGN_OR_RETURN(plan::Plan plan,
+                         plan::Lower(*invocation.program, invocation.arguments, payloads.sizes()));
+  TW_CO_RETURN_IF_ERROR(CheckResponseSize(plan, max_message_bytes_));
+
+  Task<absl::StatusOr<engine::Job>> admission = engine_.Admit(std::move(plan), context);
+  TW_CO_ASSIGN_OR_RETURN(const engine::Job job, co_await admission);
+  if (turn != nullptr) turn->Pass();
+  for (std::size_t i = 0; i < payloads.sizes().size(); ++i) {
+    payloads.CopyTo(i, job.buffers[i].data.get());
+  }
+  payloads = {};  // Frees gRPC's copy.
+
+  TW_CO_ASSIGN_OR_RETURN(const engine::JobTimes times, co_await engine_.Run(job, context));
+  co_return EncodeResults(request.id(), job, times);
+}
+
+StreamHandler TensorService::NewEvaluateStream() {
+  return [this, stopped_by = std::optional<std::uint64_t>()](
+             grpc::ByteBuffer& message, const engine::CallContext& context, Turn& turn) mutable {
+    return RunOnStream(message, context, turn, stopped_by);
+  };
+}
+
+// Only the request whose turn it is touches `stopped_by`.
+Task<grpc::ByteBuffer> TensorService::RunOnStream(grpc::ByteBuffer& message,
+                                                  const engine::CallContext& context, Turn& turn,
+                                                  std::optional<std::uint64_t>& stopped_by) {
+  v1::EvaluateRequest request;
+  absl::StatusOr<wire::Payloads> payloads = wire::Decode(message, request);
+  if (stopped_by) {
+    co_return EncodeFailure(request.id(),
+                            absl::AbortedError(absl::StrFormat(
+                                "not run: request %d failed, with stop_on_error", *stopped_by)));
+  }
+  absl::StatusOr<grpc::ByteBuffer> response;
+  if (payloads.ok()) {
+    Turn* const early_turn = request.stop_on_error() ? nullptr : &turn;
+    response = co_await Run(request, *payloads, context, early_turn);
+  } else {
+    response = payloads.status();
+  }
+  if (response.ok()) co_return *std::move(response);
+  if (request.stop_on_error()) stopped_by = request.id();
+  co_return EncodeFailure(request.id(), response.status());
+}
+
+TensorService::Reply TensorService::Describe(grpc::ByteBuffer& message,
+                                             const engine::CallContext& /*context*/) {
+  v1::DescribeRequest request;
+  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, ReadInvocation(request, engine_));
+  TW_CO_ASSIGN_OR_RETURN(const plan::Description description,
+                         plan::Describe(*invocation.program, invocation.arguments));
+  v1::DescribeResponse response;
+  for (const TensorType& output : description.outputs)
+    wire::ToProto(output, *response.add_outputs());
+  response.set_chunkable(description.chunkable);
+  response.set_max_message_bytes(static_cast<std::int64_t>(max_message_bytes_));
+  co_return wire::Encode(response);
+}
+
+TensorService::Reply TensorService::ListOps(grpc::ByteBuffer& /*message*/,
+                                            const engine::CallContext& /*context*/) {
+  v1::ListOpsResponse response;
+  for (const plan::Op& op : plan::Catalogue()) ToProto(op, *response.add_ops());
+  co_return wire::Encode(response);
+}
+
+TensorService::Reply TensorService::GetServerInfo(grpc::ByteBuffer& /*message*/,
+                                                  const engine::CallContext& /*context*/) {
+  v1::GetServerInfoResponse response;
+  response.set_version(kVersion);
+  response.set_instance_id(instance_id_);
+  response.set_backend(engine_.backend_info().name);
+  response.set_device(engine_.backend_info().device);
+
+  v1::Limits& limits = *response.mutable_limits();
+  limits.set_max_message_bytes(static_cast<std::int64_t>(max_message_bytes_));
+  limits.set_host_memory_bytes(static_cast<std::int64_t>(engine_.host_pool().capacity()));
+  limits.set_memory_bytes(static_cast<std::int64_t>(engine_.budget().limit()));
+  limits.set_max_program_bytes(plan::kMaxProgramBytes);
+  limits.set_max_program_nodes(plan::kMaxProgramNodes);
+  limits.set_max_program_nesting(plan::kMaxProgramNesting);
+  limits.set_max_inputs(plan::kMaxInputs);
+  limits.set_max_outputs(plan::kMaxOutputs);
+  limits.set_max_rank(kMaxRank);
+  limits.set_max_elements(plan::kMaxElements);
+
+  v1::Usage& usage = *response.mutable_usage();
+  usage.set_host_memory_bytes(static_cast<std::int64_t>(engine_.host_pool().used()));
+  usage.set_memory_bytes(static_cast<std::int64_t>(engine_.budget().used()));
+  co_return wire::Encode(response);
+}
+
+}  // namespace tensorwire::rpc
