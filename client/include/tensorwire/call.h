@@ -108,8 +108,8 @@ struct Result {
 };
 
 // Receives the end of an asynchronous call, exactly once. By then the call has let go of all the
-// memory it was given. It usually runs on one of the client's threads, so it must not block or
-// destroy the last copy of the client. It may start other asynchronous calls.
+// memory it was given. It usually runs on one of the client's threads, so it must not block. It may
+// start other asynchronous calls.
 using ResultCallback = std::function<void(absl::StatusOr<Result>)>;
 
 // How many bytes of a call's results have arrived.

@@ -1,0 +1,11 @@
+tensorwire_library(tensorwire_client
+  SOURCES src/chunking.cc src/client.cc src/connection.cc src/destinations.cc src/evaluate.cc
+          src/exchange.cc src/grpc_connection.cc src/grpc_stream.cc src/messages.cc src/packing.cc
+          src/transport.cc
+  LIBRARIES tensorwire_core
+  PRIVATE tensorwire_wire)
+target_include_directories(tensorwire_client PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+add_library(tensorwire::client ALIAS tensorwire_client)
+
+add_subdirectory(cli)

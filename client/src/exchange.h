@@ -1,0 +1,26 @@
+// One request and its response, with no chunking.
+
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "client/src/messages.h"
+#include "client/src/transport.h"
+#include "core/task.h"
+#include "tensorwire/call.h"
+
+namespace tensorwire::client {
+
+// The requests of these two have passed CheckRequest.
+//
+// The destinations are written only after a whole response has arrived, and nothing is sent after
+// that. So a retry never reads what an earlier attempt wrote, even in place.
+Task<absl::StatusOr<Result>> EvaluateWhole(Transport& transport, const Request& request,
+                                           Traffic traffic, const Scope& scope);
+Task<absl::StatusOr<DescribeResponse>> Describe(Transport& transport, const Request& request,
+                                                const Scope& scope);
+
+// Copies a response's outputs to where they belong, all of them or none.
+absl::StatusOr<Result> Deliver(const Response& response, std::span<const Destination> destinations);
+
+}  // namespace tensorwire::client

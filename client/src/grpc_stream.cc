@@ -1,0 +1,233 @@
+#include "client/src/grpc_stream.h"
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "client/src/destinations.h"
+#include "client/src/exchange.h"
+#include "client/src/methods.h"
+#include "core/status.h"
+#include "core/wait_group.h"
+
+namespace tensorwire::client {
+namespace {
+
+// A reader for the stream's whole life, a writer whenever there is something to write, and a
+// coroutine for each request, which waits for the reader to hand it its response.
+class GrpcStream final : public Stream {
+ public:
+  GrpcStream(Transport& transport, const StreamOptions& options)
+      : transport_(transport),
+        queue_(transport.shared_queue()),
+        channel_(transport.Pick(Traffic::kCalls, 0)),
+        stop_on_error_(options.stop_on_error),
+        on_stop_(options.stop, Cancel{&context_}) {
+    context_.set_deadline(DeadlineAfter(options.timeout));
+    stream_ = channel_->stub->PrepareCall(&context_, path_, &queue_);
+    ReadAll(work_.Join());
+  }
+
+  ~GrpcStream() override {
+    context_.TryCancel();
+    work_.Wait();
+  }
+
+  void Submit(Request request, ResultCallback done) override {
+    Run(std::move(request), std::move(done), work_.Join(), requests_.Join());
+  }
+
+  absl::Status Finish() override {
+    requests_.Wait();  // Callbacks may still submit more.
+    std::unique_lock lock(mutex_);
+    if (!closing_) {
+      closing_ = true;
+      outbox_.emplace_back();
+      StartWriter(lock);
+    }
+    lock = {};
+    work_.Wait();
+    return status_;
+  }
+
+ private:
+  struct Cancel {
+    void operator()() const { context->TryCancel(); }
+    grpc::ClientContext* context;
+  };
+
+  struct Awaited {
+    absl::StatusOr<Response> response;
+    Event arrived;
+  };
+
+  Detached Run(Request request, ResultCallback done, WaitGroup::Member /*work*/,
+               WaitGroup::Member /*unfinished*/) {
+    Loan loan;
+    Awaited awaited;
+    const std::uint64_t id = Send(request, loan, awaited);
+    co_await awaited.arrived;
+    co_await loan.End(queue_);
+
+    absl::StatusOr<Result> result = Aborted();
+    if (id < first_failure_) {
+      result = awaited.response.ok() ? Deliver(*awaited.response, request.destinations)
+                                     : awaited.response.status();
+      if (!result.ok()) NoteFailure(id);
+    }
+    done(std::move(result));
+  }
+
+  // Gives the request its id. If it cannot be sent, its error has already arrived.
+  std::uint64_t Send(const Request& request, Loan& loan, Awaited& awaited) {
+    const absl::Status valid = CheckRequest(request);
+    std::unique_lock lock(mutex_);
+    const std::uint64_t id = next_id_++;
+    absl::Status refusal = valid;
+    if (id > first_failure_) refusal = Aborted();
+    if (closing_) refusal = EndOfStream();
+    const absl::StatusOr<grpc::ByteBuffer> message =
+        refusal.ok() ? EncodeEvaluate(request, loan, id, stop_on_error_) : refusal;
+    if (message.ok()) {
+      awaited_.emplace(id, &awaited);
+      outbox_.emplace_back(*message);
+      StartWriter(lock);
+    } else {
+      awaited.response = message.status();
+      awaited.arrived.Set();
+    }
+    return id;
+  }
+
+  // Releases the lock if it starts one.
+  void StartWriter(std::unique_lock<std::mutex>& lock) {
+    if (writing_ || outbox_.empty()) return;
+    writing_ = true;
+    WaitGroup::Member member = work_.Join();
+    lock.unlock();
+    WriteAll(std::move(member));
+  }
+
+  // A failed write means that the stream has ended, which the reader reports.
+  Detached WriteAll(WaitGroup::Member /*work*/) {
+    while (true) {
+      std::optional<grpc::ByteBuffer> message;
+      if (!TakeFromOutbox(message)) co_return;
+      wire::Operation written;
+      if (message) {
+        stream_->Write(*message, &written);
+      } else {
+        stream_->WritesDone(&written);
+      }
+      co_await written;
+    }
+  }
+
+  bool TakeFromOutbox(std::optional<grpc::ByteBuffer>& message) {
+    const std::lock_guard lock(mutex_);
+    writing_ = !outbox_.empty();
+    if (!writing_) return false;
+    message = std::move(outbox_.front());
+    outbox_.pop_front();
+    return true;
+  }
+
+  Detached ReadAll(WaitGroup::Member /*work*/) {
+    wire::Operation started;
+    stream_->StartCall(&started);
+    bool open = co_await started;
+    if (open) WriteAll(work_.Join());
+
+    absl::Status fault;
+    while (open) {
+      grpc::ByteBuffer message;
+      wire::Operation read;
+      stream_->Read(&message, &read);
+      open = co_await read;
+      if (open && fault.ok()) fault = Dispatch(message);
+      if (!fault.ok()) context_.TryCancel();
+    }
+    grpc::Status status;
+    wire::Operation finished;
+    stream_->Finish(&status, &finished);
+    co_await finished;
+    fault.Update(transport_.Explain(status));
+    FailAll(std::move(fault));
+  }
+
+  absl::Status Dispatch(grpc::ByteBuffer& message) {
+    TW_ASSIGN_OR_RETURN(Response response, DecodeEvaluate(message));
+    std::unique_lock lock(mutex_);
+    const auto entry = awaited_.extract(response.id);
+    lock.unlock();
+    if (entry.empty()) {
+      return absl::InternalError(absl::StrFormat("the server answered unknown id %d", response.id));
+    }
+    entry.mapped()->response = std::move(response);
+    entry.mapped()->arrived.Set();
+    return absl::OkStatus();
+  }
+
+  void FailAll(absl::Status status) {
+    std::unique_lock lock(mutex_);
+    if (status.ok() && !awaited_.empty()) {
+      status = absl::InternalError("the server ended the stream without answering every request");
+    }
+    status_ = std::move(status);
+    closing_ = true;
+    const auto unanswered = std::exchange(awaited_, {});
+    auto unsent = std::exchange(outbox_, {});
+    lock.unlock();
+    unsent.clear();
+    for (const auto& [id, awaited] : unanswered) {
+      awaited->response = status_;
+      awaited->arrived.Set();
+    }
+  }
+
+  void NoteFailure(std::uint64_t id) {
+    if (!stop_on_error_) return;
+    const std::lock_guard lock(mutex_);
+    // When the stream itself has failed, its status says more than ABORTED would.
+    if (status_.ok()) first_failure_ = std::min(first_failure_.load(), id);
+  }
+
+  absl::Status EndOfStream() const {
+    return status_.ok() ? absl::FailedPreconditionError("the stream is finished") : status_;
+  }
+
+  static absl::Status Aborted() {
+    return absl::AbortedError("an earlier request failed, with stop_on_error");
+  }
+
+  Transport& transport_;
+  grpc::CompletionQueue& queue_;
+  const Transport::Lease channel_;
+  const bool stop_on_error_;
+  const std::string path_ = methods::kEvaluateStream;
+  grpc::ClientContext context_;
+  const std::stop_callback<Cancel> on_stop_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  WaitGroup work_;      // Every coroutine.
+  WaitGroup requests_;  // Those of requests.
+  std::atomic<std::uint64_t> first_failure_ = std::numeric_limits<std::uint64_t>::max();
+
+  std::mutex mutex_;
+  std::uint64_t next_id_ = 1;
+  std::map<std::uint64_t, Awaited*> awaited_;
+  std::deque<std::optional<grpc::ByteBuffer>> outbox_;  // An empty entry closes our side.
+  bool writing_ = true;                                 // Nothing may be written before the start.
+  bool closing_ = false;
+  absl::Status status_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> OpenGrpcStream(Transport& transport, const StreamOptions& options) {
+  return std::make_unique<GrpcStream>(transport, options);
+}
+
+}  // namespace tensorwire::client

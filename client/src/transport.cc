@@ -1,0 +1,168 @@
+#include "client/src/transport.h"
+
+#include <algorithm>
+#include <random>
+#include <span>
+#include <utility>
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include "core/address.h"
+#include "core/memory.h"
+#include "core/status.h"
+#include "core/wire/convert.h"
+
+namespace tensorwire::client {
+namespace {
+
+absl::Status CheckOptions(const ClientOptions& options) {
+  constexpr int kMost = 256;
+  if (options.connections < 0 || options.connections > kMost || options.threads < 0 ||
+      options.threads > kMost) {
+    return InvalidArgument("ClientOptions has %d connections and %d threads; each may be 0 to %d",
+                           options.connections, options.threads, kMost);
+  }
+  const RetryPolicy& retry = options.retry;
+  if (retry.max_attempts < 1 || retry.initial_backoff.count() < 0 ||
+      retry.max_backoff.count() < 0) {
+    return InvalidArgument(
+        "RetryPolicy needs at least 1 attempt, and backoffs that are not negative");
+  }
+  return absl::OkStatus();
+}
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& target) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Otherwise channels with equal arguments share one TCP connection.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Retries are ours. gRPC's would hold on to each message, and slow every call.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Redials often enough for a retry to find a server that has just come back.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
+  // Notices a server that vanished in mid-call.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+}
+
+// From 75% to 125% of `pause`, so that clients which failed together do not return together.
+std::chrono::nanoseconds Jitter(std::chrono::milliseconds pause) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(
+      pause * std::uniform_real_distribution(0.75, 1.25)(random));
+}
+
+// False if the call was cancelled first.
+Task<bool> PauseUntil(Clock::time_point when, const Scope& scope) {
+  grpc::Alarm alarm;
+  wire::Operation rung;
+  alarm.Set(scope.queue, when, &rung);
+  const std::stop_callback on_stop(scope.stop, [&] { alarm.Cancel(); });
+  co_return co_await rung;
+}
+
+}  // namespace
+
+Transport::Transport(const std::string& server, const ClientOptions& options)
+    : server_(server), options_(options), status_(CheckOptions(options)) {
+  const absl::StatusOr<Address> address = Address::Parse(server);
+  status_.Update(address.status());
+  if (!status_.ok()) return;
+  // Without the scheme, a host named like one ("dns", "xds") would be misread.
+  target_ = address->unix_path.empty() ? "dns:///" + server : address->ToString();
+  if (options_.connections == 0) options_.connections = 8;
+  if (options_.threads == 0) options_.threads = std::clamp(UsableCores(), 2, 8);
+  if (options_.chunk_bytes == 0) options_.chunk_bytes = 1_MiB;
+  channels_ = std::vector<Channel>(2 * static_cast<std::size_t>(options_.connections));
+}
+
+grpc::CompletionQueue& Transport::shared_queue() {
+  std::call_once(start_pollers_, [this] {
+    pollers_.emplace("tw-client", queue_, options_.threads);
+    polling_ = true;
+  });
+  return queue_;
+}
+
+bool Transport::OwnsThisThread() const { return polling_ && pollers_->OwnThisThread(); }
+
+Transport::Lease Transport::Pick(Traffic traffic, std::size_t bytes) {
+  const std::size_t count = channels_.size() / 2;
+  const std::span group =
+      std::span(channels_).subspan(traffic == Traffic::kCalls ? 0 : count, count);
+  // Ties go to the first, so a lone caller opens one connection.
+  Channel& channel =
+      *std::ranges::min_element(group, {}, [](const Channel& each) { return each.load.load(); });
+  constexpr std::size_t kLoadOfAnyCall = 64_KiB;
+  const std::size_t load = kLoadOfAnyCall + bytes;
+  channel.load += load;
+  std::call_once(channel.dialled, [&] { channel.stub.emplace(Dial(target_)); });
+  return Lease(&channel, Unload{load});
+}
+
+Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
+                                                           const grpc::ByteBuffer& request,
+                                                           Traffic traffic, const Scope& scope) {
+  if (scope.stop.stop_requested()) co_return absl::CancelledError("the call was cancelled");
+  const Lease channel = Pick(traffic, request.Length());
+  grpc::ClientContext context;
+  context.set_deadline(scope.deadline);
+  grpc::ByteBuffer response;
+  grpc::Status status;
+  wire::Operation finished;
+  const std::string path = method;
+  const auto call = channel->stub->PrepareUnaryCall(&context, path, request, scope.queue);
+  call->StartCall();
+  call->Finish(&response, &status, &finished);
+  const std::stop_callback on_stop(scope.stop, [&] { context.TryCancel(); });
+  co_await finished;
+  if (!status.ok()) co_return Explain(status);
+  co_return response;
+}
+
+Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
+                                                       const grpc::ByteBuffer& request,
+                                                       Traffic traffic, const Scope& scope) {
+  const RetryPolicy& policy = options_.retry;
+  std::chrono::milliseconds pause = std::min(policy.initial_backoff, policy.max_backoff);
+  for (int attempt = 1;; ++attempt) {
+    absl::StatusOr<grpc::ByteBuffer> response = co_await CallOnce(method, request, traffic, scope);
+    if (!absl::IsUnavailable(response.status()) || attempt == policy.max_attempts) {
+      co_return response;
+    }
+    const Clock::time_point next = std::min(DeadlineAfter(Jitter(pause)), scope.deadline);
+    const bool waited = co_await PauseUntil(next, scope);
+    if (waited && next == scope.deadline) {
+      co_return absl::DeadlineExceededError(
+          absl::StrFormat("the deadline passed while retrying: %s", response.status().message()));
+    }
+    pause = std::min(2 * pause, policy.max_backoff);
+  }
+}
+
+absl::Status Transport::Explain(const grpc::Status& status) const {
+  switch (status.error_code()) {
+    case grpc::StatusCode::UNAVAILABLE:
+      return Within("cannot reach " + server_, wire::FromGrpc(status));
+    case grpc::StatusCode::DEADLINE_EXCEEDED:
+      return absl::DeadlineExceededError("the deadline passed before " + server_ + " answered");
+    case grpc::StatusCode::CANCELLED:
+      return absl::CancelledError("the call was cancelled");
+    default:
+      return wire::FromGrpc(status);
+  }
+}
+
+Clock::time_point DeadlineAfter(std::optional<std::chrono::nanoseconds> timeout) {
+  const Clock::time_point now = Clock::now();
+  if (!timeout || *timeout >= Clock::time_point::max() - now) return Clock::time_point::max();
+  return now + std::chrono::duration_cast<Clock::duration>(*timeout);
+}
+
+}  // namespace tensorwire::client

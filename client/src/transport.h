@@ -1,0 +1,92 @@
+// Connections, threads and retries: everything about a call except what its bytes mean.
+
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/generic/generic_stub.h>
+
+#include "core/task.h"
+#include "core/wire/completion.h"
+#include "tensorwire/client.h"
+
+namespace tensorwire::client {
+
+using Clock = std::chrono::system_clock;  // The one that gRPC takes.
+
+// Where the steps of one call run, and when they give up.
+struct Scope {
+  grpc::CompletionQueue* queue;
+  Clock::time_point deadline = Clock::time_point::max();
+  std::stop_token stop = {};
+};
+
+// Chunks have connections of their own, so that a small call never queues behind them in a socket.
+enum class Traffic { kCalls, kChunks };
+
+// Thread-safe. It outlives its calls.
+class Transport {
+  struct Channel {
+    std::once_flag dialled;
+    std::optional<grpc::GenericStub> stub;
+    std::atomic<std::size_t> load = 0;
+  };
+  struct Unload {
+    void operator()(Channel* channel) const { channel->load -= load; }
+    std::size_t load;
+  };
+
+ public:
+  // A connection, counted as busy while this is held.
+  using Lease = std::unique_ptr<Channel, Unload>;
+
+  Transport(const std::string& server, const ClientOptions& options);
+
+  // Not OK if the address or the options are wrong. Nothing else may then be called.
+  const absl::Status& status() const { return status_; }
+  // With the defaults filled in.
+  const ClientOptions& options() const { return options_; }
+
+  // A queue that the transport's threads poll.
+  grpc::CompletionQueue& shared_queue();
+  bool OwnsThisThread() const;
+
+  // The least busy connection.
+  Lease Pick(Traffic traffic, std::size_t bytes);
+
+  Task<absl::StatusOr<grpc::ByteBuffer>> CallOnce(const char* method,
+                                                  const grpc::ByteBuffer& request, Traffic traffic,
+                                                  const Scope& scope);
+  // The same with retries, so only for calls that are safe to repeat.
+  Task<absl::StatusOr<grpc::ByteBuffer>> Call(const char* method, const grpc::ByteBuffer& request,
+                                              Traffic traffic, const Scope& scope);
+
+  // Names the server in a status that is about reaching it.
+  absl::Status Explain(const grpc::Status& status) const;
+
+ private:
+  const std::string server_;
+  std::string target_;
+  ClientOptions options_;
+  absl::Status status_;
+  std::vector<Channel> channels_;  // The first half for calls, and the second for chunks.
+  grpc::CompletionQueue queue_;
+  std::once_flag start_pollers_;
+  std::optional<wire::Pollers> pollers_;
+  std::atomic<bool> polling_ = false;
+};
+
+// The time at which a timeout that starts now ends.
+Clock::time_point DeadlineAfter(std::optional<std::chrono::nanoseconds> timeout);
+
+}  // namespace tensorwire::client
