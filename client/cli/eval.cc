@@ -129,7 +129,9 @@ class Evaluation {
     request_.destinations.assign(files.views().begin(), files.views().end());
     if (const absl::Status status = Evaluate().status(); !status.ok()) {
       // The library may speak of partly written destinations, but those were temporary files.
-      return {status.code(), absl::StrFormat("%s (no file was changed)", status.message())};
+      return {status.code(),
+              absl::StrFormat("%s (results go to a temporary file first, so no file was changed)",
+                              status.message())};
     }
     TW_RETURN_IF_ERROR(files.Seal());
     if (options_.stop.stop_requested()) return absl::CancelledError("interrupted");
