@@ -1,0 +1,264 @@
+// The real command against the real server.
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include <absl/cleanup/cleanup.h>
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include "tensorwire/version.h"
+#include "tests/cli/helpers.h"
+
+namespace tensorwire::cli {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::Outcome;
+using testing::RunProgram;
+using ::testing::StartsWith;
+
+using Arguments = std::vector<std::string>;
+
+void ExpectFailure(const Outcome& outcome, int exit_code, const std::string& message) {
+  EXPECT_EQ(outcome.exit_code, exit_code) << outcome.err;
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(outcome.err, HasSubstr(message));
+}
+
+TEST(Usage, HelpAndVersionSucceed) {
+  const Outcome help = RunProgram("tensorwire", {"eval", "-h"});
+  EXPECT_EQ(help.exit_code, 0);
+  EXPECT_THAT(help.out, HasSubstr("Examples:"));
+  EXPECT_EQ(RunProgram("tensorwire", {"--version"}).out,
+            absl::StrFormat("tensorwire %s\n", kVersion));
+}
+
+TEST(Usage, MistakesExitWith2) {
+  const std::vector<std::pair<Arguments, std::string>> rows = {
+      {{}, "Usage:"},
+      {{"evl"}, "no command 'evl'"},
+      {{"info", "--jsn"}, "no option '--jsn'"},
+      {{"health", "--timeout", "soon"}, "'soon' is not a time"},
+      {{"eval"}, "PROGRAM is required"},
+      {{"eval", "x", "data.npy"}, "'data.npy' is not NAME=VALUE"},
+      {{"eval", "x", "x=1", "x=2"}, "x is given twice"},
+      {{"eval", "x", "x=[[1],[2,3]]"}, "input x: the list is ragged"},
+      {{"eval", "x", "x=[1,", "2]"}, "put it in quotes"},
+      {{"eval", "x", "x=1/3"}, "'1/3' is not a number"},
+      {{"eval", "x", "x=[300]", "--dtype", "uint8"}, "does not fit in uint8"},
+      {{"eval", "x", "x=[1]", "--dtype", "real"}, "'real' is not one of bool, int8"},
+      {{"eval", "x", "x=1", "--dtype", "int8"}, "--dtype applies to lists"},
+      {{"eval", "x", "x=1", "-o", "out.csv"}, "must end in .npy or .safetensors"},
+      {{"eval", "x, x", "x=1", "-o", "a.npy", "-o", "./a.npy"}, "already an output"},
+  };
+  for (const auto& [arguments, message] : rows) {
+    ExpectFailure(RunProgram("tensorwire", arguments), 2, message);
+  }
+}
+
+class Command : public FolderTest {
+ protected:
+  Outcome Run(const Arguments& arguments) const {
+    return RunProgram("tensorwire", arguments, {"TENSORWIRE_SERVER=" + server_.address()});
+  }
+
+  // The standard output of a run that must succeed and have nothing to remark.
+  std::string Output(const Arguments& arguments) const {
+    const Outcome outcome = Run(arguments);
+    EXPECT_EQ(outcome.exit_code, 0);
+    EXPECT_EQ(outcome.err, "");
+    return outcome.out;
+  }
+
+  // Writes int32 0, -1, -2 and so on, and returns the path.
+  std::string WriteCountdown(const std::string& name, std::int32_t count) const {
+    const TensorType type{DType::kInt32, {count}};
+    OutputFiles file = OutputFiles::Create({Path(name)}, {&type, 1}).value();
+    auto* values = reinterpret_cast<std::int32_t*>(file.views()[0].data());
+    for (std::int32_t i = 0; i < count; ++i) values[i] = -i;
+    EXPECT_TRUE(file.Seal().ok() && file.Commit().ok());
+    return Path(name);
+  }
+
+  testing::ServerProcess server_;
+};
+
+TEST_F(Command, PrintsResults) {
+  EXPECT_EQ(Output({"eval", "erfinv(x)", "x=[0.5, -1, 2]", "--dtype", "float32"}),
+            "[0.47693628, -inf, nan]\n");
+  EXPECT_EQ(Output({"eval", "logaddexp2(exp2(x), y)", "x=[1]", "y=2"}), "[3.0]\n");
+  EXPECT_EQ(Output({"eval", "abs(z), abs(n)", "z=[3+4j]", "n=[-7]"}), "[5.0]\n[7]\n");
+  EXPECT_EQ(Output({"eval", "exp2(x)", "x=[0.5]", "--out-dtype", "float16"}), "[1.414]\n");
+  EXPECT_EQ(Output({"eval", "abs(x)", "x=" + Fixture("big_endian_fortran.npy")}),
+            "[[0.0, 1.0, 2.0],\n [3.0, 4.0, 5.0]]\n");
+  EXPECT_EQ(Output({"eval", "abs(x)", "x=" + Fixture("several.safetensors:bfloat16")}),
+            "[0.1, inf]\n");
+}
+
+TEST_F(Command, SaysWhenItSummarises) {
+  const Outcome outcome = Run({"eval", "abs(x)", "x=" + WriteCountdown("x.npy", 2000)});
+  EXPECT_EQ(outcome.exit_code, 0);
+  EXPECT_EQ(outcome.out, "[0, 1, 2, ..., 1997, 1998, 1999]\n");
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("shape [2000]"), HasSubstr("-o FILE")));
+}
+
+TEST_F(Command, ProgramMayStartWithAMinusSign) {
+  EXPECT_EQ(Output({"eval", "-3"}), "-3\n");
+  EXPECT_EQ(Output({"--timeout", "60", "eval", "--out-dtype", "float32", "-.5"}), "-0.5\n");
+  // These lack their inputs. An error with a column is the server's, so each arrived as a program.
+  for (const char* program : {"-x", "-offset", "-half", "-exp2(x)"}) {
+    ExpectFailure(Run({"eval", program}), 1, "column");
+  }
+  ExpectFailure(Run({"eval", "--", "-h"}), 1, "column");
+}
+
+TEST_F(Command, ServerFlagGoesAnywhereAndBeatsTheEnvironment) {
+  const Arguments line = {"eval", "abs(x)", "x=[-1]"};
+  for (std::ptrdiff_t at = 0; at <= std::ssize(line); ++at) {
+    Arguments arguments = line;
+    arguments.insert(arguments.begin() + at, {"--server", server_.address(), "--timeout=1m"});
+    EXPECT_EQ(RunProgram("tensorwire", arguments, {"TENSORWIRE_SERVER=unix:" + Path("none")}).out,
+              "[1]\n");
+  }
+}
+
+TEST_F(Command, WritesFiles) {
+  EXPECT_EQ(
+      Output({"eval", "exp2(x), abs(x)", "-o", Path("a.npy"), "x=[-1.0]", "-o", Path("b.npy")}),
+      "");
+  EXPECT_EQ(ShowFile(Path("a.npy")), "float64 [0.5]");
+  EXPECT_EQ(ShowFile(Path("b.npy")), "float64 [1.0]");
+
+  Output({"eval", "exp2(x), abs(x)", "x=[-1.0]", "-o", Path("c.safetensors"), "--out-dtype",
+          "bfloat16"});
+  EXPECT_EQ(ShowFile(Path("c.safetensors:result0")), "bfloat16 [0.5]");
+  EXPECT_EQ(ShowFile(Path("c.safetensors:result1")), "bfloat16 [1.0]");
+
+  for (const std::string name : {"empty.npy", "zero_d.npy"}) {
+    Output({"eval", "abs(x)", "x=" + Fixture(name), "-o", Path(name)});
+    EXPECT_EQ(ReadBytes(Path(name)), ReadBytes(Fixture(name)));
+  }
+}
+
+TEST_F(Command, ReplacesALargeInput) {
+  constexpr std::int32_t kCount = 10'000'019;
+  const std::string path = WriteCountdown("x.npy", kCount);
+  Output({"eval", "abs(x)", "x=" + path, "-o", path});
+
+  const InputFile result = InputFile::Open(path).value();
+  ASSERT_THAT(result.view().shape(), ElementsAre(kCount));
+  const auto* values = reinterpret_cast<const std::int32_t*>(result.view().data());
+  std::int32_t right = 0;
+  while (right < kCount && values[right] == right) ++right;
+  EXPECT_EQ(right, kCount);
+  EXPECT_THAT(Listing(), ElementsAre("x.npy"));
+}
+
+TEST_F(Command, FailuresExitWith1AndLeaveTheOutput) {
+  const std::string out = Write("out.npy", "old");
+  const std::vector<std::pair<Arguments, std::string>> rows = {
+      {{"erfinf(x)", "x=[1]"}, "erfinv"},
+      {{"logaddexp2(x, y)", "x=[1, 2]", "y=[1, 2, 3]"}, "broadcast"},
+      {{"abs(x)", "x=" + Path("missing.npy")}, "missing.npy: cannot read it"},
+      {{"abs(x)", "x=" + Fixture("archive.npz")}, "archive.npz: the file is a zip archive"},
+      {{"abs(x)", "x=[1]", "--dtype", "bfloat16"}, "out.npy: .npy has no bfloat16"},
+      {{"abs(x)", "x=[1.5]", "--out-dtype", "int32"}, "float64 result cannot become int32"},
+      {{"abs(x), exp2(x)", "x=[1]"}, "has 2 results"},
+      {{"abs(x)", "x=[1]", "--server", "unix:" + Path("none")}, Path("none")},
+  };
+  for (const auto& [tail, message] : rows) {
+    Arguments arguments = {"eval", "-o", out};
+    arguments.insert(arguments.end(), tail.begin(), tail.end());
+    ExpectFailure(Run(arguments), 1, message);
+    EXPECT_EQ(ReadBytes(out), "old");
+    EXPECT_THAT(Listing(), ElementsAre("out.npy"));
+  }
+}
+
+TEST_F(Command, ReportsALackOfSpace) {
+  const std::string in = WriteCountdown("in.npy", 1 << 20);
+  const std::string out = Write("out.npy", "old");
+  const std::string program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("tensorwire");
+  const auto in_shell = [&](const std::string& script) {
+    return RunProgram("/bin/sh", {"-c", script, program, in, out},
+                      {"TENSORWIRE_SERVER=" + server_.address()});
+  };
+  ExpectFailure(in_shell(R"sh(ulimit -f 100; "$0" eval 'abs(x)' "x=$1" -o "$2")sh"), 1,
+                "out.npy: cannot reserve 4 MiB");
+  EXPECT_EQ(ReadBytes(out), "old");
+  EXPECT_THAT(Listing(), ElementsAre("in.npy", "out.npy"));
+  ExpectFailure(in_shell(R"("$0" info >/dev/full)"), 1, "cannot write to standard output");
+}
+
+TEST_F(Command, ListsOps) {
+  EXPECT_THAT(Output({"ops"}), AllOf(HasSubstr("logaddexp2(x, y)"), HasSubstr("special_i0e")));
+  EXPECT_THAT(Output({"ops", "special_i0e"}),
+              AllOf(StartsWith("i0e(x)"), HasSubstr("float16     float16     0.5 ULP")));
+  EXPECT_THAT(Output({"ops", "--markdown"}), HasSubstr("\n| `i0e(x)`, `special_i0e` | "));
+  const auto op = nlohmann::json::parse(Output({"ops", "logaddexp2", "--json"}));
+  EXPECT_EQ(op.at("arity").get<int>(), 2);
+  EXPECT_THAT(nlohmann::json::parse(Output({"ops", "--json"})), ::testing::Contains(op));
+  ExpectFailure(Run({"ops", "nothing"}), 1, "no op 'nothing'");
+}
+
+TEST_F(Command, DescribesTheServer) {
+  EXPECT_THAT(Output({"info"}), AllOf(HasSubstr(server_.address()), HasSubstr(" cpu\n")));
+  const auto info = nlohmann::json::parse(Output({"info", "--json"}));
+  EXPECT_EQ(info.at("version").get<std::string>(), kVersion);
+  EXPECT_EQ(info.at("limits").at("max_rank").get<std::size_t>(), kMaxRank);
+}
+
+TEST_F(Command, HealthFollowsTheServer) {
+  EXPECT_EQ(Output({"health"}), "serving\n");
+  server_.Signal(SIGTERM);
+  server_.Wait();
+  ExpectFailure(Run({"health"}), 1, server_.address());
+}
+
+// A socket that takes connections and never answers.
+class SilentServer : public FolderTest {
+ protected:
+  void SetUp() override {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    Path("socket").copy(address.sun_path, sizeof address.sun_path - 1);
+    ASSERT_EQ(bind(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    ASSERT_EQ(listen(socket_, 8), 0);
+  }
+  void TearDown() override { close(socket_); }
+
+  int socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  std::string out_ = Write("out.npy", "old");
+  Arguments line_ = {"eval", "abs(x)", "x=[1]", "-o", out_, "--server", "unix:" + Path("socket")};
+};
+
+TEST_F(SilentServer, TimeoutEndsTheCall) {
+  line_.emplace_back("--timeout=50ms");
+  const Outcome outcome = RunProgram("tensorwire", line_);
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_THAT(outcome.err, ::testing::ContainsRegex("[Dd]eadline"));
+  EXPECT_EQ(ReadBytes(out_), "old");
+}
+
+// SIGTERM stands in for SIGINT, which a test run in the background would pass on as ignored.
+TEST_F(SilentServer, SignalCancelsTheCall) {
+  testing::Process command("tensorwire", line_);
+  const int connection = accept(socket_, nullptr, nullptr);
+  const absl::Cleanup closer = [connection] { close(connection); };
+  command.Signal(SIGTERM);
+  EXPECT_EQ(command.Wait().exit_code, 128 + SIGTERM);
+  EXPECT_EQ(ReadBytes(out_), "old");
+  EXPECT_THAT(Listing(), ElementsAre("out.npy", "socket"));
+}
+
+}  // namespace
+}  // namespace tensorwire::cli
