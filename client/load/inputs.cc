@@ -1,0 +1,88 @@
+#include "client/load/inputs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <optional>
+#include <type_traits>
+
+#include "core/status.h"
+#include "kernels/element_types.h"
+#include "kernels/ops/cast.h"
+#include "kernels/plan/catalogue.h"
+#include "kernels/plan/parser.h"
+
+namespace tensorwire::load {
+namespace {
+
+constexpr ops::Range kRangeIfUnread = {.low = -100, .high = 100};
+
+// Ranges that do not meet leave the first as it is.
+ops::Range Narrow(const std::optional<ops::Range>& first, ops::Range second) {
+  if (!first) return second;
+  const ops::Range common = {std::max(first->low, second.low), std::min(first->high, second.high)};
+  return common.low <= common.high ? common : *first;
+}
+
+template <class T>
+void Fill(T* values, std::int64_t count, ops::Range range, Random& random) {
+  if constexpr (ops::kIsComplex<T>) {
+    Fill(reinterpret_cast<decltype(T::re)*>(values), 2 * count, range, random);
+  } else {
+    if constexpr (std::is_integral_v<T>) {
+      constexpr auto kLeast = static_cast<double>(std::numeric_limits<T>::min());
+      constexpr auto kGreatest = static_cast<double>(std::numeric_limits<T>::max());
+      range = {std::clamp(std::ceil(range.low), kLeast, kGreatest),
+               std::clamp(std::floor(range.high), kLeast, kGreatest) + 1};
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const double value = std::lerp(range.low, range.high, random.Fraction());
+      values[i] = ops::Cast<T>(std::is_integral_v<T> ? std::floor(value) : value);
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program) {
+  using Kind = plan::Expression::Kind;
+  TW_ASSIGN_OR_RETURN(const plan::Syntax syntax, plan::Parse(program));
+
+  // A name or an expression maps to the free name whose value it has, or else to an empty name.
+  std::map<std::string_view, std::string_view> bound;
+  std::vector<std::string_view> source_of;
+  std::vector<std::string_view> order;
+  std::map<std::string_view, std::optional<ops::Range>> ranges;
+  for (const plan::Expression& expression : syntax.expressions) {
+    std::string_view source;
+    if (expression.kind == Kind::kName) {
+      const auto [entry, is_new] = bound.emplace(expression.name, expression.name);
+      if (is_new) order.push_back(expression.name);
+      source = entry->second;
+    } else if (expression.kind == Kind::kAssignment) {
+      source = bound[expression.name] = source_of[expression.operands.front()];
+    } else if (const plan::Op* op = plan::FindOp(expression.name)) {
+      for (const int operand : expression.operands) {
+        std::optional<ops::Range>& range = ranges[source_of[operand]];
+        range = Narrow(range, op->traits.useful_range);
+      }
+    }
+    source_of.push_back(source);
+  }
+
+  std::vector<FreeName> names;
+  names.reserve(order.size());
+  for (const std::string_view name : order) {
+    names.push_back({std::string(name), ranges[name].value_or(kRangeIfUnread)});
+  }
+  return names;
+}
+
+void FillRandom(Tensor& tensor, ops::Range range, Random random) {
+  ops::VisitDType(tensor.dtype(), [&]<class T>() {
+    Fill(reinterpret_cast<T*>(tensor.bytes().data()), tensor.size(), range, random);
+  });
+}
+
+}  // namespace tensorwire::load

@@ -1,0 +1,120 @@
+#include "client/load/run.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <ctime>
+#include <optional>
+
+#include "core/memory.h"
+#include "core/status.h"
+
+namespace tensorwire::load {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Clock::duration kCollectEvery = 100ms;
+constexpr Clock::duration kProgressEvery = 500ms;
+constexpr int kMostMoments = 200;
+
+// Cuts a run into moments.
+class Window {
+ public:
+  explicit Window(Seconds width) : width_(width) {}
+
+  void Add(const Tally& tally) { tally_.Merge(tally); }
+
+  // Nothing until the window is about full.
+  std::optional<Moment> Close(Seconds now, std::int64_t backlog) {
+    const Seconds width = now - opened_;
+    if (width < width_ - (kCollectEvery / 2)) return std::nullopt;
+    const Moment moment = {.end = now,
+                           .calls_per_second = tally_.CallsPerSecond(width),
+                           .gigabytes_per_second = tally_.GigabytesPerSecond(width),
+                           .p50 = tally_.latency.Quantile(0.5),
+                           .p99 = tally_.latency.Quantile(0.99),
+                           .errors = tally_.Errors(),
+                           .backlog = backlog};
+    opened_ = now;
+    tally_.Clear();
+    return moment;
+  }
+
+ private:
+  const Seconds width_;
+  Seconds opened_{};
+  Tally tally_;
+};
+
+Seconds ProcessorTime() { return Seconds(static_cast<double>(std::clock()) / CLOCKS_PER_SEC); }
+
+std::size_t PeakMemory() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1_KiB;
+}
+
+// Runs a phase to its end, and adds its calls to `run`.
+void Watch(Rig& rig, bool warming_up, const RunOptions& options, Run& run) {
+  const Clock::duration length = warming_up ? options.warm_up : options.duration;
+  std::vector<Tally> fresh(run.by_size.size());
+  Window timeline(std::max((length / kMostMoments) + (kCollectEvery / 2), kCollectEvery));
+  Window progress(kProgressEvery);
+  const Seconds processor_before = ProcessorTime();
+
+  Phase phase(rig, length);
+  const std::stop_callback on_stop(options.stop, [&] { phase.Cancel(/*overdue=*/false); });
+  for (bool ended = false; !ended;) {
+    ended = phase.WaitUntil(Clock::now() + kCollectEvery);
+    run.elapsed = Clock::now() - phase.start();
+    if (!ended && run.elapsed - length > options.patience) phase.Cancel(/*overdue=*/true);
+
+    phase.Collect(fresh);
+    for (std::size_t i = 0; i < fresh.size(); ++i) {
+      run.total.Merge(fresh[i]);
+      run.by_size[i].Merge(fresh[i]);
+      timeline.Add(fresh[i]);
+      progress.Add(fresh[i]);
+      fresh[i].Clear();
+    }
+    if (const auto moment = timeline.Close(run.elapsed, phase.Backlog())) {
+      run.timeline.push_back(*moment);
+    }
+    const std::optional<Moment> recent = progress.Close(run.elapsed, phase.Backlog());
+    if (recent && options.on_progress) {
+      options.on_progress(
+          {warming_up, length, *recent, run.total.Errors(), run.total.mismatches.count});
+    }
+  }
+  run.interrupted = options.stop.stop_requested();
+  // An open loop's last call is due one interval before the end.
+  if (!run.interrupted) run.elapsed = std::max<Seconds>(run.elapsed, length);
+  run.client_cores = (ProcessorTime() - processor_before) / run.elapsed;
+}
+
+void KeepOnlyMismatches(Tally& tally) {
+  tally = {.checked = tally.mismatches.count, .mismatches = tally.mismatches};
+}
+
+}  // namespace
+
+absl::StatusOr<Run> Measure(const Client& client, std::span<const Workload> workloads,
+                            const Pattern& pattern, const RunOptions& options) {
+  TW_ASSIGN_OR_RETURN(Rig rig, Rig::Make(client, workloads, pattern));
+  Run run{.pattern = pattern, .by_size = std::vector<Tally>(workloads.size())};
+  for (const Workload& workload : workloads) run.mix.push_back(workload.share);
+
+  if (options.warm_up > 0ns) Watch(rig, /*warming_up=*/true, options, run);
+  // If the warm-up had to be cancelled, it is all that there is to report.
+  if (!rig.stop_streams.stop_requested()) {
+    KeepOnlyMismatches(run.total);
+    std::ranges::for_each(run.by_size, KeepOnlyMismatches);
+    run.timeline.clear();
+    Watch(rig, /*warming_up=*/false, options, run);
+  }
+  run.client_peak_bytes = PeakMemory();
+  return run;
+}
+
+}  // namespace tensorwire::load
