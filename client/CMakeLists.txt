@@ -9,3 +9,4 @@ target_include_directories(tensorwire_client PUBLIC
 add_library(tensorwire::client ALIAS tensorwire_client)
 
 add_subdirectory(cli)
+add_subdirectory(load)

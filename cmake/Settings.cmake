@@ -24,3 +24,8 @@ if(TENSORWIRE_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TENSORWIRE_SANITIZE})
 endif()
+
+# Lets scripts/bundle put the shared libraries beside the programs. Unlike RUNPATH, the older RPATH
+# also applies to the libraries' own dependencies.
+set(CMAKE_BUILD_RPATH "$ORIGIN/../lib")
+add_link_options(LINKER:--disable-new-dtags)

@@ -30,6 +30,7 @@ endfunction()
 function(tensorwire_test target)
   tensorwire_program(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE GTest::gmock GTest::gtest_main)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O0>) # Compiles in half the time.
   add_dependencies(all_tests ${target})
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${target} TIMEOUT 600)

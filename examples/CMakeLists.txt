@@ -1,0 +1,1 @@
+tensorwire_program(first_program SOURCES first_program.cc LIBRARIES tensorwire::client)

@@ -1,5 +1,10 @@
 add_custom_target(all_tests)
 
 add_subdirectory(support)
+add_subdirectory(core)
 add_subdirectory(ops)
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(conformance)
 add_subdirectory(cli)
+add_subdirectory(load)

@@ -1,0 +1,186 @@
+// How fast the kernels run on memory that is already on the backend, beside a plain copy there.
+// Prints one JSON object a line; bench/kernels.py runs the peers too, and makes the table.
+
+#include <fnmatch.h>
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include <absl/flags/flag.h>
+#include <absl/flags/parse.h>
+#include <absl/strings/str_format.h>
+
+#include "bench/support.h"
+#include "core/memory.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "tests/support/elements.h"
+#include "tests/support/local.h"
+
+ABSL_FLAG(std::string, backend, "cuda", "cuda or cpu");
+ABSL_FLAG(std::string, bytes, "512MiB", "The size of an operand");
+ABSL_FLAG(std::string, filter, "*", "A shell pattern for cases, which are named OP/DTYPE/LAYOUT");
+ABSL_FLAG(int, repeats, 25, "Timed launches of each case; the median counts");
+ABSL_FLAG(int, cpu_threads, 0, "Threads of the CPU backend; 0 is all");
+ABSL_FLAG(int, threads, tensorwire::cuda::Tuning{}.threads, "See cuda::Tuning");
+ABSL_FLAG(int, load_bytes, tensorwire::cuda::Tuning{}.load_bytes, "See cuda::Tuning");
+ABSL_FLAG(int, tile_bytes, tensorwire::cuda::Tuning{}.tile_bytes, "See cuda::Tuning");
+ABSL_FLAG(int, tile_threads, tensorwire::cuda::Tuning{}.tile_threads, "See cuda::Tuning");
+
+namespace tensorwire::bench {
+namespace {
+
+struct Case {
+  const plan::Op* op;
+  DType dtype;
+  std::string layout;
+  plan::Plan plan = {};
+  double bytes = 0;  // Read and written, each once.
+  std::unique_ptr<Kernel> kernel = {};
+};
+
+// The last operand has the case's layout, and any other is contiguous. Only the views' shapes are
+// used, so they point nowhere in particular.
+void Lower(Case& test, std::size_t bytes, const std::byte* somewhere) {
+  const auto count = static_cast<std::int64_t>(bytes / SizeOf(test.dtype));
+  std::int64_t columns = std::int64_t{1} << (std::ilogb(count) / 2);
+  std::int64_t rows = count / columns;
+  if (test.layout.ends_with("-odd")) {
+    --rows;
+    --columns;
+  }
+  const TensorView matrix(test.dtype, somewhere, {rows, columns});
+  TensorView last = matrix;
+  if (test.layout.starts_with("row")) last = {test.dtype, somewhere, {columns}};
+  if (test.layout.starts_with("transposed"))
+    last = {test.dtype, somewhere, {rows, columns}, {1, rows}};
+
+  std::vector<Input> inputs = {{"x", last}};
+  if (test.op->traits.arity == 2) inputs = {{"x", matrix}, {"y", last}};
+  test.plan = Must(testing::LowerLocal(testing::PlainProgram(*test.op), inputs)).plan;
+  for (const plan::Plan::Buffer& buffer : test.plan.buffers) {
+    test.bytes += static_cast<double>(buffer.bytes);
+  }
+}
+
+std::vector<Case> Cases() {
+  const std::string filter = absl::GetFlag(FLAGS_filter);
+  std::vector<Case> cases;
+  for (const plan::Op& op : plan::Catalogue()) {
+    for (const DType dtype :
+         {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kComplex64}) {
+      for (const std::string layout :
+           {"contiguous", "row", "transposed", "row-odd", "transposed-odd"}) {
+        const std::string name = absl::StrFormat("%s/%s/%s", op.traits.name, NameOf(dtype), layout);
+        const bool exists =
+            op.result(dtype) && (op.traits.arity == 2 || !layout.starts_with("row"));
+        if (exists && fnmatch(filter.c_str(), name.c_str(), 0) == 0)
+          cases.push_back({&op, dtype, layout});
+      }
+    }
+  }
+  return cases;
+}
+
+class Bench {
+ public:
+  Bench(Backend& backend, std::size_t bytes)
+      : bytes_(bytes),
+        stream_(Must(backend.NewStream(Backend::Priority::kNormal))),
+        x_(Must(stream_->Allocate(bytes))),
+        y_(Must(stream_->Allocate(bytes))),
+        out_(Must(stream_->Allocate(bytes))) {}
+
+  const std::byte* somewhere() const { return x_.get(); }
+
+  void Run(const Case& test) {
+    if (test.op != filled_op_ || test.dtype != filled_dtype_) {
+      Fill(test, x_.get(), 1);
+      Fill(test, y_.get(), 2);
+      filled_op_ = test.op;
+      filled_dtype_ = test.dtype;
+    }
+    std::vector<std::byte*> buffers = {x_.get(), y_.get()};
+    buffers.resize(test.op->traits.arity);
+    buffers.push_back(out_.get());
+    const double copy = Time([&] { return stream_->Copy(x_.get(), out_.get(), bytes_); });
+    const double kernel =
+        Time([&] { return stream_->Launch(*test.kernel, test.plan.stages.front(), buffers); });
+    const Shape& shape = test.plan.outputs.front().type.shape;
+    const ops::Range range = test.op->traits.useful_range;
+    absl::PrintF(R"({"op": "%s", "dtype": "%s", "layout": "%s", "shape": %s, "range": [%g, %g], )"
+                 R"("bytes": %.0f, "gb_s": %.2f, "copy_gb_s": %.2f})"
+                 "\n",
+                 test.op->traits.name, NameOf(test.dtype), test.layout, ToString(shape), range.low,
+                 range.high, test.bytes, test.bytes / kernel / 1e9,
+                 2 * static_cast<double>(bytes_) / copy / 1e9);
+  }
+
+ private:
+  // Random data over the op's useful range, repeated.
+  void Fill(const Case& test, std::byte* to, std::uint64_t seed) {
+    const auto count = static_cast<std::int64_t>(std::min(bytes_, 2_MiB) / SizeOf(test.dtype));
+    const ops::Range range = test.op->traits.useful_range;
+    const Tensor sample = testing::RandomTensor(test.dtype, {count}, range.low, range.high, seed);
+    Must(stream_->Copy(sample.bytes().data(), to, sample.bytes().size()));
+    for (std::size_t done = sample.bytes().size(); done < bytes_; done *= 2) {
+      Must(stream_->Copy(to, to + done, std::min(done, bytes_ - done)));
+    }
+    Must(stream_->Wait(DeviceStream::WaitMode::kSpin));
+  }
+
+  // The median of launches that run back to back, timed on the stream, in seconds.
+  double Time(absl::FunctionRef<absl::Status()> launch) {
+    constexpr int kWarmUps = 3;
+    for (int i = 0; i < kWarmUps + absl::GetFlag(FLAGS_repeats); ++i) {
+      Must(launch());
+      if (i >= kWarmUps - 1) Must(stream_->Mark());
+    }
+    std::vector<double> seconds;
+    for (const auto interval : Must(stream_->Wait(DeviceStream::WaitMode::kSpin))) {
+      seconds.push_back(std::chrono::duration<double>(interval).count());
+    }
+    return Median(seconds);
+  }
+
+  const std::size_t bytes_;
+  const std::unique_ptr<DeviceStream> stream_;
+  const Memory x_;
+  const Memory y_;
+  const Memory out_;
+  const plan::Op* filled_op_ = nullptr;
+  DType filled_dtype_ = DType::kBool;
+};
+
+std::unique_ptr<Backend> NewBackend() {
+  if (absl::GetFlag(FLAGS_backend) == "cpu") {
+    return cpu::NewBackend({.threads = absl::GetFlag(FLAGS_cpu_threads)});
+  }
+  return Must(cuda::NewBackend({.tuning = {.threads = absl::GetFlag(FLAGS_threads),
+                                           .load_bytes = absl::GetFlag(FLAGS_load_bytes),
+                                           .tile_bytes = absl::GetFlag(FLAGS_tile_bytes),
+                                           .tile_threads = absl::GetFlag(FLAGS_tile_threads)}}));
+}
+
+void Main() {
+  const std::unique_ptr<Backend> backend = NewBackend();
+  const std::size_t bytes = Must(ParseBytes(absl::GetFlag(FLAGS_bytes)));
+  Bench bench(*backend, bytes);
+  std::vector<Case> cases = Cases();
+  ThreadPool("compile", UsableCores() - 1).ParallelFor(std::ssize(cases), [&](std::int64_t i) {
+    Lower(cases[i], bytes, bench.somewhere());
+    cases[i].kernel = Must(backend->Compile(cases[i].plan.stages.front()));
+  });
+  std::cerr << backend->info().device << "\n";
+  for (const Case& test : cases) bench.Run(test);
+}
+
+}  // namespace
+}  // namespace tensorwire::bench
+
+int main(int argc, char** argv) {
+  absl::ParseCommandLine(argc, argv);
+  tensorwire::bench::Main();
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# The Debian and Ubuntu packages that the scripts need, and how to get the missing ones.
+
+# shellcheck disable=SC2034 # The scripts that source this file read them.
+build_packages=(
+  ccache cmake g++ ninja-build pkg-config
+  grpc-proto libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
+  libcli11-dev libspdlog-dev nlohmann-json3-dev
+  libgmock-dev libgtest-dev
+)
+# shellcheck disable=SC2034
+lint_packages=(clang-format-19 clang-tidy-19 git python3-venv shellcheck)
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu, so make sure you have the likes of: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  # One broken third-party source fails the update, and need not fail the installation.
+  "${apt[@]}" update || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}

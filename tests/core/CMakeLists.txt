@@ -1,0 +1,2 @@
+tensorwire_test(core_test SOURCES layout_test.cc task_test.cc LIBRARIES tensorwire_test_support)
+tensorwire_test(wire_test SOURCES codec_test.cc LIBRARIES tensorwire_test_support tensorwire_wire)

@@ -1,0 +1,1 @@
+tensorwire_test(engine_test SOURCES engine_test.cc LIBRARIES tensorwire_test_support)

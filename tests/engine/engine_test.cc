@@ -1,0 +1,204 @@
+#include "server/engine/engine.h"
+
+#include <chrono>
+#include <future>
+#include <vector>
+
+#include "core/memory.h"
+#include "tests/support/faulty_backend.h"
+#include "tests/support/local.h"
+#include "tests/support/matchers.h"
+#include "tests/support/naive.h"
+
+namespace tensorwire::testing {
+namespace {
+
+using absl::StatusCode;
+using Pending = std::future<absl::StatusOr<std::vector<Tensor>>>;
+
+bool IsReady(const Pending& pending) {
+  return pending.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+Tensor Exp2Of(const TensorView& x) {
+  return EvaluateNaively(*plan::FindOp("exp2"), {x}, x.shape());
+}
+
+class EngineTest : public ::testing::Test {
+ protected:
+  void Start(engine::Options options = {}) {
+    if (options.host_memory_limit == 0) options.host_memory_limit = 16_MiB;
+    engine_ = engine::Engine::Create(NewFaultyBackend(faults_), options).value();
+  }
+
+  void TearDown() override {
+    EXPECT_EQ(engine_->host_pool().used(), 0);
+    EXPECT_EQ(engine_->budget().used(), 0);
+  }
+
+  Pending Submit(const TensorView& x, const engine::CallContext& context = {},
+                 const std::string& program = "exp2(x)") {
+    return StartFuture(RunLocal(*engine_, LowerLocal(program, {{"x", x}}).value(), context));
+  }
+
+  static ::testing::AssertionResult IsExp2Of(Pending pending, const TensorView& x) {
+    const absl::StatusOr<std::vector<Tensor>> outputs = pending.get();
+    return outputs.ok() ? Same(outputs->at(0), Exp2Of(x)) : IsOk(outputs);
+  }
+
+  const Tensor small_ = RandomTensor(DType::kFloat32, {1000}, -9, 9, 1);
+  const Tensor large_ = RandomTensor(DType::kFloat32, {256_KiB / 4}, -9, 9, 2);
+  Faults faults_;
+  std::unique_ptr<engine::Engine> engine_;
+};
+
+TEST_F(EngineTest, ASmallJobRunsOnTheCallersThreadOnceItsKernelIsReady) {
+  Start();
+  ASSERT_TRUE(IsExp2Of(Submit(small_), small_));
+  EXPECT_TRUE(IsReady(Submit(small_)));
+}
+
+TEST_F(EngineTest, LargeJobsOverlapOnSeveralExecutorsAndSmallOnesPassThem) {
+  Start({.executors = 3});
+  faults_.large_jobs.Close();
+  std::vector<Pending> pending(5);
+  for (Pending& job : pending) job = Submit(large_);
+  faults_.large_jobs.WaitUntilHolding(3);
+  EXPECT_TRUE(IsExp2Of(Submit(small_), small_));
+  EXPECT_EQ(engine_->budget().used(), 3 * 512_KiB);
+  faults_.large_jobs.Open();
+  for (Pending& job : pending) EXPECT_TRUE(IsExp2Of(std::move(job), large_));
+}
+
+TEST_F(EngineTest, JobsWaitForHostMemoryInABoundedQueue) {
+  Start({.host_memory_limit = 600_KiB, .max_waiting = 2});
+  faults_.large_jobs.Close();
+  Pending running = Submit(large_);
+  std::stop_source stop;
+  Pending cancelled = Submit(large_, {.stop = stop.get_token()});
+  Pending waiting = Submit(large_);
+  EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kResourceExhausted, "2 calls are already"));
+  EXPECT_TRUE(IsExp2Of(Submit(small_), small_));
+
+  stop.request_stop();
+  EXPECT_TRUE(Fails(cancelled.get(), StatusCode::kCancelled));
+  EXPECT_FALSE(IsReady(waiting));
+  faults_.large_jobs.Open();
+  EXPECT_TRUE(IsExp2Of(std::move(running), large_));
+  EXPECT_TRUE(IsExp2Of(std::move(waiting), large_));
+}
+
+TEST_F(EngineTest, AJobThatCanNeverFitIsRefusedWithTheLimitsName) {
+  Start({.host_memory_limit = 500_KiB});
+  EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kResourceExhausted, "--host-memory-limit"));
+  Start({.memory_limit = 500_KiB});
+  EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kResourceExhausted, "--memory-limit"));
+}
+
+TEST_F(EngineTest, ExpiredWorkIsNotStarted) {
+  Start();
+  EXPECT_TRUE(Fails(Submit(small_, {.deadline = std::chrono::system_clock::now()}).get(),
+                    StatusCode::kDeadlineExceeded));
+  EXPECT_EQ(engine_->compiles(), 0);
+}
+
+TEST_F(EngineTest, ACancelledJobKeepsItsBuffersUntilTheDeviceIsDone) {
+  Start();
+  faults_.large_jobs.Close();
+  std::stop_source stop;
+  Pending pending = Submit(large_, {.stop = stop.get_token()});
+  faults_.large_jobs.WaitUntilHolding(1);
+  stop.request_stop();
+  EXPECT_EQ(engine_->host_pool().used(), 512_KiB);
+  faults_.large_jobs.Open();
+  pending.wait();
+}
+
+TEST_F(EngineTest, ABackendFaultFailsOneJob) {
+  Start({.executors = 1});
+  faults_.compiles = 1;
+  EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kInternal, "the compile failed"));
+  faults_.allocations = 1;
+  EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kResourceExhausted, "device memory"));
+  faults_.launches = 1;
+  EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kInternal, "the launch failed"));
+  EXPECT_TRUE(IsExp2Of(Submit(large_), large_));
+}
+
+TEST_F(EngineTest, AKernelIsCompiledOnceAndDelaysNoOtherCall) {
+  Start();
+  ASSERT_TRUE(IsExp2Of(Submit(small_), small_));
+  faults_.compiling.Close();
+  std::vector<Pending> pending(8);
+  for (std::size_t i = 0; i < pending.size(); ++i) {
+    pending[i] = Submit(i % 2 == 0 ? small_ : large_, {}, absl::StrFormat("logaddexp2(x, %d)", i));
+  }
+  faults_.compiling.WaitUntilHolding(1);
+  EXPECT_TRUE(IsExp2Of(Submit(large_), large_));
+  faults_.compiling.Open();
+  for (Pending& job : pending) EXPECT_TRUE(IsOk(job.get()));
+  EXPECT_EQ(engine_->compiles(), 2);
+}
+
+TEST_F(EngineTest, TheKernelCacheDropsTheLeastRecentlyUsedEvenWhileItRuns) {
+  Start({.cached_kernels = 2});
+  faults_.large_jobs.Close();
+  Pending running = Submit(large_);
+  faults_.large_jobs.WaitUntilHolding(1);
+  for (const char* program : {"abs(x)", "i0e(x)", "abs(x)", "erfinv(x)", "abs(x)"}) {
+    ASSERT_TRUE(IsOk(Submit(small_, {}, program).get()));
+  }
+  EXPECT_EQ(engine_->compiles(), 4);
+  faults_.large_jobs.Open();
+  EXPECT_TRUE(IsExp2Of(std::move(running), large_));
+  ASSERT_TRUE(IsExp2Of(Submit(small_), small_));
+  EXPECT_EQ(engine_->compiles(), 5);
+}
+
+TEST_F(EngineTest, ProgramsAreCachedByTextNamesAndDtypes) {
+  Start();
+  const auto check = [&](const plan::Source& source) { return engine_->Check(source).value(); };
+  const auto program = check({"x", {{"x", DType::kInt64}}});
+  EXPECT_EQ(check({"x", {{"x", DType::kInt64}}}), program);
+  EXPECT_NE(check({"x", {{"x", DType::kInt32}}}), program);
+  EXPECT_NE(check({"x", {{"x", DType::kInt64, true}}}), program);
+  EXPECT_NE(check({"x", {{"x", DType::kInt64}}, {DType::kInt8}}), program);
+  EXPECT_TRUE(IsInvalid(engine_->Check({"x", {{"y", DType::kInt64}}}), "no input is named"));
+}
+
+TEST_F(EngineTest, ManyCallersWithDeadlinesAndCancelsGetTheirOwnAnswers) {
+  Start({.host_memory_limit = 1_MiB, .executors = 2});
+  engine_->WarmUp();
+  const Tensor want = Exp2Of(large_);
+  std::atomic<int> answered = 0;
+  ThreadPool("callers", 15).ParallelFor(10'000, [&](std::int64_t seed) {
+    Random random(seed);
+    const auto count = static_cast<std::int64_t>(random() % (seed % 8 == 0 ? 40'000 : 2000));
+    const auto first = static_cast<std::int64_t>(random() % 20'000);
+    std::stop_source stop;
+    engine::CallContext context{.stop = stop.get_token()};
+    if (seed % 3 == 1) {
+      context.deadline =
+          std::chrono::system_clock::now() + std::chrono::microseconds(random() % 5000);
+    }
+    Pending pending = Submit({&large_.values<float>()[first], {count}}, context);
+    if (seed % 3 == 2) stop.request_stop();
+    const absl::StatusOr<std::vector<Tensor>> outputs = pending.get();
+    if (outputs.ok()) {
+      ++answered;
+      EXPECT_TRUE(Same(outputs->at(0), {&want.values<float>()[first], {count}}));
+    } else {
+      const std::array kCodes = {StatusCode::kOk, StatusCode::kDeadlineExceeded,
+                                 StatusCode::kCancelled};
+      EXPECT_TRUE(Fails(outputs, kCodes[seed % 3]));
+    }
+  });
+  EXPECT_GT(answered, 3333);
+
+  // Freed blocks have merged again.
+  const Tensor half = RandomTensor(DType::kFloat32, {512_KiB / 4}, -9, 9, 3);
+  EXPECT_TRUE(IsExp2Of(Submit(half), half));
+}
+
+}  // namespace
+}  // namespace tensorwire::testing

@@ -1,0 +1,197 @@
+// Both backends against a naive evaluator, through the engine and with layouts left as they are.
+
+#include <cstring>
+
+#include "core/layout.h"
+#include "core/memory.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "tests/support/local.h"
+#include "tests/support/matchers.h"
+#include "tests/support/naive.h"
+
+namespace tensorwire::testing {
+namespace {
+
+const plan::Op& Op(const char* name) { return *plan::FindOp(name); }
+
+class BackendTest : public ::testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override { Start(256_MiB); }
+
+  void Start(std::size_t host_memory) {
+    engine_.reset();
+    absl::StatusOr<std::unique_ptr<Backend>> backend = NewBackend(GetParam());
+    TW_SKIP_WITHOUT_GPU(backend.status());
+    TW_ASSERT_OK_AND_ASSIGN(
+        engine_, engine::Engine::Create(*std::move(backend), {.host_memory_limit = host_memory}));
+  }
+
+  Tensor Evaluate(const std::string& program, const std::vector<Input>& inputs,
+                  std::optional<DType> dtype = {}) {
+    return std::move(EvaluateLocal(*engine_, program, inputs, {dtype}).value().at(0));
+  }
+
+  void ExpectAsNaive(const plan::Op& op, const std::vector<TensorView>& operands,
+                     std::optional<DType> dtype = {}) {
+    const Shape shape = BroadcastShapes(operands.front().shape(), operands.back().shape()).value();
+    std::vector<Input> inputs = {{"x", operands.front()}};
+    if (operands.size() == 2) inputs.push_back({"y", operands.back()});
+    EXPECT_TRUE(Same(Evaluate(PlainProgram(op), inputs, dtype),
+                     EvaluateNaively(op, operands, shape, dtype)))
+        << op.traits.name << " of " << Describe(operands.front()) << " and "
+        << Describe(operands.back());
+  }
+
+  std::unique_ptr<engine::Engine> engine_;
+  ThreadPool helpers_{"test", 7};  // Lets kernels compile side by side.
+};
+
+INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::Values("cpu", "cuda"),
+                         [](const auto& param) { return param.param; });
+
+TEST_P(BackendTest, RandomShapesStridesAndDtypesMatchANaiveEvaluator) {
+  helpers_.ParallelFor(300, [&](std::int64_t seed) {
+    Random random(seed);
+    const plan::Op& op =
+        seed % 2 == 0 ? Op("logaddexp2") : plan::Catalogue()[random() % plan::Catalogue().size()];
+    const Shape shape = RandomShape(random);
+    std::vector<Strided> operands;
+    std::vector<TensorView> views;
+    for (int i = 0; i < op.traits.arity; ++i) {
+      const Shape own = random() % 3 == 0 ? RandomlyBroadcastFrom(shape, random) : shape;
+      operands.push_back(RandomView(RandomDType(op, random), own, random));
+      views.emplace_back(operands.back().view);
+    }
+    const std::array<std::optional<DType>, 6> casts = {DType::kFloat16, DType::kComplex128};
+    ExpectAsNaive(op, views, casts[random() % casts.size()]);
+  });
+}
+
+TEST_P(BackendTest, TransposedInputsOfEveryElementSize) {
+  const std::vector<Shape> shapes = {{2, 272, 400}, {3, 131, 77}, {1, 16, 16}};
+  const std::vector<DType> dtypes = {DType::kInt8, DType::kFloat16, DType::kFloat32,
+                                     DType::kComplex64, DType::kComplex128};
+  helpers_.ParallelFor(std::ssize(shapes) * std::ssize(dtypes), [&](std::int64_t i) {
+    const Shape& shape = shapes[i % shapes.size()];
+    const Tensor x = RandomTensor(dtypes[i / shapes.size()], shape, -100, 100, i);
+    const auto [batch, rows, columns] = std::tie(shape[0], shape[1], shape[2]);
+    ExpectAsNaive(Op("abs"), {{x.dtype(), x.bytes().data(), shape, {rows * columns, 1, rows}}});
+    ExpectAsNaive(Op("abs"),
+                  {{x.dtype(), x.bytes().data(), {rows, batch, columns}, {1, rows, rows * batch}}});
+  });
+}
+
+TEST_P(BackendTest, EveryLengthAroundAVectorAndABlock) {
+  const Tensor x = RandomTensor(DType::kFloat16, {70'000}, -10, 10, 1);
+  for (const std::int64_t around : {9, 64, 1024, 2048, 4096, 65'536}) {
+    for (std::int64_t count = around - 9; count <= around + 9; ++count) {
+      ExpectAsNaive(Op("exp2"), {{x.dtype(), x.bytes().data(), {count}}});
+    }
+  }
+}
+
+TEST_P(BackendTest, EveryCastMatchesTheHosts) {
+  const auto reference = engine::Engine::Create(
+      cpu::NewBackend({.instruction_set = cpu::InstructionSet::kBaseline}), {64_MiB});
+  helpers_.ParallelFor(std::ssize(AllDTypes()), [&](std::int64_t i) {
+    const Tensor x = RandomBits(AllDTypes()[i], {20'000}, i);
+    std::string program;
+    std::vector<std::optional<DType>> dtypes;
+    for (const DType to : AllDTypes()) {
+      if (KindOf(to) < KindOf(x.dtype())) continue;
+      program += "x, ";
+      dtypes.emplace_back(to);
+    }
+    TW_ASSERT_OK_AND_ASSIGN(const auto got, EvaluateLocal(*engine_, program, {{"x", x}}, dtypes));
+    TW_ASSERT_OK_AND_ASSIGN(const auto want,
+                            EvaluateLocal(**reference, program, {{"x", x}}, dtypes));
+    for (std::size_t k = 0; k < got.size(); ++k) EXPECT_TRUE(Same(got[k], want[k])) << x.dtype();
+  });
+}
+
+TEST_P(BackendTest, GivesTheBitsOfEveryCpuInstructionSetInEveryDtype) {
+  for (const cpu::InstructionSet set : cpu::SupportedInstructionSets()) {
+    const auto reference =
+        engine::Engine::Create(cpu::NewBackend({.instruction_set = set}), {64_MiB});
+    helpers_.ParallelFor(std::ssize(AllDTypes()), [&](std::int64_t i) {
+      const DType dtype = AllDTypes()[i];
+      for (const plan::Op& op : plan::Catalogue()) {
+        if (!plan::ComputeDType(op, dtype)) continue;
+        const auto [low, high] = op.traits.useful_range;
+        for (const Tensor& x :
+             {RandomBits(dtype, {8193}, i), RandomTensor(dtype, {8193}, low, high, i)}) {
+          const std::vector<Input> inputs = {
+              {"x", TensorView(dtype, x.bytes().data(), {8192})},
+              {"y", TensorView(dtype, &x.bytes()[SizeOf(dtype)], {8192})}};
+          EXPECT_TRUE(Same(Evaluate(PlainProgram(op), inputs),
+                           EvaluateLocal(**reference, PlainProgram(op), inputs).value().at(0)))
+              << op.traits.name << " of " << dtype;
+        }
+      }
+    });
+  }
+}
+
+TEST_P(BackendTest, FusingChangesNoBit) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
+    const Tensor x = RandomTensor(dtype, {5000}, -1, 1, 1);
+    const Tensor y = RandomTensor(dtype, {5000}, -9, 9, 2);
+    const Tensor erfinv = Evaluate("erfinv(x)", {{"x", x}});
+    const Tensor abs = Evaluate("abs(x)", {{"x", y}});
+    const Tensor left = Evaluate("exp2(x)", {{"x", erfinv}});
+    const Tensor right = Evaluate("i0e(x)", {{"x", abs}});
+    EXPECT_TRUE(Same(Evaluate("logaddexp2(exp2(erfinv(x)), i0e(abs(y)))", {{"x", x}, {"y", y}}),
+                     Evaluate("logaddexp2(x, y)", {{"x", left}, {"y", right}})));
+  }
+}
+
+TEST_P(BackendTest, LongProgramsAndManyOperands) {
+  std::vector<Tensor> tensors;
+  std::vector<Input> inputs;
+  std::string program = "t = x0;";
+  for (int i = 0; i < 64; ++i) {
+    tensors.push_back(RandomTensor(DType::kFloat32, {3001}, -5, 5, i));
+    inputs.push_back({"x" + std::to_string(i), tensors.back()});
+    program += "t = logaddexp2(i0e(t), " + inputs.back().name + ");";
+  }
+  Tensor want = Tensor::CopyOf(tensors.front()).value();
+  for (const Tensor& x : tensors) {
+    want =
+        EvaluateNaively(Op("logaddexp2"), {EvaluateNaively(Op("i0e"), {want}, {3001}), x}, {3001});
+  }
+  EXPECT_TRUE(Same(Evaluate(program + "t", inputs), want));
+}
+
+TEST_P(BackendTest, AnyNonzeroByteIsTrue) {
+  const std::vector<std::uint8_t> bytes = {0, 1, 2, 255};
+  const TensorView x(DType::kBool, bytes.data(), {4});
+  EXPECT_TRUE(Same(Evaluate("exp2(x)", {{"x", x}}), std::vector<float>{1, 2, 2, 2}));
+  EXPECT_TRUE(Same(Evaluate("abs(x)", {{"x", x}}), std::array{false, true, true, true}));
+}
+
+// A short pattern, broadcast, so that only the result needs gigabytes.
+TEST_P(BackendTest, WritesEveryOneOfMoreThan2To31Elements) {
+  if (UsableMemory() < 8_GiB) GTEST_SKIP() << "needs 8 GiB of memory";
+  constexpr std::int64_t kPeriod = 65'537;
+  constexpr std::int64_t kRows = 32'769;
+  Start(2_GiB + 64_MiB);
+  const Tensor pattern = RandomBits(DType::kInt8, {kPeriod}, 1);
+  const TensorView x(pattern.values<std::int8_t>().data(), {kRows, kPeriod}, {0, 1});
+  TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local, LowerLocal("abs(x)", {{"x", x}}));
+
+  const engine::CallContext context;
+  TW_ASSERT_OK_AND_ASSIGN(const engine::Job job,
+                          StartFuture(engine_->Admit(local.plan, context)).get());
+  std::ranges::copy(pattern.bytes(), job.buffers[0].data.get());
+  ASSERT_TRUE(IsOk(StartFuture(engine_->Run(job, context)).get()));
+  const Tensor want = EvaluateNaively(Op("abs"), {pattern}, {kPeriod});
+  for (std::int64_t row = 0; row < kRows; ++row) {
+    ASSERT_EQ(std::memcmp(job.buffers[1].data.get() + row * kPeriod, want.bytes().data(), kPeriod),
+              0)
+        << "row " << row;
+  }
+}
+
+}  // namespace
+}  // namespace tensorwire::testing

@@ -1,0 +1,178 @@
+// What can be tested of the CUDA backend with no GPU: the choice of loop, and that kernels compile.
+
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include <absl/numeric/int128.h>
+
+#include "core/memory.h"
+#include "core/thread_pool.h"
+#include "kernels/cuda/codegen.h"
+#include "kernels/cuda/compiler.h"
+#include "kernels/cuda/loop.h"
+#include "tests/support/local.h"
+#include "tests/support/matchers.h"
+
+namespace tensorwire::testing {
+namespace {
+
+using cuda::Access;
+using Accesses = absl::InlinedVector<Access, 4>;
+
+// Planning reads no elements.
+TensorView Fake(const Shape& shape, const Strides& strides = {}, DType dtype = DType::kFloat32) {
+  static const std::vector<std::byte> somewhere(1_MiB);
+  return {dtype, &somewhere[somewhere.size() / 2], shape, strides};
+}
+
+plan::Stage StageOf(const std::string& program, const std::vector<Input>& inputs,
+                    const std::vector<std::optional<DType>>& output_dtypes = {}) {
+  return LowerLocal(program, inputs, output_dtypes).value().plan.stages.at(0);
+}
+
+cuda::Loop LoopOf(const std::string& program, const std::vector<Input>& inputs) {
+  return cuda::ChooseLoop(StageOf(program, inputs), {});
+}
+
+std::string SourceOf(const plan::Stage& stage) {
+  return cuda::GenerateSource(stage, cuda::ChooseLoop(stage, {}));
+}
+
+TEST(CudaLoop, ContiguousOperandsGetSixteenByteAccesses) {
+  const cuda::Loop loop = LoopOf("exp2(x)", {{"x", Fake({5, 7, 11})}});
+  EXPECT_EQ(loop.rank, 1);
+  EXPECT_EQ(loop.width, 4);
+  EXPECT_EQ(loop.access, (Accesses{Access::kFlat, Access::kFlat}));
+  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({99}, {}, DType::kFloat16)}}).width, 8);
+  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({99}, {}, DType::kInt8)}}).width, 4);
+}
+
+TEST(CudaLoop, BroadcastsKeepWideAccessesWhereRowsAllowIt) {
+  const auto access_of_y = [](const Shape& x, const Shape& y) {
+    return LoopOf("logaddexp2(x, y)", {{"x", Fake(x)}, {"y", Fake(y)}}).access[1];
+  };
+  EXPECT_EQ(access_of_y({9, 64}, {64}), Access::kRow);
+  EXPECT_EQ(access_of_y({9, 64}, {9, 1}), Access::kRepeated);
+  EXPECT_EQ(access_of_y({9, 63}, {}), Access::kRepeated);
+  EXPECT_EQ(access_of_y({9, 63}, {63}), Access::kScattered);
+}
+
+TEST(CudaLoop, TransposedInputsAreTiled) {
+  const cuda::Loop loop = LoopOf("exp2(x)", {{"x", Fake({200, 100}, {1, 200})}});
+  EXPECT_GT(loop.tile_side, 0);
+  EXPECT_EQ(loop.width, 4);
+  EXPECT_EQ(loop.access, (Accesses{Access::kTransposed, Access::kRow}));
+  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({201, 100}, {1, 201})}}).width, 1);
+  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({200, 3}, {1, 200})}}).tile_side, 0);
+}
+
+TEST(CudaLoop, IndicesAreWideOnlyWhenNeeded) {
+  const auto wide = [](const Shape& shape, const Strides& strides) {
+    return LoopOf("abs(x)", {{"x", Fake(shape, strides, DType::kInt8)}}).wide_index;
+  };
+  EXPECT_FALSE(wide({1 << 30}, {1}));
+  EXPECT_TRUE(wide({(std::int64_t{1} << 31) + 17}, {1}));
+  EXPECT_TRUE(wide({3, 5}, {std::int64_t{1} << 30, 1}));
+}
+
+TEST(CudaLoop, DivisorsAreExact) {
+  std::mt19937_64 random(1);
+  for (const int bits : {32, 64}) {
+    const std::uint64_t limit = (std::uint64_t{1} << (bits - 1)) - 1;
+    for (int trial = 0; trial < 20'000; ++trial) {
+      const std::uint64_t value = 1 + (random() % limit >> random() % (bits - 1));
+      const cuda::Divisor divisor = cuda::MakeDivisor(value, bits);
+      for (const std::uint64_t n :
+           {random() % limit, value - 1, value, limit, limit / value * value - 1}) {
+        const std::uint64_t high =
+            absl::Uint128Low64(absl::uint128(n) * divisor.multiplier >> bits);
+        ASSERT_EQ((high + n) >> divisor.shift, n / value) << n << " / " << value;
+      }
+    }
+  }
+}
+
+TEST(CudaSource, HoldsNoneOfTheCallersNamesNumbersOrSizes) {
+  EXPECT_EQ(SourceOf(StageOf("logaddexp2(exp2(secret), 3)", {{"secret", Fake({1000})}})),
+            SourceOf(StageOf("logaddexp2(exp2(x), y)", {{"x", Fake({3, 5})}, {"y", 0.25}})));
+}
+
+#ifdef TENSORWIRE_HAS_CUDA
+
+void ExpectAllCompile(const std::vector<plan::Stage>& stages) {
+  TW_ASSERT_OK_AND_ASSIGN(const cuda::Compiler compiler, cuda::Compiler::Load());
+  ThreadPool("nvrtc", UsableCores() - 1).ParallelFor(std::ssize(stages), [&](std::int64_t i) {
+    const std::string source = SourceOf(stages[i]);
+    const absl::StatusOr<std::vector<char>> cubin = compiler.Compile(source, 90);
+    ASSERT_TRUE(IsOk(cubin)) << source;
+    EXPECT_NE(std::string_view(cubin->data(), cubin->size()).find(cuda::kKernelName),
+              std::string_view::npos);
+  });
+}
+
+#else
+
+void ExpectAllCompile(const std::vector<plan::Stage>& /*stages*/) {
+  GTEST_SKIP() << "this build has no CUDA Toolkit";
+}
+
+#endif
+
+TEST(Nvrtc, CompilesEveryOpInEveryDtypeAndLoop) {
+  std::vector<plan::Stage> stages;
+  for (const plan::Op& op : plan::Catalogue()) {
+    for (const DType dtype : AllDTypes()) {
+      if (!plan::ComputeDType(op, dtype)) continue;
+      const TensorView matrix = Fake({64, 64}, {}, dtype);
+      stages.push_back(StageOf(PlainProgram(op), {{"x", matrix}, {"y", matrix}}));
+      if (!op.result(dtype)) continue;
+      stages.push_back(
+          StageOf(PlainProgram(op), {{"x", Fake({64, 64}, {1, 64}, dtype)}, {"y", matrix}}));
+    }
+  }
+  ExpectAllCompile(stages);
+}
+
+TEST(Nvrtc, CompilesEveryCast) {
+  std::vector<plan::Stage> stages;
+  for (const DType from : AllDTypes()) {
+    std::string program;
+    std::vector<std::optional<DType>> dtypes;
+    for (const DType to : AllDTypes()) {
+      if (KindOf(to) < KindOf(from)) continue;
+      program += "x, ";
+      dtypes.emplace_back(to);
+    }
+    stages.push_back(StageOf(program, {{"x", Fake({100}, {}, from)}}, dtypes));
+  }
+  ExpectAllCompile(stages);
+}
+
+TEST(Nvrtc, CompilesEveryAccessRankAndIndexWidth) {
+  constexpr std::int64_t kFar = std::int64_t{1} << 31;
+  const Shape rank8(8, 2);
+  std::vector<plan::Stage> stages = {StageOf("exp2(3)", {})};
+  for (const auto& [x, y] : std::vector<std::pair<TensorView, TensorView>>{
+           {Fake({9, 64}), Fake({64})},
+           {Fake({9, 64}), Fake({9, 1})},
+           {Fake({99}, {-2}), Fake({})},
+           {Fake(rank8, {1, 2, 4, 8, 16, 32, 64, 128}), Fake(rank8)},
+           {Fake({3, 33, 35}, {1155, 1, 33}), Fake({3, 33, 35}, {1155, 1, 33}, DType::kFloat64)},
+           {Fake({3, 64}, {kFar, 1}), Fake({3, 1})},
+           {Fake({64, 64}, {1, kFar}), Fake({64, 1})}}) {
+    stages.push_back(StageOf("t = logaddexp2(x, y); t, logaddexp2(t, 3)", {{"x", x}, {"y", y}}));
+  }
+  ExpectAllCompile(stages);
+}
+
+TEST(Nvrtc, CompilesTheLargestProgram) {
+  std::string program = "t = x;";
+  for (int i = 0; i < 512; ++i) program += "t = i0e(erfinv(t));";
+  const plan::Stage stage = StageOf(program + "t", {{"x", Fake({1000})}});
+  EXPECT_FALSE(cuda::ChooseLoop(stage, {}).inline_ops);
+  ExpectAllCompile({stage});
+}
+
+}  // namespace
+}  // namespace tensorwire::testing

@@ -1,0 +1,122 @@
+#include "tests/support/faulty_backend.h"
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/cpu/cpu_backend.h"
+
+namespace tensorwire::testing {
+namespace {
+
+bool Strikes(std::atomic<int>& remaining) {
+  int count = remaining;
+  while (count > 0 && !remaining.compare_exchange_weak(count, count - 1)) {
+  }
+  return count > 0;
+}
+
+class LazyStream final : public DeviceStream {
+ public:
+  LazyStream(std::unique_ptr<DeviceStream> real, Faults& faults)
+      : real_(std::move(real)), faults_(faults) {}
+
+  absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
+    if (Strikes(faults_.allocations)) return absl::ResourceExhaustedError("out of device memory");
+    return real_->Allocate(bytes);
+  }
+
+  absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
+    return Defer([=, this] { return real_->Copy(from, to, bytes); });
+  }
+
+  absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
+                      std::span<std::byte* const> buffers) override {
+    if (Strikes(faults_.launches)) return absl::InternalError("the launch failed");
+    return Defer([this, &kernel, stage, addresses = std::vector(buffers.begin(), buffers.end())] {
+      return real_->Launch(kernel, stage, addresses);
+    });
+  }
+
+  absl::Status Mark() override {
+    return Defer([this] { return real_->Mark(); });
+  }
+
+  absl::StatusOr<Intervals> Wait(WaitMode mode) override {
+    if (mode == WaitMode::kSleep) faults_.large_jobs.Pass();
+    for (const auto& work : std::exchange(deferred_, {})) TW_RETURN_IF_ERROR(work());
+    return real_->Wait(mode);
+  }
+
+ private:
+  absl::Status Defer(std::function<absl::Status()> work) {
+    deferred_.push_back(std::move(work));
+    return absl::OkStatus();
+  }
+
+  const std::unique_ptr<DeviceStream> real_;
+  Faults& faults_;
+  std::vector<std::function<absl::Status()>> deferred_;
+};
+
+class FaultyBackend final : public Backend {
+ public:
+  explicit FaultyBackend(Faults& faults) : faults_(faults) { info_.has_device_memory = true; }
+
+  const Info& info() const override { return info_; }
+
+  absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override {
+    return real_->AllocateHost(bytes);
+  }
+
+  std::string KernelKey(const plan::Stage& stage) const override { return real_->KernelKey(stage); }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
+    faults_.compiling.Pass();
+    if (Strikes(faults_.compiles)) return absl::InternalError("the compile failed");
+    return real_->Compile(stage);
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {
+    TW_ASSIGN_OR_RETURN(std::unique_ptr<DeviceStream> real, real_->NewStream(priority));
+    return std::make_unique<LazyStream>(std::move(real), faults_);
+  }
+
+ private:
+  Faults& faults_;
+  const std::unique_ptr<Backend> real_ = cpu::NewBackend();
+  Info info_ = real_->info();
+};
+
+}  // namespace
+
+void Gate::Close() {
+  const std::lock_guard lock(mutex_);
+  open_ = false;
+}
+
+void Gate::Open() {
+  const std::lock_guard lock(mutex_);
+  open_ = true;
+  changed_.notify_all();
+}
+
+void Gate::Pass() {
+  std::unique_lock lock(mutex_);
+  ++holding_;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return open_; });
+  --holding_;
+}
+
+void Gate::WaitUntilHolding(int threads) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return holding_ >= threads; });
+}
+
+std::unique_ptr<Backend> NewFaultyBackend(Faults& faults) {
+  return std::make_unique<FaultyBackend>(faults);
+}
+
+}  // namespace tensorwire::testing

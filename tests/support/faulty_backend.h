@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "kernels/backend.h"
+
+namespace tensorwire::testing {
+
+// Holds threads until a test lets them go.
+class Gate {
+ public:
+  void Close();
+  void Open();
+  void Pass();
+  void WaitUntilHolding(int threads);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool open_ = true;
+  int holding_ = 0;
+};
+
+// What a test can do to a FaultyBackend, from any thread.
+struct Faults {
+  // Each fails that many of the next calls.
+  std::atomic<int> allocations = 0;
+  std::atomic<int> compiles = 0;
+  std::atomic<int> launches = 0;
+  Gate compiling;
+  Gate large_jobs;  // Holds their streams, with the work not yet done.
+};
+
+// The CPU backend, made to behave like a GPU: it has memory of its own, and its streams do nothing
+// until they are waited for, so that a buffer reused too early gives a wrong answer.
+std::unique_ptr<Backend> NewFaultyBackend(Faults& faults);
+
+}  // namespace tensorwire::testing
