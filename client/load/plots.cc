@@ -80,6 +80,7 @@ std::string PlotDistribution(const Run& run) {
 std::string PlotTimeline(const Run& run) {
   Series successes = {"succeeded", 0};
   Series failures = {"failed", 3};
+  Series payload;
   Series backlog;
   Series p50 = {"p50", 0};
   Series p99 = {"p99", 1};
@@ -88,6 +89,7 @@ std::string PlotTimeline(const Run& run) {
     const double end = moment.end.count();
     successes.points.push_back({end, moment.calls_per_second});
     failures.points.push_back({end, static_cast<double>(moment.errors) / (end - begin)});
+    payload.points.push_back({end, moment.gigabytes_per_second});
     backlog.points.push_back({end, static_cast<double>(moment.backlog)});
     begin = end;
     if (moment.p99.count() == 0) continue;
@@ -98,11 +100,11 @@ std::string PlotTimeline(const Run& run) {
   const Axis time = {"seconds", FormatShort};
   Chart calls = {time, {"Calls a second", FormatShort}, {successes}};
   if (run.total.Errors() > 0) calls.series.push_back(failures);
-  std::string html =
-      Draw(calls) + Draw({time, {"Latency over time", ShortTime, Scale::kFitting}, {p50, p99}});
-  if (run.pattern.rate)
-    html += Draw({time, {"Calls due and not yet sent", FormatShort}, {backlog}});
-  return html;
+  const Chart beside = run.pattern.rate
+                           ? Chart{time, {"Calls due and not yet sent", FormatShort}, {backlog}}
+                           : Chart{time, {"GB/s", FormatShort}, {payload}};
+  return Draw(calls) + Draw(beside) +
+         Draw({time, {"Latency over time", ShortTime, Scale::kFitting}, {p50, p99}});
 }
 
 struct Part {

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kCollectEvery = 100ms;
 constexpr Clock::duration kProgressEvery = 500ms;
 constexpr int kMostMoments = 200;
+constexpr int kCallsInAMoment = 10;  // With fewer, its rate is mostly noise.
 
 // Cuts a run into moments.
 class Window {
@@ -55,12 +56,15 @@ std::size_t PeakMemory() {
   return usage.ru_maxrss * 1_KiB;
 }
 
-// Runs a phase to its end, and adds its calls to `run`.
-void Watch(Rig& rig, bool warming_up, const RunOptions& options, Run& run) {
+// Runs a phase to its end, and adds its calls to `run`. `call_interval` is a guess at the time
+// from one reply to the next, or zero.
+void Watch(Rig& rig, bool warming_up, Seconds call_interval, const RunOptions& options, Run& run) {
   const Clock::duration length = warming_up ? options.warm_up : options.duration;
   std::vector<Tally> fresh(run.by_size.size());
-  Window timeline(std::max((length / kMostMoments) + (kCollectEvery / 2), kCollectEvery));
-  Window progress(kProgressEvery);
+  const Seconds smooth = std::min<Seconds>(kCallsInAMoment * call_interval, length / 5);
+  Window timeline(
+      std::max<Seconds>({(length / kMostMoments) + (kCollectEvery / 2), kCollectEvery, smooth}));
+  Window progress(std::max<Seconds>(kProgressEvery, smooth));
   const Seconds processor_before = ProcessorTime();
 
   Phase phase(rig, length);
@@ -78,6 +82,7 @@ void Watch(Rig& rig, bool warming_up, const RunOptions& options, Run& run) {
       progress.Add(fresh[i]);
       fresh[i].Clear();
     }
+    if (run.total.unsent > 0) continue;  // They come at the end, and belong to no one moment.
     if (const auto moment = timeline.Close(run.elapsed, phase.Backlog())) {
       run.timeline.push_back(*moment);
     }
@@ -105,13 +110,14 @@ absl::StatusOr<Run> Measure(const Client& client, std::span<const Workload> work
   Run run{.pattern = pattern, .by_size = std::vector<Tally>(workloads.size())};
   for (const Workload& workload : workloads) run.mix.push_back(workload.share);
 
-  if (options.warm_up > 0ns) Watch(rig, /*warming_up=*/true, options, run);
+  if (options.warm_up > 0ns) Watch(rig, /*warming_up=*/true, {}, options, run);
   // If the warm-up had to be cancelled, it is all that there is to report.
   if (!rig.stop_streams.stop_requested()) {
+    const Seconds call_interval = run.elapsed / (run.total.Requests() + 1);
     KeepOnlyMismatches(run.total);
     std::ranges::for_each(run.by_size, KeepOnlyMismatches);
     run.timeline.clear();
-    Watch(rig, /*warming_up=*/false, options, run);
+    Watch(rig, /*warming_up=*/false, call_interval, options, run);
   }
   run.client_peak_bytes = PeakMemory();
   return run;
