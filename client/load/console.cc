@@ -79,7 +79,7 @@ void Console::PrintSummary(const Report& report) {
     cores = std::max(cores, run.client_cores);
   }
   table_ << absl::StreamFormat(
-      "\n%s calls, %s replies checked, %s wrong. This client used up to %.1f of %d cores and %s.\n",
+      "\nCalls: %s, checked: %s, wrong: %s. This client used up to %.1f of %d cores and %s.\n",
       FormatCount(all.Requests()), FormatCount(all.checked), FormatCount(all.mismatches.count),
       cores, UsableCores(), FormatBytes(report.runs.back().client_peak_bytes));
   table_.flush();
@@ -88,7 +88,7 @@ void Console::PrintSummary(const Report& report) {
 // Rows are printed before later ones are known, so the widths are fixed.
 void Console::PrintRow(const Row& row) {
   for (std::size_t i = 0; i < row.size(); ++i) {
-    const int width = i == 1 ? 12 : 8;
+    const int width = i == 1 ? 11 : i + 1 == row.size() ? 6 : 8;
     const auto used = static_cast<int>(std::ranges::count_if(row[i], StartsCharacter));
     table_ << std::string(std::max(width - used, 0) + (i > 0 ? 1 : 0), ' ') << row[i];
   }

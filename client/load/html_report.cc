@@ -41,7 +41,7 @@ th { color: var(--soft); font-weight: 500 }
   grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)) }
 figure { margin: 0 }
 figcaption, summary { font-weight: 600 }
-svg { display: block; width: 100% }
+svg { display: block; width: 100%; overflow: visible }
 text { fill: var(--soft); font-size: 12px }
 .grid { stroke: var(--rule) }
 polyline { fill: none; stroke: currentColor; stroke-width: 2; stroke-linejoin: round }

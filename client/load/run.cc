@@ -94,7 +94,9 @@ void Watch(Rig& rig, bool warming_up, Seconds call_interval, const RunOptions& o
   }
   run.interrupted = options.stop.stop_requested();
   // An open loop's last call is due one interval before the end.
-  if (!run.interrupted) run.elapsed = std::max<Seconds>(run.elapsed, length);
+  if (rig.pattern.rate && !run.interrupted) {
+    run.elapsed = std::max<Seconds>({run.elapsed, length, Seconds(1 / *rig.pattern.rate)});
+  }
   run.client_cores = (ProcessorTime() - processor_before) / run.elapsed;
 }
 
