@@ -12,6 +12,7 @@
 #include <fstream>
 
 #include <absl/strings/ascii.h>
+#include <absl/synchronization/mutex.h>
 
 #include "core/status.h"
 
@@ -56,12 +57,13 @@ int UsableCores() {
   return static_cast<int>(std::max(1L, sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
-void TuneMallocForTransfers() {
+void TuneProcessForGrpc() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32_MiB);
   mallopt(M_TRIM_THRESHOLD, 1_GiB);
   mallopt(M_TOP_PAD, 64_MiB);
 #endif
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 std::string FormatBytes(std::size_t bytes) {

@@ -37,9 +37,10 @@ std::size_t UsableMemory();
 // The cores that this process may run on.
 int UsableCores();
 
-// Makes malloc keep the blocks that gRPC frees and allocates again at every read, instead of
-// returning them to the kernel. It changes the whole process, so only a `main` calls it.
-void TuneMallocForTransfers();
+// Makes malloc keep the blocks that gRPC frees and allocates again at every read, and turns off the
+// deadlock detection that distributions leave on in gRPC's mutexes. It changes the whole process,
+// so only a `main` calls it.
+void TuneProcessForGrpc();
 
 // "512 MiB", "1.5 GiB", "100 bytes".
 std::string FormatBytes(std::size_t bytes);

@@ -52,6 +52,7 @@ void CheckListen(const std::string& listen, bool allow_unauthenticated) {
 std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   Config config;
   bool allow_unauthenticated = false;
+  auto spin_us = static_cast<int>(config.rpc.spin.count());
   CLI::App app("Evaluates tensor programs for gRPC clients, on a GPU or the CPU.",
                "tensorwire-server");
   app.get_formatter()->column_width(34);
@@ -84,7 +85,11 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   app.add_option("--rpc-threads", config.rpc.threads,
                  "Threads that read the network (default: half of the cores, from 2 to 8)")
       ->check(CLI::Range(1, 256));
-  app.add_option("--rpc-queues", config.rpc.queues);
+  app.add_option("--spin-us", spin_us,
+                 "How long one thread looks for the next call before it sleeps; 0 trades latency "
+                 "for CPU time")
+      ->check(CLI::Range(0, 100'000))
+      ->capture_default_str();
   app.add_option("--cpu-threads", config.cpu_threads,
                  "Threads that share one job on the CPU backend (default: one for each core)")
       ->check(CLI::Range(1, 1024));
@@ -99,6 +104,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }
+  config.rpc.spin = std::chrono::microseconds(spin_us);
   return config;
 }
 

@@ -47,7 +47,7 @@ int Main(const Config& config) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("tensorwire"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
   spdlog::set_level(spdlog::level::from_str(config.log_level));
-  TuneMallocForTransfers();
+  TuneProcessForGrpc();
   // With the driver's default of 8 hardware queues, streams would share them and wait for each
   // other.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);

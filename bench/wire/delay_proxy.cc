@@ -100,6 +100,6 @@ void Forward(const Socket& from, const Socket& to, Direction& direction) {
 
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
-  tensorwire::TuneMallocForTransfers();
+  tensorwire::TuneProcessForGrpc();
   tensorwire::bench::Main();
 }

@@ -71,6 +71,6 @@ void Main() {
 
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
-  tensorwire::TuneMallocForTransfers();
+  tensorwire::TuneProcessForGrpc();
   tensorwire::bench::Main();
 }

@@ -16,6 +16,7 @@
 #include "core/memory.h"
 #include "core/wire/completion.h"
 #include "core/wire/convert.h"
+#include "core/wire/pollers.h"
 
 namespace tensorwire::bench {
 namespace {
@@ -80,10 +81,16 @@ Detached EchoStream(Service& service, grpc::ServerCompletionQueue& queue) {
   }
 }
 
+std::vector<std::jthread> StartPolling(grpc::CompletionQueue& queue, int count) {
+  std::vector<std::jthread> threads(count);
+  for (std::jthread& thread : threads) thread = std::jthread([&] { wire::Poll(queue); });
+  return threads;
+}
+
 // Connections, and threads to poll them. A lone small caller gets one of each.
 struct Link {
   explicit Link(const EchoLoad& load)
-      : pollers("echo", queue, load.callers == 1 && load.bytes <= kChunk ? 1 : kThreads) {
+      : pollers(StartPolling(queue, load.callers == 1 && load.bytes <= kChunk ? 1 : kThreads)) {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(-1);
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -94,12 +101,14 @@ struct Link {
     }
   }
 
+  ~Link() { queue.Shutdown(); }
+
   grpc::GenericStub& Next() { return stubs[next++ % stubs.size()]; }
 
   std::vector<grpc::GenericStub> stubs;
   std::size_t next = 0;
   grpc::CompletionQueue queue;
-  wire::Pollers pollers;
+  std::vector<std::jthread> pollers;
 };
 
 double SecondsSince(Clock::time_point start) {
@@ -215,7 +224,7 @@ void ServeGrpc() {
   const auto server = builder.BuildAndStart();
   for (int i = 0; i < 256; ++i) EchoUnary(service, *queue);
   EchoStream(service, *queue);
-  const wire::Pollers pollers("echo", *queue, kThreads);
+  const std::vector<std::jthread> pollers = StartPolling(*queue, kThreads);
   std::cerr << "listening on 127.0.0.1:" << port << "\n";
   while (true) server->Wait();
 }

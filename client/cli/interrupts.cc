@@ -34,6 +34,10 @@ void Interrupts::Watch() {
   while (!leaving_) {
     int signal = 0;
     if (sigwait(&watched_, &signal) != 0 || signal == kWakeSignal) continue;
+    if (received_ != 0) {  // The first did not end it, perhaps because the server is frozen.
+      pthread_sigmask(SIG_UNBLOCK, &watched_, nullptr);
+      std::raise(signal);
+    }
     received_ = signal;
     stop_.request_stop();
   }

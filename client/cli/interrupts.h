@@ -8,7 +8,8 @@
 namespace tensorwire::cli {
 
 // While it lives, SIGINT, SIGTERM and SIGHUP request a stop instead of ending the process, so that
-// a call can be cancelled and cleaned up after. Make it on the main thread, before any other.
+// a call can be cancelled and cleaned up after. A second one ends it at once. Make it on the main
+// thread, before any other.
 class Interrupts {
  public:
   Interrupts();

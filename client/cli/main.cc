@@ -209,7 +209,7 @@ class Command {
 }  // namespace tensorwire::cli
 
 int main(int argc, char** argv) {
-  tensorwire::TuneMallocForTransfers();
+  tensorwire::TuneProcessForGrpc();
   std::signal(SIGXFSZ, SIG_IGN);  // An output past `ulimit -f` is then an error like a full disk.
   return tensorwire::cli::Command().Run({argv + std::min(argc, 1), argv + argc});
 }

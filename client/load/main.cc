@@ -124,6 +124,6 @@ int Main(int argc, const char* const* argv) {
 }  // namespace tensorwire::load
 
 int main(int argc, char** argv) {
-  tensorwire::TuneMallocForTransfers();
+  tensorwire::TuneProcessForGrpc();
   return tensorwire::load::Main(argc, argv);
 }

@@ -1,6 +1,7 @@
 #include "client/src/grpc_connection.h"
 
 #include <algorithm>
+#include <atomic>
 #include <thread>
 #include <utility>
 
@@ -86,12 +87,18 @@ class GrpcConnection final : public Connection {
     TW_RETURN_IF_ERROR(transport_.status());
     grpc::CompletionQueue queue;
     const Scope scope = ScopeOf(options, queue);
+    const auto start = std::chrono::steady_clock::now();
     std::optional<absl::StatusOr<T>> result;
     Start(begin(scope), [&](absl::StatusOr<T> value) {
       result.emplace(std::move(value));
       queue.Shutdown();
     });
-    wire::Poll(queue);
+    // Spinning is wasted on a distant server, and would take cores from other callers.
+    const std::chrono::microseconds spin = transport_.options().spin;
+    const bool alone = ++blocked_callers_ == 1;
+    wire::Poll(queue, alone && last_call_was_quick_ ? spin : spin.zero());
+    --blocked_callers_;
+    last_call_was_quick_ = std::chrono::steady_clock::now() - start < 2 * spin;
     return *std::move(result);
   }
 
@@ -119,6 +126,8 @@ class GrpcConnection final : public Connection {
 
   Transport transport_;
   WaitGroup async_calls_;
+  std::atomic<int> blocked_callers_ = 0;
+  std::atomic<bool> last_call_was_quick_ = false;
 };
 
 }  // namespace

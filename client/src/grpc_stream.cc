@@ -25,14 +25,11 @@ class GrpcStream final : public Stream {
         queue_(transport.shared_queue()),
         channel_(transport.Pick(Traffic::kCalls, 0)),
         stop_on_error_(options.stop_on_error),
-        on_stop_(options.stop, Cancel{&context_}) {
-    context_.set_deadline(DeadlineAfter(options.timeout));
-    stream_ = channel_->stub->PrepareCall(&context_, path_, &queue_);
-    ReadAll(work_.Join());
-  }
+        call_(Begin(DeadlineAfter(options.timeout))),
+        on_stop_(options.stop, Cancel{this}) {}
 
   ~GrpcStream() override {
-    context_.TryCancel();
+    Cancel{this}();
     work_.Wait();
   }
 
@@ -54,15 +51,33 @@ class GrpcStream final : public Stream {
   }
 
  private:
+  // Only the reader and the writer own it. gRPC keeps the unsent messages of a failed stream, and
+  // so the callers' memory, until this is destroyed.
+  struct Call {
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+  };
+
   struct Cancel {
-    void operator()() const { context->TryCancel(); }
-    grpc::ClientContext* context;
+    void operator()() const {
+      self->cancelled_ = true;
+      if (const std::shared_ptr<Call> call = self->call_.lock()) call->context.TryCancel();
+    }
+    GrpcStream* self;
   };
 
   struct Awaited {
     absl::StatusOr<Response> response;
     Event arrived;
   };
+
+  std::weak_ptr<Call> Begin(Clock::time_point deadline) {
+    const auto call = std::make_shared<Call>();
+    call->context.set_deadline(deadline);
+    call->stream = channel_->stub->PrepareCall(&call->context, path_, &queue_);
+    ReadAll(call, work_.Join());
+    return call;
+  }
 
   Detached Run(Request request, ResultCallback done, WaitGroup::Member /*work*/,
                WaitGroup::Member /*unfinished*/) {
@@ -104,57 +119,62 @@ class GrpcStream final : public Stream {
 
   // Releases the lock if it starts one.
   void StartWriter(std::unique_lock<std::mutex>& lock) {
-    if (writing_ || outbox_.empty()) return;
+    if (writing_) return;
     writing_ = true;
     WaitGroup::Member member = work_.Join();
     lock.unlock();
-    WriteAll(std::move(member));
+    if (std::shared_ptr<Call> call = call_.lock()) WriteAll(std::move(call), std::move(member));
   }
 
   // A failed write means that the stream has ended, which the reader reports.
-  Detached WriteAll(WaitGroup::Member /*work*/) {
+  Detached WriteAll(std::shared_ptr<Call> call, WaitGroup::Member work) {
     while (true) {
-      std::optional<grpc::ByteBuffer> message;
-      if (!TakeFromOutbox(message)) co_return;
       wire::Operation written;
-      if (message) {
-        stream_->Write(*message, &written);
-      } else {
-        stream_->WritesDone(&written);
-      }
+      if (!WriteNext(*call, written)) break;
       co_await written;
     }
+    call.reset();
+    work.reset();
   }
 
-  bool TakeFromOutbox(std::optional<grpc::ByteBuffer>& message) {
-    const std::lock_guard lock(mutex_);
+  // False if there is nothing to write.
+  bool WriteNext(Call& call, wire::Operation& written) {
+    std::unique_lock lock(mutex_);
     writing_ = !outbox_.empty();
     if (!writing_) return false;
-    message = std::move(outbox_.front());
+    const std::optional<grpc::ByteBuffer> message = std::move(outbox_.front());
     outbox_.pop_front();
+    const bool another_follows = !outbox_.empty() && outbox_.front().has_value();
+    lock.unlock();
+    if (message) {
+      call.stream->Write(*message, wire::WriteOptionsFor(another_follows), &written);
+    } else {
+      call.stream->WritesDone(&written);
+    }
     return true;
   }
 
-  Detached ReadAll(WaitGroup::Member /*work*/) {
+  Detached ReadAll(std::shared_ptr<Call> call, WaitGroup::Member /*work*/) {
     wire::Operation started;
-    stream_->StartCall(&started);
+    call->stream->StartCall(&started);
     bool open = co_await started;
-    if (open) WriteAll(work_.Join());
+    if (open) WriteAll(call, work_.Join());
 
     absl::Status fault;
     while (open) {
       grpc::ByteBuffer message;
       wire::Operation read;
-      stream_->Read(&message, &read);
+      call->stream->Read(&message, &read);
       open = co_await read;
       if (open && fault.ok()) fault = Dispatch(message);
-      if (!fault.ok()) context_.TryCancel();
+      if (!fault.ok()) call->context.TryCancel();
     }
     grpc::Status status;
     wire::Operation finished;
-    stream_->Finish(&status, &finished);
+    call->stream->Finish(&status, &finished);
     co_await finished;
-    fault.Update(transport_.Explain(status));
+    fault.Update(transport_.Explain(status, cancelled_));
+    call.reset();
     FailAll(std::move(fault));
   }
 
@@ -208,11 +228,9 @@ class GrpcStream final : public Stream {
   const Transport::Lease channel_;
   const bool stop_on_error_;
   const std::string path_ = methods::kEvaluateStream;
-  grpc::ClientContext context_;
-  const std::stop_callback<Cancel> on_stop_;
-  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   WaitGroup work_;      // Every coroutine.
   WaitGroup requests_;  // Those of requests.
+  std::atomic<bool> cancelled_ = false;
   std::atomic<std::uint64_t> first_failure_ = std::numeric_limits<std::uint64_t>::max();
 
   std::mutex mutex_;
@@ -222,6 +240,10 @@ class GrpcStream final : public Stream {
   bool writing_ = true;                                 // Nothing may be written before the start.
   bool closing_ = false;
   absl::Status status_;
+
+  // Last, since the reader starts with them.
+  const std::weak_ptr<Call> call_;
+  const std::stop_callback<Cancel> on_stop_;
 };
 
 }  // namespace

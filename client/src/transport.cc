@@ -84,7 +84,7 @@ Transport::Transport(const std::string& server, const ClientOptions& options)
 
 grpc::CompletionQueue& Transport::shared_queue() {
   std::call_once(start_pollers_, [this] {
-    pollers_.emplace("tw-client", queue_, options_.threads);
+    pollers_.emplace("tw-client", queue_, options_.threads, options_.spin);
     polling_ = true;
   });
   return queue_;
@@ -122,7 +122,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
   call->Finish(&response, &status, &finished);
   const std::stop_callback on_stop(scope.stop, [&] { context.TryCancel(); });
   co_await finished;
-  if (!status.ok()) co_return Explain(status);
+  if (!status.ok()) co_return Explain(status, scope.stop.stop_requested());
   co_return response;
 }
 
@@ -133,27 +133,29 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
   std::chrono::milliseconds pause = std::min(policy.initial_backoff, policy.max_backoff);
   for (int attempt = 1;; ++attempt) {
     absl::StatusOr<grpc::ByteBuffer> response = co_await CallOnce(method, request, traffic, scope);
-    if (!absl::IsUnavailable(response.status()) || attempt == policy.max_attempts) {
-      co_return response;
-    }
+    if (!absl::IsUnavailable(response.status())) co_return response;
+    // The server cancels a call at its deadline, and may be the first to notice.
+    const bool expired = Clock::now() >= scope.deadline;
+    if (attempt == policy.max_attempts && !expired) co_return response;
     const Clock::time_point next = std::min(DeadlineAfter(Jitter(pause)), scope.deadline);
     const bool waited = co_await PauseUntil(next, scope);
     if (waited && next == scope.deadline) {
       co_return absl::DeadlineExceededError(
-          absl::StrFormat("the deadline passed while retrying: %s", response.status().message()));
+          absl::StrFormat("the deadline passed: %s", response.status().message()));
     }
     pause = std::min(2 * pause, policy.max_backoff);
   }
 }
 
-absl::Status Transport::Explain(const grpc::Status& status) const {
+absl::Status Transport::Explain(const grpc::Status& status, bool cancelled_here) const {
   switch (status.error_code()) {
     case grpc::StatusCode::UNAVAILABLE:
       return Within("cannot reach " + server_, wire::FromGrpc(status));
     case grpc::StatusCode::DEADLINE_EXCEEDED:
       return absl::DeadlineExceededError("the deadline passed before " + server_ + " answered");
     case grpc::StatusCode::CANCELLED:
-      return absl::CancelledError("the call was cancelled");
+      return cancelled_here ? absl::CancelledError("the call was cancelled")
+                            : absl::UnavailableError(server_ + " dropped the call");
     default:
       return wire::FromGrpc(status);
   }

@@ -18,6 +18,7 @@
 
 #include "core/task.h"
 #include "core/wire/completion.h"
+#include "core/wire/pollers.h"
 #include "tensorwire/client.h"
 
 namespace tensorwire::client {
@@ -71,8 +72,9 @@ class Transport {
   Task<absl::StatusOr<grpc::ByteBuffer>> Call(const char* method, const grpc::ByteBuffer& request,
                                               Traffic traffic, const Scope& scope);
 
-  // Names the server in a status that is about reaching it.
-  absl::Status Explain(const grpc::Status& status) const;
+  // Names the server in a status that is about reaching it. A server that shuts down cancels the
+  // calls that it has not accepted, which is UNAVAILABLE unless this side had cancelled them.
+  absl::Status Explain(const grpc::Status& status, bool cancelled_here) const;
 
  private:
   const std::string server_;

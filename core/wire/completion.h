@@ -2,12 +2,9 @@
 
 #pragma once
 
-#include <string>
-#include <thread>
-#include <vector>
-
 #include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
+#include <grpcpp/support/async_stream.h>
 
 #include "core/task.h"
 
@@ -54,20 +51,9 @@ class MoveTo : public std::suspend_always {
   Operation rung_;
 };
 
-// Completes the queue's operations, whose tags are all Operations, until it is shut down and empty.
-void Poll(grpc::CompletionQueue& queue);
-
-// Threads that poll a queue. Destroying them shuts the queue down, and waits until it is empty.
-class Pollers {
- public:
-  Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads);
-  ~Pollers();
-
-  bool OwnThisThread() const;
-
- private:
-  grpc::CompletionQueue& queue_;
-  std::vector<std::thread> threads_;
-};
+// For a write to a stream. If another is ready to follow, the two share a system call.
+inline grpc::WriteOptions WriteOptionsFor(bool another_follows) {
+  return another_follows ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions();
+}
 
 }  // namespace tensorwire::wire

@@ -135,7 +135,7 @@ std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std:
   // A thread's elements take a register each unless they are loaded as vectors.
   const int longest = width == 1 ? 64 : 128;
   for (int side = std::clamp(tuning.tile_bytes / widest, 32, longest); side >= 32; side /= 2) {
-    const int threads = std::min(tuning.tile_threads, side * side / width);
+    const int threads = std::min(tuning.tile_threads, side * side * widest / tuning.load_bytes);
     if (side * (side + 4) * shared_element_bytes > kSharedMemoryBytes) continue;
     if (side * side / threads * element_bytes > kFragmentBytes) continue;
     Loop loop{.threads = threads,

@@ -17,10 +17,10 @@ namespace tensorwire::cuda {
 
 // The defaults were the best in `kernel_bench` on an H100, which can try others.
 struct Tuning {
-  int threads = 256;     // In a block of the linear loop.
-  int load_bytes = 32;   // What one of its threads has in flight.
-  int tile_bytes = 256;  // One line of a tile.
-  int tile_threads = 256;
+  int threads = 128;       // In a block of the linear loop.
+  int load_bytes = 32;     // What a thread has in flight.
+  int tile_bytes = 256;    // One line of a tile.
+  int tile_threads = 512;  // The most in a block of the tiled loop.
 };
 
 // A stage's layout class: all about its shape and strides that is compiled into its kernel.

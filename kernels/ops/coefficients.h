@@ -61,13 +61,13 @@ struct Exp2Fit<float> {
 
 template <>
 struct Exp2Fit<double> {
-  static TW_INLINE double Power(double t) {  // Weighted error 2^-59.3.
+  static constexpr double kSlope = 0x1.62e42fefa39efp-1;
+  static TW_INLINE double Rest(double t) {  // Weighted error 2^-63.3.
     return Horner(t,
-        0x1p+0, 0x1.62e42fefa39efp-1, 0x1.ebfbdff82c58dp-3,
-        0x1.c6b08d704a184p-5, 0x1.3b2ab6fba53c8p-7, 0x1.5d87fe7888709p-10,
-        0x1.430912f6fac1bp-13, 0x1.ffcbfcdd3649fp-17, 0x1.62c027d4159edp-20,
-        0x1.b5241ee10d657p-24, 0x1.e4bb4d63dda2fp-28, 0x1.eb03fp-32,
-        0x1.deea8p-36);
+        0x1.a0e20c63322ffp-56, 0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0cdp-5,
+        0x1.3b2ab6fba4d71p-7, 0x1.5d87fe78a2af7p-10, 0x1.430912f8afe6p-13,
+        0x1.ffcbfc73d9be5p-17, 0x1.62c02142a4bd2p-20, 0x1.b524df0c865bbp-24,
+        0x1.e4d287c7c4bb5p-28, 0x1.e9ff1p-32, 0x1.c01dep-36);
   }
 };
 

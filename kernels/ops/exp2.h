@@ -1,8 +1,8 @@
 // exp2(x) = 2^n 2^r, where n is the integer nearest to x.
 //
-// In float and double, the polynomial for 2^r starts with exactly 1, so integers are exact. Its
-// last fma costs 1/2 ULP and the one before at most 1/4, since |r| <= 1/2. The scaling by 2^n
-// rounds only if the result is subnormal.
+// In float and double, the polynomial for 2^r starts with exactly 1, so integers are exact. In
+// float its last fma costs 1/2 ULP and the one before at most 1/4, since |r| <= 1/2. The scaling by
+// 2^n rounds only if the result is subnormal.
 
 #ifndef TENSORWIRE_KERNELS_OPS_EXP2_H_
 #define TENSORWIRE_KERNELS_OPS_EXP2_H_
@@ -46,9 +46,14 @@ struct Exp2 {
     return Scale(Exp2Fit<float>::Power(r), n);
   }
 
+  // Keeps the rounding error of the linear part, so that only the last addition costs 1/2 ULP. That
+  // part lies between 1/2 and 2, which makes its difference from 1 exact.
   static TW_INLINE double Apply(double x) {
+    using Fit = Exp2Fit<double>;
     const auto [n, r] = SplitInteger(Clamp(x, 1080.0));
-    return Scale(Exp2Fit<double>::Power(r), n);
+    const double linear = Fma(r, Fit::kSlope, 1.0);
+    const double lost = Fma(r, Fit::kSlope, 1.0 - linear);
+    return Scale(linear + Fma(r, Fit::Rest(r), lost), n);
   }
 
  private:

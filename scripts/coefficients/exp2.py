@@ -6,7 +6,7 @@ import numpy as np
 from mpmath import mp
 
 from fitting import DOUBLE, FLOAT, IMMEDIATE, Fit, fit_polynomial
-from header import family, polynomial
+from header import constant, family, polynomial
 from narrow import Problem, magnitudes, search
 
 
@@ -26,12 +26,20 @@ def _narrow(type_name: str, name: str, lead: float, degree: int) -> str:
     return polynomial("float", name, search(problem, degree))
 
 
+def _double() -> str:
+    """2^r = 1 + kSlope r + r Rest(r), where Rest starts with what rounding took from ln 2."""
+    slope = float(mp.log(2))
+    bits = [DOUBLE] * 10 + [IMMEDIATE] * 2
+    rest = fit_polynomial(lambda r: (2**r - 1) / r - slope, (-0.5, 0.5), bits, lambda r: r / 2**r)
+    return constant("double", "kSlope", slope) + polynomial("double", "Rest", rest)
+
+
 def section() -> str:
     """Exp2Fit."""
     members = {
         "Half": _narrow("Half", "PowerLessOne", lead=1, degree=5),
         "BFloat16": _narrow("BFloat16", "Power", lead=0, degree=4),
         "float": polynomial("float", "Power", fit_power([FLOAT] * 6)),
-        "double": polynomial("double", "Power", fit_power([DOUBLE] * 10 + [IMMEDIATE] * 2)),
+        "double": _double(),
     }
     return family("Exp2Fit", members)

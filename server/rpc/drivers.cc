@@ -32,9 +32,9 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
       stream_.Read(&request, &read);
       const bool more = co_await read;
       if (!more) break;
-      Event turn_passed;
-      Answer(shared_from_this(), request, turn_passed);
-      co_await turn_passed;
+      // Suspended before the handler starts, so that passing the turn begins the next read at once.
+      Answering answering{{}, this, &request};
+      co_await answering;
       Event room;
       SetWhen(kMostUnanswered - 1, room);
       co_await room;
@@ -57,14 +57,20 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     std::size_t bytes;  // With those of its request.
   };
 
-  // Takes the request before it first waits.
-  static Detached Answer(std::shared_ptr<StreamCall> self, grpc::ByteBuffer& read,
-                         Event& turn_passed) {
+  struct Answering : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> reader) const {
+      Answer(call->shared_from_this(), *request, Turn(reader));
+    }
+    StreamCall* call;
+    grpc::ByteBuffer* request;
+  };
+
+  // Takes the request before it passes the turn.
+  static Detached Answer(std::shared_ptr<StreamCall> self, grpc::ByteBuffer& read, Turn turn) {
     grpc::ByteBuffer request;
     request.Swap(&read);
     const std::size_t request_bytes = request.Length();
     self->AddUnanswered(request_bytes);
-    Turn turn(turn_passed);
     grpc::ByteBuffer response = co_await self->handler_(request, self->call_->context(), turn);
     const bool writer_was_idle = self->Enqueue(response, request_bytes);
     if (writer_was_idle) WriteAll(self);
@@ -75,7 +81,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   static Detached WriteAll(std::shared_ptr<StreamCall> self) {
     for (bool more = true; more;) {
       wire::Operation written;
-      self->stream_.Write(self->NextResponse(), &written);
+      self->WriteNext(written);
       co_await written;
       more = self->PopResponse();
     }
@@ -96,9 +102,12 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     return responses_.size() == 1;
   }
 
-  const grpc::ByteBuffer& NextResponse() {
-    const std::lock_guard lock(mutex_);
-    return responses_.front().message;
+  void WriteNext(wire::Operation& written) {
+    std::unique_lock lock(mutex_);
+    const grpc::ByteBuffer& message = responses_.front().message;
+    const grpc::WriteOptions options = wire::WriteOptionsFor(responses_.size() > 1);
+    lock.unlock();
+    stream_.Write(message, options, &written);
   }
 
   // Gives whether there is another.

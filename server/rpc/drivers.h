@@ -64,14 +64,14 @@ struct UnaryMethod {
 // at the latest is when that handler ends.
 class Turn {
  public:
-  explicit Turn(Event& next) : next_(&next) {}
+  explicit Turn(std::coroutine_handle<> reader) : reader_(reader) {}
 
   void Pass() {
-    if (next_ != nullptr) std::exchange(next_, nullptr)->Set();
+    if (reader_) std::exchange(reader_, nullptr).resume();
   }
 
  private:
-  Event* next_;
+  std::coroutine_handle<> reader_;
 };
 
 // Answers each request of one stream with one response. Several may be running at once.

@@ -1,8 +1,8 @@
 #include "server/rpc/server.h"
 
 #include <algorithm>
-#include <list>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -15,6 +15,7 @@
 #include "core/address.h"
 #include "core/memory.h"
 #include "core/status.h"
+#include "core/wire/pollers.h"
 #include "server/rpc/drivers.h"
 #include "server/rpc/health_service.h"
 #include "server/rpc/tensor_service.h"
@@ -75,25 +76,22 @@ class GrpcServer final : public Server {
     builder.AddListeningPort(options_.listen, grpc::InsecureServerCredentials(), &address.port);
     builder.RegisterService(&generated_);
     builder.RegisterService(&health_.service());
-    const int threads =
-        options_.threads > 0 ? options_.threads : std::clamp(UsableCores() / 2, 2, 8);
-    const int queues = options_.queues > 0 ? options_.queues : 1;
-    for (int i = 0; i < queues; ++i) queues_.push_back(builder.AddCompletionQueue());
+    queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    for (const auto& queue : queues_) pollers_.emplace_back("tw-rpc", *queue, threads / queues);
+    pollers_.emplace("tw-rpc", *queue_,
+                     options_.threads > 0 ? options_.threads : std::clamp(UsableCores() / 2, 2, 8),
+                     options_.spin);
     if (server_ == nullptr) return CannotListen("it is in use, or not an address of this machine");
     address_ = address.ToString();
 
-    for (const auto& queue : queues_) {
-      const Site site{*queue, calls_};
-      // A call that finds no open request waits in gRPC for one.
-      constexpr int kOpenRequests = 16;
-      for (int i = 0; i < kOpenRequests; ++i) {
-        for (const UnaryMethod& method : unary_methods_) ServeUnary(site, method);
-      }
-      ServeStream(site, stream_method_);
-      health_.Serve(site);
+    const Site site{*queue_, calls_};
+    // A call that finds no open request waits in gRPC for one.
+    constexpr int kOpenRequests = 64;
+    for (int i = 0; i < kOpenRequests; ++i) {
+      for (const UnaryMethod& method : unary_methods_) ServeUnary(site, method);
     }
+    ServeStream(site, stream_method_);
+    health_.Serve(site);
     return absl::OkStatus();
   }
 
@@ -117,9 +115,9 @@ class GrpcServer final : public Server {
   const StreamMethod stream_method_;
   std::string address_;
   WaitGroup calls_;
-  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
-  std::list<wire::Pollers> pollers_;
+  std::optional<wire::Pollers> pollers_;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace tensorwire::rpc {
 struct Options {
   std::string listen = "127.0.0.1:50051";  // "HOST:PORT" or "unix:PATH". Port 0 takes a free one.
   int threads = 0;                         // That read the network. 0 is the default.
-  int queues = 0;
+  std::chrono::microseconds spin{200};     // See wire::Pollers.
   std::chrono::milliseconds shutdown_grace{10'000};
 };
 

@@ -20,8 +20,8 @@ struct Served {
   }
 
   // Also for starting again on the same address, after `server.reset()`.
-  void Listen(const std::string& where) {
-    server = rpc::Server::Start(*engine, {.listen = where, .shutdown_grace = {}}).value();
+  void Listen(const std::string& where, std::chrono::milliseconds grace = {}) {
+    server = rpc::Server::Start(*engine, {.listen = where, .shutdown_grace = grace}).value();
     address = server->address();
   }
 

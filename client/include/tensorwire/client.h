@@ -28,7 +28,7 @@ struct RetryPolicy {
 
 // The defaults suit any size of tensor and any link.
 struct ClientOptions {
-  // For calls that set neither a timeout nor a deadline.
+  // For calls that set neither a timeout nor a deadline. Streams have their own.
   std::optional<std::chrono::nanoseconds> timeout = {};
   RetryPolicy retry = {};
   // TCP connections, each opened when it is first needed. 0 is the default.
@@ -38,6 +38,9 @@ struct ClientOptions {
   int threads = 0;
   // The most that one chunk of a large call carries each way. 0 is the default.
   std::size_t chunk_bytes = 0;
+  // How long one thread may look for a response before it sleeps. Waking up can take longer than a
+  // small call to a nearby server does. 0 trades that latency for CPU time.
+  std::chrono::microseconds spin{250};
 };
 
 // Calls a tensorwire server.

@@ -1,0 +1,145 @@
+#include "core/wire/pollers.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "core/thread_pool.h"
+#include "core/wire/completion.h"
+
+namespace tensorwire::wire {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Outcome = grpc::CompletionQueue::NextStatus;
+using std::chrono::microseconds;
+
+// How often a team checks whether it is still needed.
+constexpr std::chrono::milliseconds kReviewPeriod{4};
+
+gpr_timespec Now() { return gpr_inf_past(GPR_CLOCK_MONOTONIC); }
+gpr_timespec Never() { return gpr_inf_future(GPR_CLOCK_MONOTONIC); }
+gpr_timespec NextReview() {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_millis(kReviewPeriod.count(), GPR_TIMESPAN));
+}
+
+Outcome CompleteOne(grpc::CompletionQueue& queue, gpr_timespec give_up) {
+  void* tag = nullptr;
+  bool ok = false;
+  const Outcome outcome = queue.AsyncNext(&tag, &ok, give_up);
+  if (outcome == Outcome::GOT_EVENT) static_cast<Operation*>(tag)->Complete(ok);
+  return outcome;
+}
+
+std::chrono::nanoseconds CpuTimeOf(pthread_t thread) {
+  clockid_t clock{};
+  timespec time{};
+  if (pthread_getcpuclockid(thread, &clock) != 0 || clock_gettime(clock, &time) != 0) return {};
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+}  // namespace
+
+void Poll(grpc::CompletionQueue& queue, microseconds spin) {
+  const Clock::time_point sleep_from = Clock::now() + spin;
+  while (true) {
+    const Outcome outcome = CompleteOne(queue, Clock::now() < sleep_from ? Now() : Never());
+    if (outcome == Outcome::SHUTDOWN) return;
+    // The peer may be waiting for this very core.
+    if (outcome == Outcome::TIMEOUT) std::this_thread::yield();
+  }
+}
+
+Pollers::Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
+                 microseconds spin)
+    : queue_(queue), spin_(spin) {
+  const auto start = [&](void (Pollers::*role)()) {
+    return std::thread([this, name, role] {
+      NameThisThread(name);
+      (this->*role)();
+    });
+  };
+  for (int i = 1; i < threads; ++i) followers_.push_back(start(&Pollers::Follow));
+  leader_ = start(&Pollers::Lead);
+}
+
+Pollers::~Pollers() {
+  queue_.Shutdown();
+  leader_.join();
+  for (std::thread& follower : followers_) follower.join();
+}
+
+bool Pollers::OwnThisThread() const {
+  const std::thread::id self = std::this_thread::get_id();
+  return self == leader_.get_id() ||
+         std::ranges::find(followers_, self, &std::thread::get_id) != followers_.end();
+}
+
+void Pollers::Lead() {
+  while (PollAloneUntilOverloaded()) {
+    SetMode(Mode::kTogether);
+    if (!PollTogetherUntilQuiet()) break;
+    SetMode(Mode::kAlone);
+  }
+  SetMode(Mode::kShutDown);
+}
+
+bool Pollers::PollAloneUntilOverloaded() {
+  // A poll that takes longer than this has been reading a large message, though it gave no event.
+  constexpr microseconds kEmptyPoll{25};
+  // One call makes fewer polls than this, so one slow call is not taken for a backlog.
+  constexpr int kBacklogPolls = 8;
+  constexpr microseconds kBacklogTime{200};
+
+  // Sleeping first keeps a machine whose empty polls are slow from calling the team for ever.
+  Clock::time_point worked_at;
+  Clock::time_point idle_at;
+  for (int busy_polls = 0; busy_polls < kBacklogPolls || worked_at - idle_at < kBacklogTime;) {
+    const Clock::time_point start = Clock::now();
+    const bool sleep = busy_polls == 0 && start - spin_ >= worked_at;
+    const Outcome outcome = CompleteOne(queue_, sleep ? Never() : Now());
+    if (outcome == Outcome::SHUTDOWN) return false;
+    const Clock::time_point end = Clock::now();
+    const bool idle = outcome == Outcome::TIMEOUT && end - start < kEmptyPoll;
+    busy_polls = idle ? 0 : busy_polls + 1;
+    (idle ? idle_at : worked_at) = end;
+    if (sleep) idle_at = end;
+    if (idle) std::this_thread::yield();
+  }
+  return true;
+}
+
+bool Pollers::PollTogetherUntilQuiet() {
+  while (true) {
+    const Clock::time_point start = Clock::now();
+    const std::chrono::nanoseconds used_before = CpuTime();
+    const gpr_timespec review = NextReview();
+    while (Clock::now() - start < kReviewPeriod) {
+      if (CompleteOne(queue_, review) == Outcome::SHUTDOWN) return false;
+    }
+    const bool one_would_do = CpuTime() - used_before < (Clock::now() - start) * 0.9;
+    if (one_would_do) return true;
+  }
+}
+
+void Pollers::Follow() {
+  do {
+    mode_.wait(Mode::kAlone);
+  } while (CompleteOne(queue_, NextReview()) != Outcome::SHUTDOWN);
+}
+
+void Pollers::SetMode(Mode mode) {
+  mode_ = mode;
+  mode_.notify_all();
+}
+
+// On the leader's thread.
+std::chrono::nanoseconds Pollers::CpuTime() {
+  std::chrono::nanoseconds time = CpuTimeOf(pthread_self());
+  for (std::thread& follower : followers_) time += CpuTimeOf(follower.native_handle());
+  return time;
+}
+
+}  // namespace tensorwire::wire

@@ -1,0 +1,51 @@
+// Threads that complete a queue's operations, whose tags are all Operations.
+
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <grpcpp/completion_queue.h>
+
+namespace tensorwire::wire {
+
+// Polls on this thread until the queue is shut down and empty. Does not sleep for the first `spin`.
+void Poll(grpc::CompletionQueue& queue, std::chrono::microseconds spin = {});
+
+// One leader polls alone while it can keep up, and calls in the others when it cannot.
+//
+// gRPC hands the sockets to another polling thread at every event. Under load that spreads the
+// work, but a lone call is passed between sleeping threads, which takes longer than the call
+// itself. So spare threads wait outside gRPC. After an event the leader also looks for the next one
+// for `spin` before it sleeps. With nothing to do, every thread sleeps for good.
+class Pollers {
+ public:
+  Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
+          std::chrono::microseconds spin);
+  // Shuts the queue down, and waits until it is empty.
+  ~Pollers();
+
+  bool OwnThisThread() const;
+
+ private:
+  enum class Mode { kAlone, kTogether, kShutDown };
+
+  void Lead();
+  // These two give false once the queue is shut down and empty.
+  bool PollAloneUntilOverloaded();
+  bool PollTogetherUntilQuiet();
+  void Follow();
+  void SetMode(Mode mode);
+  std::chrono::nanoseconds CpuTime();
+
+  grpc::CompletionQueue& queue_;
+  const std::chrono::microseconds spin_;
+  std::atomic<Mode> mode_ = Mode::kAlone;
+  std::vector<std::thread> followers_;
+  std::thread leader_;
+};
+
+}  // namespace tensorwire::wire
