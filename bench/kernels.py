@@ -7,6 +7,7 @@ FlagGems (the `flag-gems` package) is left out if it is not installed.
 
 import argparse
 import importlib.util
+import itertools
 import json
 import math
 import statistics
@@ -86,7 +87,7 @@ def gpu_seconds(work: Callable[[], Any], repeats: int = 15) -> float:
         work()
         event.record()
     torch.cuda.synchronize()
-    times = [start.elapsed_time(end) for start, end in zip(events, events[1:], strict=False)]
+    times = [start.elapsed_time(end) for start, end in itertools.pairwise(events)]
     return float(statistics.median(times)) / 1e3
 
 
@@ -154,7 +155,9 @@ def cpu_table(binary: Path, thread_counts: list[int]) -> None:
         torch.set_num_threads(threads)
         size = "64MiB" if threads < 4 else "512MiB"
         flags = ["--backend=cpu", f"--cpu_threads={threads}", f"--bytes={size}", "--repeats=5"]
-        rates = [cpu_rates(row) for row in our_rows(binary, *flags, "--filter=*/float32/contiguous")]
+        rates = [
+            cpu_rates(row) for row in our_rows(binary, *flags, "--filter=*/float32/contiguous")
+        ]
         mean = math.prod(ours / theirs for ours, theirs in rates) ** (1 / len(rates))
         cells = " | ".join(f"{ours:.1f} / {theirs:.1f}" for ours, theirs in rates)
         print(f"| {threads} | {cells} | {mean:.2f} times |", flush=True)

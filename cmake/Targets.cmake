@@ -9,6 +9,10 @@ function(_tensorwire_configure target)
   # clang-tidy and the sanitizers look for the real thing.
   target_compile_options(${target} PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-uninitialized>)
+  # In a unity build, GCC takes each file for a header and objects to its coroutines' local types.
+  if(CMAKE_UNITY_BUILD)
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
 endfunction()
 
 # PRIVATE lists the libraries that do not show in the target's headers.

@@ -1,6 +1,7 @@
 #include "core/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 #include <vector>
@@ -173,6 +174,27 @@ bool Odometer::Advance() {
     index_[d] = 0;
   }
   return false;
+}
+
+Runs::Runs(const TensorView& view)
+    : element_bytes_(static_cast<std::int64_t>(SizeOf(view.dtype()))),
+      bytes_(SizeOf(view.dtype())),
+      strides_(view.strides()),
+      outer_(Shape()) {
+  if (view.size() == 0) return;
+  Shape shape = view.shape();
+  Coalesce(shape, std::array{&strides_});
+  if (strides_.back() == 1) {
+    bytes_ *= shape.back();
+    shape.pop_back();
+  }
+  outer_ = Odometer(std::move(shape));
+}
+
+std::int64_t Runs::Next() {
+  const std::int64_t offset = outer_.Offset(strides_) * element_bytes_;
+  outer_.Advance();
+  return offset;
 }
 
 }  // namespace tensorwire

@@ -63,4 +63,20 @@ class Odometer {
   Shape index_;
 };
 
+// A checked view as contiguous runs of one length, in row-major order.
+class Runs {
+ public:
+  explicit Runs(const TensorView& view);
+
+  std::size_t bytes() const { return bytes_; }
+  // Where the next run starts, in bytes from the view's element (0, 0, ...). The view is not empty.
+  std::int64_t Next();
+
+ private:
+  std::int64_t element_bytes_;
+  std::size_t bytes_;
+  Strides strides_;
+  Odometer outer_;
+};
+
 }  // namespace tensorwire

@@ -51,6 +51,16 @@ std::size_t UsableMemory() {
   return usable;
 }
 
+std::size_t ProcessMemory(int pid, std::string_view field) {
+  std::ifstream status(absl::StrFormat("/proc/%d/status", pid));
+  const std::string label = absl::StrFormat("%s:", field);
+  for (std::string word; status >> word && word != label;) {
+  }
+  std::size_t kib = 0;
+  status >> kib;
+  return kib * 1_KiB;
+}
+
 int UsableCores() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);

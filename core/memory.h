@@ -34,6 +34,10 @@ std::byte* AllocateAligned(std::size_t bytes);
 // The machine's memory, or the cgroup's limit if that is lower.
 std::size_t UsableMemory();
 
+// A figure from /proc/PID/status in bytes, such as "VmRSS" or its peak, "VmHWM". 0 if there is
+// none.
+std::size_t ProcessMemory(int pid, std::string_view field);
+
 // The cores that this process may run on.
 int UsableCores();
 

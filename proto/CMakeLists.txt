@@ -17,6 +17,7 @@ function(tensorwire_protos target)
                      COMMAND protobuf::protoc -I${ARG_ROOT} ${flags} ${ARG_FILES}
                      DEPENDS ${ARG_FILES} VERBATIM)
   add_library(${target} STATIC ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF) # Generated files reuse names.
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf ${ARG_LIBRARIES})
 endfunction()

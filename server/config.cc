@@ -79,7 +79,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
       ->type_name("SIZE")
       ->transform(Size(1_MiB));
   app.add_option("--executors", config.engine.executors,
-                 "Streams for large calls; small calls have as many of their own")
+                 "Streams for large calls; small calls have 16 of their own")
       ->check(CLI::Range(1, 64))
       ->capture_default_str();
   app.add_option("--rpc-threads", config.rpc.threads,

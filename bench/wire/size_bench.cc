@@ -2,7 +2,6 @@
 // time grows with the size, and how much the server's memory grows. Needs 17 GiB of memory.
 
 #include <cmath>
-#include <fstream>
 #include <string>
 
 #include <absl/flags/flag.h>
@@ -20,15 +19,8 @@ ABSL_FLAG(std::string, backend, "cuda", "cuda or cpu");
 namespace tensorwire::bench {
 namespace {
 
-// A line of /proc/PID/status, in MiB.
-double MemoryOf(pid_t pid, const std::string& field) {
-  std::ifstream status(absl::StrFormat("/proc/%d/status", pid));
-  std::string word;
-  while (status >> word && word != field) {
-  }
-  double kib = NAN;
-  status >> kib;
-  return kib / 1024;
+double MemoryOf(pid_t pid, const char* field) {
+  return static_cast<double>(ProcessMemory(pid, field)) / 1_MiB;
 }
 
 // Its period is prime, so a chunk in the wrong place shows.
@@ -63,14 +55,14 @@ bool Measure(const Client& client, std::int64_t count, pid_t server, double idle
   absl::PrintF("| %d %s (%s) | %.3f | %.2f | %d | %.0f MiB |\n", count, NameOf(x.dtype()),
                FormatBytes(x.bytes().size()), seconds,
                static_cast<double>(x.bytes().size()) / seconds / 1e9, wrong.load(),
-               MemoryOf(server, "VmHWM:") - idle_mib);
+               MemoryOf(server, "VmHWM") - idle_mib);
   return wrong == 0;
 }
 
 bool Main() {
   const testing::ServerProcess server({"--backend", absl::GetFlag(FLAGS_backend)});
   const Client client(server.address());
-  const double idle = MemoryOf(server.pid(), "VmRSS:");
+  const double idle = MemoryOf(server.pid(), "VmRSS");
   absl::PrintF("The server starts with %.0f MiB resident.\n\n", idle);
   absl::PrintF(
       "| Elements | Seconds | GB/s | Wrong | Server's peak growth |\n|---|---|---|---|---|\n");

@@ -136,7 +136,7 @@ void AddFlags(CLI::App& app, Flags& flags) {
   Add(app, "--warmup", "TIME", flags.run.warm_up, ParseWarmUp, "Before each run (default 1)");
   app.add_flag("--stream", flags.stream, "Use streams in place of unary calls");
   Add(app, "--streams", "N", flags.streams, Integer(1, 1024),
-      "The same, with this many (default: one for 16 callers, up to 8)");
+      "The same, with this many (default: one for 8 callers, up to 8)");
   ClientOptions& client = flags.client_options;
   Add(app, "--connections", "N", client.connections, Integer(1, 1024), "TCP connections");
   Add(app, "--threads", "N", client.threads, Integer(1, 1024), "Threads that handle replies");

@@ -85,4 +85,31 @@ void FillRandom(Tensor& tensor, ops::Range range, Random random) {
   });
 }
 
+void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> results,
+                              Random random) {
+  const auto count = static_cast<std::size_t>(inputs.front().size());
+  std::vector<bool> outside(count);
+  for (const Tensor& result : results) {
+    if (result.size() != inputs.front().size()) continue;
+    ops::VisitDType(result.dtype(), [&]<class T>() {
+      const auto* values = reinterpret_cast<const T*>(result.bytes().data());
+      for (std::size_t i = 0; i < count; ++i) {
+        if (std::isnan(ops::Cast<double>(values[i]))) outside[i] = true;
+      }
+    });
+  }
+  if (std::find(outside.begin(), outside.end(), false) == outside.end()) return;
+
+  for (std::size_t i = 0; i < count; ++i) {
+    std::size_t donor = i;
+    while (outside[donor]) donor = random.Bits() % count;
+    if (donor == i) continue;
+    for (Tensor& input : inputs) {
+      const std::size_t size = SizeOf(input.dtype());
+      std::copy_n(&input.bytes()[donor * size], size, &input.bytes()[i * size]);
+    }
+    outside[i] = false;
+  }
+}
+
 }  // namespace tensorwire::load

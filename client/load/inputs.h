@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,5 +25,10 @@ absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program);
 
 // Uniform over the part of `range` that the dtype holds. A complex number's parts are drawn apart.
 void FillRandom(Tensor& tensor, ops::Range range, Random random);
+
+// Where any of `results` is NaN, gives all `inputs` the values of some place where none is. The
+// tensors are vectors, and results of another length than the inputs' are ignored.
+void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> results,
+                              Random random);
 
 }  // namespace tensorwire::load

@@ -32,7 +32,7 @@ std::vector<Pattern> PatternsFor(const Flags& flags, const std::vector<Workload>
   for (const std::optional<int> concurrency : flags.concurrencies) {
     for (const std::optional<double> rate : flags.rates) {
       const int callers = concurrency.value_or(rate ? DefaultMostInFlight(workloads) : 1);
-      const int streams = flags.stream ? std::min(DivideUp(callers, 16), 8) : 0;
+      const int streams = flags.stream ? std::min(DivideUp(callers, 8), 8) : 0;
       patterns.push_back({.concurrency = callers,
                           .rate = rate,
                           .streams = std::min(flags.streams.value_or(streams), callers),

@@ -1,6 +1,6 @@
 #include "client/load/run.h"
 
-#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
@@ -49,12 +49,6 @@ class Window {
 };
 
 Seconds ProcessorTime() { return Seconds(static_cast<double>(std::clock()) / CLOCKS_PER_SEC); }
-
-std::size_t PeakMemory() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1_KiB;
-}
 
 // Runs a phase to its end, and adds its calls to `run`. `call_interval` is a guess at the time
 // from one reply to the next, or zero.
@@ -121,7 +115,7 @@ absl::StatusOr<Run> Measure(const Client& client, std::span<const Workload> work
     run.timeline.clear();
     Watch(rig, /*warming_up=*/false, call_interval, options, run);
   }
-  run.client_peak_bytes = PeakMemory();
+  run.client_peak_bytes = ProcessMemory(getpid(), "VmHWM");
   return run;
 }
 

@@ -5,9 +5,9 @@
 namespace tensorwire::load {
 namespace {
 
-constexpr Microseconds Breakdown::* kParts[] = {&Breakdown::send_delay, &Breakdown::queue,
-                                                &Breakdown::copy, &Breakdown::kernel,
-                                                &Breakdown::rest};
+constexpr Microseconds Breakdown::* kBreakdownParts[] = {&Breakdown::send_delay, &Breakdown::queue,
+                                                         &Breakdown::copy, &Breakdown::kernel,
+                                                         &Breakdown::rest};
 
 void Count(Tally::Failures& failures, const absl::Status& status) {
   if (failures.count++ == 0) failures.example = std::string(status.message());
@@ -58,7 +58,7 @@ void Tally::Merge(const Tally& other) {
   checked += other.checked;
   Combine(mismatches, other.mismatches);
   for (const auto& [code, more] : other.failures) Combine(failures[code], more);
-  for (const auto part : kParts) total_time.*part += other.total_time.*part;
+  for (const auto part : kBreakdownParts) total_time.*part += other.total_time.*part;
   latency.Merge(other.latency);
 }
 
@@ -88,7 +88,7 @@ double Tally::GigabytesPerSecond(Seconds elapsed) const {
 
 Breakdown Tally::MeanBreakdown() const {
   Breakdown mean;
-  for (const auto part : kParts) {
+  for (const auto part : kBreakdownParts) {
     mean.*part = total_time.*part * Ratio(1, static_cast<double>(successes));
   }
   return mean;

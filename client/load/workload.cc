@@ -1,5 +1,6 @@
 #include "client/load/workload.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "client/load/inputs.h"
@@ -104,6 +105,14 @@ absl::StatusOr<Workload> Workload::Make(const WorkloadOptions& options, Share sh
   }
 
   const std::unique_ptr<Backend> backend = cpu::NewBackend();
+  // One op's results may leave the domain of the op that they feed.
+  const bool nested =
+      std::ranges::count(program.nodes, plan::Node::Kind::kApply, &plan::Node::kind) > 1;
+  if (nested && !options.range) {
+    TW_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                        Compute(*backend, program, workload.values, 0, count + spare));
+    ReplaceInputsThatGiveNan(workload.values, results, Random(seeds.Bits(), 0));
+  }
   for (std::int64_t first = 0; first < spare; first += kElementsBetweenVariants) {
     Variant& variant = workload.variants.emplace_back();
     for (std::size_t i = 0; i < names.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "client/src/chunking.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/layout.h"
@@ -8,10 +9,26 @@
 
 namespace tensorwire::client {
 
-Chunking::Chunking(Shape shape, std::int64_t max_elements)
+std::optional<std::size_t> FastestDimension(const TensorView& view, const Shape& shape) {
+  std::optional<std::size_t> fastest;
+  std::int64_t least = 0;
+  for (std::size_t own = view.shape().size(), d = shape.size(); own-- > 0 && d-- > 0;) {
+    if (shape[d] == 1 || view.shape()[own] != shape[d]) continue;
+    const std::int64_t step = std::abs(view.strides()[own]);
+    if (step == 0 || (fastest && step >= least)) continue;
+    fastest = d;
+    least = step;
+  }
+  return fastest;
+}
+
+Chunking::Chunking(Shape shape, std::int64_t max_elements, std::optional<std::size_t> across)
     : shape_(std::move(shape)), step_(shape_.size()), grid_(shape_.size()) {
-  std::int64_t room = max_elements;
+  const auto side = static_cast<std::int64_t>(std::sqrt(max_elements));
+  const std::int64_t kept = across ? std::min(shape_[*across], side) : 1;
+  std::int64_t room = max_elements / kept;
   for (std::size_t d = shape_.size(); d-- > 0;) {
+    if (d == across) room *= kept;
     grid_[d] = DivideUp(shape_[d], room);
     // Nearly equal boxes, in whole vectors where that fits: a short or odd one runs a slower
     // kernel.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "tensorwire/tensor.h"
 
@@ -13,12 +14,18 @@ struct Box {
   Shape extents;
 };
 
-// Boxes that tile a non-empty shape in row-major order. Each is contiguous in a row-major tensor:
-// whole along the inner dimensions, a range along one, and a single index along the outer ones.
+// The dimension of `shape` along which a view steps least through memory. The view is as for Cut.
+// Nothing if it has one element.
+std::optional<std::size_t> FastestDimension(const TensorView& view, const Shape& shape);
+
+// Boxes that tile a non-empty shape in row-major order.
 class Chunking {
  public:
-  // Each box has at most `max_elements`, which is at least 1.
-  Chunking(Shape shape, std::int64_t max_elements);
+  // Each box has at most `max_elements`, which is at least 1, and is contiguous in a row-major
+  // tensor. If some operand is fastest along another dimension, name it as `across`: boxes are then
+  // nearer to square, so that neither that operand nor the row-major results are cut into single
+  // elements.
+  Chunking(Shape shape, std::int64_t max_elements, std::optional<std::size_t> across = {});
 
   std::int64_t count() const { return count_; }
   Box operator[](std::int64_t index) const;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "core/wait_group.h"
 
 namespace tensorwire {
 namespace {
@@ -14,24 +15,34 @@ absl::Status NotOverridden(const char* method) {
   return absl::UnimplementedError(absl::StrFormat("this Connection does not override %s", method));
 }
 
-class ImmediateStream final : public Stream {
+// Makes each request a call of its own.
+class CallStream final : public Stream {
  public:
-  ImmediateStream(Connection& connection, StreamOptions options)
+  CallStream(Connection& connection, StreamOptions options)
       : connection_(connection), options_(std::move(options)) {}
+
+  ~CallStream() override { calls_.Wait(); }
 
   void Submit(Request request, ResultCallback done) override {
     if (stopped_) return done(absl::AbortedError("not run: an earlier request failed"));
-    absl::StatusOr<Result> result =
-        connection_.Evaluate(request, {.timeout = options_.timeout, .stop = options_.stop});
-    if (!result.ok() && options_.stop_on_error) stopped_ = true;
-    done(std::move(result));
+    const std::shared_ptr<WaitGroup> unfinished = calls_.Join();
+    connection_.EvaluateAsync(
+        std::move(request), {.timeout = options_.timeout, .stop = options_.stop},
+        [this, unfinished, done = std::move(done)](absl::StatusOr<Result> result) {
+          if (!result.ok() && options_.stop_on_error) stopped_ = true;
+          done(std::move(result));
+        });
   }
 
-  absl::Status Finish() override { return absl::OkStatus(); }
+  absl::Status Finish() override {
+    calls_.Wait();
+    return absl::OkStatus();
+  }
 
  private:
   Connection& connection_;
   const StreamOptions options_;
+  WaitGroup calls_;
   std::atomic<bool> stopped_ = false;
 };
 
@@ -48,7 +59,7 @@ void Connection::EvaluateAsync(Request request, CallOptions options, ResultCallb
 }
 
 std::unique_ptr<Stream> Connection::OpenStream(const StreamOptions& options) {
-  return std::make_unique<ImmediateStream>(*this, options);
+  return std::make_unique<CallStream>(*this, options);
 }
 
 absl::StatusOr<Description> Connection::Describe(const Request& /*request*/,

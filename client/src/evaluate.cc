@@ -47,6 +47,23 @@ std::int64_t ChunkElements(const Request& request, const DescribeResponse& descr
   return static_cast<std::int64_t>(std::max<std::size_t>(bytes / std::max(in, out), 1));
 }
 
+// The fastest dimension of the first full-sized operand that is not row-major in that respect.
+std::optional<std::size_t> TransposedDimension(const Request& request, const Shape& shape) {
+  std::vector<TensorView> views;
+  for (const Input& input : request.inputs) {
+    if (const TensorView* view = input.value.tensor()) views.push_back(*view);
+  }
+  for (const Destination& destination : request.destinations)
+    views.emplace_back(ViewOf(destination));
+  const auto usual = FastestDimension(TensorView(DType::kBool, nullptr, shape), shape);
+  for (const TensorView& view : views) {
+    const std::optional<std::size_t> fastest = FastestDimension(view, shape);
+    if (fastest && fastest != usual && Pack(view).elements.size() >= ElementCount(shape))
+      return fastest;
+  }
+  return std::nullopt;
+}
+
 // Enough to keep each connection busy on a short link, and to fill a fast one that is long.
 std::int64_t ChunksInFlight(const ClientOptions& options, Clock::duration round_trip) {
   constexpr double kBytesPerSecond = 4e9;
@@ -210,7 +227,8 @@ Task<std::optional<absl::StatusOr<Result>>> EvaluateInChunks(Transport& transpor
   TW_CO_ASSIGN_OR_RETURN(const std::vector<Tensor> snapshots,
                          SnapshotOverlaps(resolved, targets, shape));
 
-  ChunkedCall call(transport, std::move(resolved), Chunking(shape, elements), options, scope);
+  Chunking chunking(shape, elements, TransposedDimension(resolved, shape));
+  ChunkedCall call(transport, std::move(resolved), std::move(chunking), options, scope);
   const absl::StatusOr<ServerTimes> times = co_await call.Run(lanes);
   if (times.ok()) co_return Result{std::move(targets).Commit(), *times};
   if (!call.wrote_something() || !targets.WritesCallersMemory()) co_return times.status();
@@ -236,6 +254,10 @@ Task<absl::StatusOr<Result>> Evaluate(Transport& transport, const Request& reque
   if (!large && absl::IsResourceExhausted(result.status())) {
     chunked = co_await EvaluateInChunks(transport, request, options, scope);
     if (chunked) co_return *std::move(chunked);
+  }
+  if (large && absl::IsResourceExhausted(result.status())) {
+    co_return Within("sent whole, since its inputs and results do not broadcast to one shape",
+                     result.status());
   }
   if (result.ok() && options.on_progress) {
     const std::int64_t bytes = ResultBytes(request, *result);

@@ -44,19 +44,24 @@ absl::StatusOr<Result> Deliver(const Response& response,
   TW_RETURN_IF_ERROR(response.status);
   TW_ASSIGN_OR_RETURN(Targets targets, Targets::Prepare(response.types, destinations));
 
-  // A strided or broadcast target is filled from a contiguous copy.
+  // A target that is broadcast, or has only short runs, is filled from a contiguous copy.
+  constexpr std::size_t kShortestRun = 128;
   std::vector<std::optional<Tensor>> staged(response.types.size());
   for (std::size_t i = 0; i < staged.size(); ++i) {
     const TensorType& type = response.types[i];
     const MutableTensorView& target = targets.views()[i];
-    if (IsRowMajor(target) && target.size() == ElementCount(type.shape)) continue;
+    const bool has_runs = IsRowMajor(target) || Runs(target).bytes() >= kShortestRun;
+    if (has_runs && target.size() == ElementCount(type.shape)) continue;
     TW_ASSIGN_OR_RETURN(staged[i], Tensor::Allocate(type.dtype, type.shape));
   }
   for (std::size_t i = 0; i < staged.size(); ++i) {
     const MutableTensorView& target = targets.views()[i];
-    response.payloads.CopyTo(response.payload_of[i],
-                             staged[i] ? staged[i]->bytes().data() : target.data());
-    if (staged[i]) CopyElements(*staged[i], target);
+    if (target.size() == 0) continue;
+    const MutableTensorView first = staged[i] ? staged[i]->mutable_view() : target;
+    Runs runs(first);
+    response.payloads.CopyTo(response.payload_of[i], runs.bytes(),
+                             [&] { return first.data() + runs.Next(); });
+    if (staged[i]) CopyElements(first, target);
   }
   return Result{std::move(targets).Commit(), response.times};
 }

@@ -33,12 +33,11 @@ class GrpcConnection final : public Connection {
   }
 
   void EvaluateAsync(Request request, CallOptions options, ResultCallback done) override {
-    if (!transport_.status().ok()) return done(transport_.status());
     RunAsync(std::move(request), std::move(options), std::move(done), async_calls_.Join());
   }
 
   std::unique_ptr<Stream> OpenStream(const StreamOptions& options) override {
-    // The default stream passes on each request to Evaluate, which gives the error.
+    // The default stream passes on each request to EvaluateAsync, which gives the error.
     if (!transport_.status().ok()) return Connection::OpenStream(options);
     return OpenGrpcStream(transport_, options);
   }
@@ -115,7 +114,12 @@ class GrpcConnection final : public Connection {
   Detached RunAsync(Request request, CallOptions options, ResultCallback done,
                     WaitGroup::Member /*unfinished*/) {
     const Scope scope = ScopeOf(options, transport_.shared_queue());
-    absl::StatusOr<Result> result = co_await client::Evaluate(transport_, request, options, scope);
+    absl::StatusOr<Result> result;
+    if (transport_.status().ok()) {
+      result = co_await client::Evaluate(transport_, request, options, scope);
+    } else {
+      result = transport_.status();
+    }
     // A callback that starts the next call must not nest without end when calls fail at once.
     if (!result.ok()) {
       wire::MoveTo pool(*scope.queue);

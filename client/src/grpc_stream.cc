@@ -93,6 +93,12 @@ class GrpcStream final : public Stream {
                                      : awaited.response.status();
       if (!result.ok()) NoteFailure(id);
     }
+    // A callback that submits the next request must not nest without end when requests fail at
+    // once.
+    if (!result.ok()) {
+      wire::MoveTo pool(queue_);
+      co_await pool;
+    }
     done(std::move(result));
   }
 

@@ -1,6 +1,5 @@
 #include "client/src/messages.h"
 
-#include <array>
 #include <climits>
 #include <utility>
 
@@ -22,25 +21,17 @@ namespace {
 constexpr std::size_t kShortestBorrowedRun = 16_KiB;
 
 wire::Pieces PiecesOf(const TensorView& elements, Loan& loan) {
-  const std::size_t size = SizeOf(elements.dtype());
-  Shape rows = elements.shape();
-  Strides strides = elements.strides();
-  Coalesce(rows, std::array{&strides});
-  const std::size_t run = (strides.back() == 1 ? rows.back() : 1) * size;
-
+  const std::size_t bytes = elements.size() * SizeOf(elements.dtype());
+  Runs runs(elements);
   wire::Pieces pieces;
-  if (run < kShortestBorrowedRun) {
-    const grpc::Slice& copy = pieces.emplace_back(elements.size() * size);
-    CopyElements(elements,
-                 MutableTensorView(elements.dtype(), const_cast<std::uint8_t*>(copy.begin()),
-                                   elements.shape()));
+  if (runs.bytes() < kShortestBorrowedRun) {
+    auto* const copy = const_cast<std::uint8_t*>(pieces.emplace_back(bytes).begin());
+    CopyElements(elements, MutableTensorView(elements.dtype(), copy, elements.shape()));
     return pieces;
   }
-  rows.pop_back();
-  Odometer row(std::move(rows));
-  do {
-    pieces.push_back(loan.Lend({elements.data() + row.Offset(strides) * size, run}));
-  } while (row.Advance());
+  for (std::size_t done = 0; done < bytes; done += runs.bytes()) {
+    pieces.push_back(loan.Lend({elements.data() + runs.Next(), runs.bytes()}));
+  }
   return pieces;
 }
 

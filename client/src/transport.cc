@@ -73,7 +73,10 @@ Transport::Transport(const std::string& server, const ClientOptions& options)
     : server_(server), options_(options), status_(CheckOptions(options)) {
   const absl::StatusOr<Address> address = Address::Parse(server);
   status_.Update(address.status());
-  if (!status_.ok()) return;
+  if (!status_.ok()) {
+    options_ = {};
+    return;
+  }
   // Without the scheme, a host named like one ("dns", "xds") would be misread.
   target_ = address->unix_path.empty() ? "dns:///" + server : address->ToString();
   if (options_.connections == 0) options_.connections = 8;

@@ -53,7 +53,7 @@ class Transport {
 
   Transport(const std::string& server, const ClientOptions& options);
 
-  // Not OK if the address or the options are wrong. Nothing else may then be called.
+  // Not OK if the address or the options are wrong. No call may then be made.
   const absl::Status& status() const { return status_; }
   // With the defaults filled in.
   const ClientOptions& options() const { return options_; }

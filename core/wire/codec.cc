@@ -143,9 +143,15 @@ grpc::ByteBuffer Encode(const google::protobuf::MessageLite& header,
 }
 
 void Payloads::CopyTo(std::size_t index, std::byte* to) const {
+  CopyTo(index, sizes_[index], [to] { return to; });
+}
+
+void Payloads::CopyTo(std::size_t index, std::size_t run_bytes,
+                      absl::FunctionRef<std::byte*()> next_run) const {
   Cursor cursor(slices_);
   cursor.Skip(offsets_[index]);
-  cursor.Read(to, sizes_[index]);
+  for (std::size_t done = 0; done < sizes_[index]; done += run_bytes)
+    cursor.Read(next_run(), run_bytes);
 }
 
 absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message, google::protobuf::MessageLite& header,

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <google/protobuf/message_lite.h>
 #include <grpcpp/support/byte_buffer.h>
@@ -44,6 +45,9 @@ class Payloads {
 
   // `to` has room for all of payload `index`.
   void CopyTo(std::size_t index, std::byte* to) const;
+  // The same in runs of `run_bytes`, which divides its size. `next_run` says where each goes.
+  void CopyTo(std::size_t index, std::size_t run_bytes,
+              absl::FunctionRef<std::byte*()> next_run) const;
 
  private:
   friend absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message,

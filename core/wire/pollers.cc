@@ -89,7 +89,7 @@ void Pollers::Lead() {
 bool Pollers::PollAloneUntilOverloaded() {
   // A poll that takes longer than this has been reading a large message, though it gave no event.
   constexpr microseconds kEmptyPoll{25};
-  // One call makes fewer polls than this, so one slow call is not taken for a backlog.
+  // A backlog is this many polls in a row, or two slow ones. One slow call makes neither.
   constexpr int kBacklogPolls = 8;
   constexpr microseconds kBacklogTime{200};
 
@@ -103,7 +103,8 @@ bool Pollers::PollAloneUntilOverloaded() {
     if (outcome == Outcome::SHUTDOWN) return false;
     const Clock::time_point end = Clock::now();
     const bool idle = outcome == Outcome::TIMEOUT && end - start < kEmptyPoll;
-    busy_polls = idle ? 0 : busy_polls + 1;
+    const bool slow = !sleep && end - start > kBacklogTime;
+    busy_polls = idle ? 0 : busy_polls + (slow ? kBacklogPolls / 2 : 1);
     (idle ? idle_at : worked_at) = end;
     if (sleep) idle_at = end;
     if (idle) std::this_thread::yield();

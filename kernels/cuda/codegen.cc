@@ -112,7 +112,8 @@ extern "C" __global__ void __launch_bounds__(G::kThreads)
 )",
       Includes(stage, loop), loop.wide_index ? "U64, I64" : "U32, I32", loop.rank, loop.threads,
       loop.width, loop.steps, kKernelName, operands.size(), stage.scalars.size(),
-      loop.tile_side != 0 ? absl::StrFormat("TiledLoop<G, %d, ", loop.tile_side) : "LinearLoop<G, ",
+      loop.tile_side != 0 ? absl::StrFormat("TiledLoop<G, %d, %d, ", loop.tile_side, loop.tile_skew)
+                          : "LinearLoop<G, ",
       absl::StrJoin(operands, ", "), absl::StrJoin(parameters, ", "), body);
 }
 

@@ -19,6 +19,7 @@ using plan::Stage;
 using Operands = absl::InlinedVector<const Stage::Operand*, 4>;
 
 constexpr int kVectorBytes = 16;
+constexpr int kSectorBytes = 32;
 // Roughly how many instructions a thread's inlined bodies may add up to. Compile time grows faster
 // than their number.
 constexpr std::int64_t kInlineBudget = 4000;
@@ -118,7 +119,7 @@ Loop LinearLoop(const Stage& stage, const Operands& operands, const Tuning& tuni
   return loop;
 }
 
-// Nothing if the tiles do not fit in registers and shared memory.
+// Nothing if the tiles do not fit in registers, shared memory and the compile time.
 std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std::size_t dimension,
                               const Tuning& tuning) {
   const int widest = WidestElement(operands);
@@ -132,16 +133,24 @@ std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std:
   if (stage.shape[dimension] % width != 0 || stage.shape.back() % width != 0) width = 1;
 
   const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
+  const int output_bytes = ElementBytes(*operands.back());
+  const int sector = kSectorBytes / output_bytes;
+  const bool skewed =
+      width == 1 && stage.shape.back() % sector != 0 &&
+      plan::BodyCost(stage) <= std::int64_t{tuning.skew_cost} * std::min(output_bytes, 4);
   // A thread's elements take a register each unless they are loaded as vectors.
   const int longest = width == 1 ? 64 : 128;
   for (int side = std::clamp(tuning.tile_bytes / widest, 32, longest); side >= 32; side /= 2) {
     const int threads = std::min(tuning.tile_threads, side * side * widest / tuning.load_bytes);
     if (side * (side + 4) * shared_element_bytes > kSharedMemoryBytes) continue;
     if (side * side / threads * element_bytes > kFragmentBytes) continue;
+    // A body this long is limited by arithmetic, and a thread would have many copies of it.
+    if (side * side / threads * plan::BodyCost(stage) > kInlineBudget) continue;
     Loop loop{.threads = threads,
               .width = width,
               .steps = side * side / (threads * width),
               .tile_side = side,
+              .tile_skew = skewed ? std::min(sector, side / 4) : 0,
               .tile_dimension = static_cast<int>(dimension)};
     for (const Stage::Operand* operand : operands) {
       const bool transposed =
@@ -170,8 +179,9 @@ Loop ChooseLoop(const Stage& stage, const Tuning& tuning) {
 }
 
 std::string LoopKey(const Loop& loop) {
-  std::string key = absl::StrCat("/", loop.rank, ",", loop.threads, ",", loop.width, ",",
-                                 loop.steps, ",", loop.tile_side, loop.wide_index ? "w" : "n");
+  std::string key =
+      absl::StrCat("/", loop.rank, ",", loop.threads, ",", loop.width, ",", loop.steps, ",",
+                   loop.tile_side, ",", loop.tile_skew, loop.wide_index ? "w" : "n");
   for (const Access access : loop.access) absl::StrAppend(&key, static_cast<int>(access));
   return key;
 }
@@ -191,9 +201,10 @@ Launch PrepareLaunch(const Stage& stage, const Loop& loop, std::span<std::byte* 
   add(extents.back());
 
   if (loop.tile_side != 0) {
-    for (std::int64_t& extent : std::span(extents).last(2)) {
-      extent = DivideUp<std::int64_t>(extent, loop.tile_side);
-    }
+    std::int64_t& rows = extents[extents.size() - 2];
+    rows = DivideUp<std::int64_t>(rows, loop.tile_side);
+    extents.back() =
+        DivideUp<std::int64_t>(extents.back() + loop.tile_skew, loop.tile_side - loop.tile_skew);
     launch.blocks = ElementCount(extents);
   } else {
     launch.blocks = DivideUp(count, std::int64_t{loop.threads} * loop.steps * loop.width);

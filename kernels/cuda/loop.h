@@ -21,6 +21,7 @@ struct Tuning {
   int load_bytes = 32;     // What a thread has in flight.
   int tile_bytes = 256;    // One line of a tile.
   int tile_threads = 512;  // The most in a block of the tiled loop.
+  int skew_cost = 6;       // Up to this cost for each byte of output, skewing tiles pays.
 };
 
 // A stage's layout class: all about its shape and strides that is compiled into its kernel.
@@ -30,6 +31,7 @@ struct Loop {
   int width = 1;            // Elements in a vector.
   int steps = 1;            // Vectors for each thread.
   int tile_side = 0;        // 0 for the linear loop.
+  int tile_skew = 0;        // Columns that neighbouring tiles share.
   int tile_dimension = 0;   // The one that transposed inputs are contiguous along. Not compiled in.
   bool wide_index = false;  // 64-bit index arithmetic.
   bool inline_ops = true;   // False when that would take too long to compile.

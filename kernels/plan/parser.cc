@@ -1,8 +1,11 @@
 #include "kernels/plan/parser.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -15,6 +18,29 @@
 namespace tensorwire::plan {
 namespace {
 
+std::optional<Number> FindConstant(std::string_view name) {
+  if (name == "True" || name == "true") return true;
+  if (name == "False" || name == "false") return false;
+  if (name == "inf") return std::numeric_limits<double>::infinity();
+  if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
+  return std::nullopt;
+}
+
+// As in Python, an underscore stands between digits, and a decimal integer has no leading zero.
+bool IsSpelledLikePython(std::string_view text, int base) {
+  const auto is_digit = [&](std::size_t i) {
+    return i < text.size() &&
+           (base == 10 ? absl::ascii_isdigit(text[i]) : absl::ascii_isalnum(text[i]));
+  };
+  for (std::size_t i = 1; i < text.size(); ++i) {
+    const bool between_digits = is_digit(i - 1) && is_digit(i + 1);
+    if (text[i] == '_' && !between_digits) return false;
+  }
+  const bool is_decimal_integer = text.find_first_not_of("0123456789_") == std::string_view::npos;
+  return !is_decimal_integer || text[0] != '0' ||
+         text.find_first_not_of("0_") == std::string_view::npos;
+}
+
 absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
   std::string digits = absl::AsciiStrToLower(std::string(token.text));
   std::erase(digits, '_');
@@ -23,6 +49,8 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
     if (digits.starts_with(prefix)) base = prefix_base;
   }
   if (base != 10) digits.erase(0, 2);
+  const absl::Status malformed = ErrorAt(token.position, Quote(token.text) + " is not a number");
+  if (!IsSpelledLikePython(token.text, base)) return malformed;
 
   if (base == 10 && digits.find_first_of(".e") != std::string::npos) {
     double value = 0;
@@ -37,7 +65,7 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
       return ErrorAt(token.position, Quote(token.text) + " does not fit in int64; write a float");
     }
   }
-  return ErrorAt(token.position, Quote(token.text) + " is not a number");
+  return malformed;
 }
 
 class Parser {
@@ -55,7 +83,9 @@ class Parser {
       SkipSeparators();
     }
     if (Peek().kind == Token::Kind::kEnd) return Expected("a result, such as erfinv(x)");
+    const bool enclosed = StartsTuple() && Accept("(");
     TW_ASSIGN_OR_RETURN(syntax_.results, ParseList());
+    if (enclosed && !Accept(")")) return Expected("',' or ')'");
     SkipSeparators();
     if (Peek().kind != Token::Kind::kEnd) return Expected("the end of the program");
     if (syntax_.results.empty()) return Expected("a result, such as erfinv(x)");
@@ -63,6 +93,18 @@ class Parser {
   }
 
  private:
+  // Whether the next token opens parentheses that have a comma directly inside them.
+  bool StartsTuple() const {
+    if (Peek().text != "(") return false;
+    int depth = 1;
+    for (std::size_t ahead = 1; depth > 0 && Peek(ahead).kind != Token::Kind::kEnd; ++ahead) {
+      const std::string_view text = Peek(ahead).text;
+      if (text == "," && depth == 1) return true;
+      depth += (text == "(" ? 1 : 0) - (text == ")" ? 1 : 0);
+    }
+    return false;
+  }
+
   // Expressions with commas between them, and perhaps after them.
   absl::StatusOr<std::vector<int>> ParseList() {
     std::vector<int> list;
@@ -179,12 +221,13 @@ class Parser {
 
 }  // namespace
 
-std::optional<Number> FindConstant(std::string_view name) {
-  if (name == "True" || name == "true") return true;
-  if (name == "False" || name == "false") return false;
-  if (name == "inf") return std::numeric_limits<double>::infinity();
-  if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
-  return std::nullopt;
+bool IsReserved(std::string_view name) {
+  constexpr auto kKeywords = std::to_array<std::string_view>(
+      {"None",  "and",    "as",   "assert", "async",  "await",    "break", "class", "continue",
+       "def",   "del",    "elif", "else",   "except", "finally",  "for",   "from",  "global",
+       "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",   "or",    "pass",
+       "raise", "return", "try",  "while",  "with",   "yield"});
+  return FindConstant(name) || std::ranges::find(kKeywords, name) != kKeywords.end();
 }
 
 absl::StatusOr<Syntax> Parse(std::string_view text) {

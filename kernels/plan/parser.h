@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -33,14 +32,15 @@ struct Syntax {
   std::vector<int> results;
 };
 
-//   program    = { name "=" expression ";" } expression { "," expression }
-//   expression = literal | name | name "(" [ expression { "," expression } ] ")"
-//              | "(" expression ")"
+//   program    = { name "=" expression ";" } ( list | "(" list ")" )
+//   list       = expression { "," expression } [ "," ]
+//   expression = literal | name | name "(" [ list ] ")" | "(" expression ")"
 //
 // Literals are Python's and may have signs. The result points into `text`.
 absl::StatusOr<Syntax> Parse(std::string_view text);
 
 // The literals that are spelled like names: True, False, true, false, inf and nan.
-std::optional<Number> FindConstant(std::string_view name);
+// Those, and Python's keywords, cannot name a value.
+bool IsReserved(std::string_view name);
 
 }  // namespace tensorwire::plan

@@ -15,7 +15,10 @@ namespace {
 
 absl::Status UnknownOp(const Expression& call) {
   std::vector<std::string_view> names;
-  for (const Op& op : Catalogue()) names.emplace_back(op.traits.name);
+  for (const Op& op : Catalogue()) {
+    names.emplace_back(op.traits.name);
+    if (*op.traits.alias != '\0') names.emplace_back(op.traits.alias);
+  }
   const std::string suggestion = Suggest(call.name, names);
   return ErrorAt(call.position, "unknown op " + Quote(call.name) +
                                     (suggestion.empty() ? "; ListOps gives the ops" : suggestion));
@@ -41,11 +44,11 @@ class Checker {
     }
     for (const Source::Parameter& parameter : parameters) {
       if (!IsName(parameter.name) || parameter.name.size() > kMaxInputNameBytes ||
-          FindConstant(parameter.name)) {
+          IsReserved(parameter.name)) {
         return InvalidArgument(
             "%s cannot name an input: a name has up to %d letters, digits and underscores, does "
             "not start "
-            "with a digit, and is not a literal like True or inf",
+            "with a digit, and is not a Python keyword, true, false, inf or nan",
             Quote(parameter.name), kMaxInputNameBytes);
       }
       const int node = Add({.kind = Node::Kind::kParameter,
@@ -72,7 +75,7 @@ class Checker {
       case Expression::Kind::kName:
         return LookUp(expression);
       case Expression::Kind::kAssignment:
-        if (FindConstant(expression.name)) {
+        if (IsReserved(expression.name)) {
           return ErrorAt(expression.position, "cannot assign to " + Quote(expression.name));
         }
         return scope_[expression.name] = node_of_expression_[expression.operands[0]];

@@ -66,8 +66,10 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
   }
   Streams small;
   Streams large;
-  for (int i = 0; i < resolved.executors; ++i) {
+  for (int i = 0; i < resolved.small_executors; ++i) {
     TW_ASSIGN_OR_RETURN(small.emplace_back(), backend->NewStream(Backend::Priority::kHigh));
+  }
+  for (int i = 0; i < resolved.executors; ++i) {
     TW_ASSIGN_OR_RETURN(large.emplace_back(), backend->NewStream(Backend::Priority::kNormal));
   }
   return std::unique_ptr<Engine>(new Engine(std::move(backend), resolved, *std::move(host_memory),

@@ -25,7 +25,8 @@ namespace tensorwire::engine {
 struct Options {
   std::size_t host_memory_limit = 0;  // 0 is a quarter of the usable memory, up to 2 GiB.
   std::size_t memory_limit = 0;       // 0 is the backend's default.
-  int executors = 8;                  // In each lane.
+  int executors = 8;                  // For large jobs.
+  int small_executors = 16;           // Best no fewer than the threads that submit jobs.
   std::size_t max_waiting = 4096;     // Calls in each queue.
   std::size_t cached_programs = 256;
   std::size_t cached_kernels = 1024;

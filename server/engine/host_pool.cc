@@ -17,17 +17,20 @@ HostPool::HostPool(Memory region, std::size_t bytes, std::size_t max_waiting, Th
 
 Task<absl::StatusOr<std::vector<Buffer>>> HostPool::Reserve(std::span<const std::size_t> sizes,
                                                             Lane lane, const CallContext& context) {
+  // A little is kept for small jobs, so that large ones cannot shut them out.
+  const std::size_t room = capacity_ - (lane == Lane::kLarge ? std::min(8_MiB, capacity_ / 16) : 0);
   std::size_t total = 0;
   for (const std::size_t size : sizes) {
     total += RoundUp(size, kBufferAlignment);
-    if (total > capacity_) {
+    if (total > room) {
       co_return ResourceExhausted(
-          "the inputs and outputs need %s or more; the limit is %s (--host-memory-limit)",
-          FormatBytes(total), FormatBytes(capacity_));
+          "the inputs and outputs need %s or more; a call may have %s of the %s of "
+          "--host-memory-limit",
+          FormatBytes(total), FormatBytes(room), FormatBytes(capacity_));
     }
   }
   std::vector<std::size_t> offsets(sizes.size());
-  const auto try_take = [&] { return TakeAll(sizes, offsets); };
+  const auto try_take = [&] { return used_ + total <= room && TakeAll(sizes, offsets); };
   TW_CO_RETURN_IF_ERROR(co_await queue_.Acquire(try_take, lane, context));
 
   std::vector<Buffer> buffers;

@@ -6,7 +6,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "core/memory.h"
 #include "core/wire/convert.h"
 
 namespace tensorwire::rpc {
@@ -15,16 +14,16 @@ namespace {
 // One stream: a reader, a handler for each request, and at most one writer at a time.
 class StreamCall : public std::enable_shared_from_this<StreamCall> {
  public:
-  explicit StreamCall(const Site& site)
-      : call_(std::make_shared<Call>(site)), stream_(&call_->grpc_context()) {}
+  StreamCall(const Site& site, const StreamMethod& method)
+      : method_(method), call_(std::make_shared<Call>(site)), stream_(&call_->grpc_context()) {}
 
-  void Accept(const Site& site, const StreamMethod& method, wire::Operation& accepted) {
-    method.accept(&call_->grpc_context(), &stream_, &site.queue, &site.queue, &accepted);
+  void Accept(const Site& site, wire::Operation& accepted) {
+    method_.accept(&call_->grpc_context(), &stream_, &site.queue, &site.queue, &accepted);
   }
 
   // Gives whether the client heard the end of the stream.
-  Task<bool> Run(StreamHandler handler) {
-    handler_ = std::move(handler);
+  Task<bool> Run() {
+    handler_ = method_.new_handler();
     call_->Begin();
     while (true) {
       grpc::ByteBuffer request;
@@ -35,6 +34,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
       // Suspended before the handler starts, so that passing the turn begins the next read at once.
       Answering answering{{}, this, &request};
       co_await answering;
+      AddUnanswered(0, answering.turn->response_bytes());
       Event room;
       SetWhen(kMostUnanswered - 1, room);
       co_await room;
@@ -48,9 +48,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   }
 
  private:
-  // Reading pauses at either, so a client that does not read holds only so much.
   static constexpr int kMostUnanswered = 64;
-  static constexpr std::size_t kMostUnansweredBytes = 64_MiB;
 
   struct Response {
     grpc::ByteBuffer message;
@@ -58,21 +56,25 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   };
 
   struct Answering : std::suspend_always {
-    void await_suspend(std::coroutine_handle<> reader) const {
-      Answer(call->shared_from_this(), *request, Turn(reader));
+    void await_suspend(std::coroutine_handle<> reader) {
+      Answer(call->shared_from_this(), *this, reader);
     }
     StreamCall* call;
     grpc::ByteBuffer* request;
+    const Turn* turn = nullptr;  // Alive while the reader runs inside its Pass.
   };
 
-  // Takes the request before it passes the turn.
-  static Detached Answer(std::shared_ptr<StreamCall> self, grpc::ByteBuffer& read, Turn turn) {
+  // `read` is the reader's, and gone once the turn has passed.
+  static Detached Answer(std::shared_ptr<StreamCall> self, Answering& read,
+                         std::coroutine_handle<> reader) {
+    Turn turn(reader);
+    read.turn = &turn;
     grpc::ByteBuffer request;
-    request.Swap(&read);
+    request.Swap(read.request);
     const std::size_t request_bytes = request.Length();
-    self->AddUnanswered(request_bytes);
+    self->AddUnanswered(1, request_bytes);
     grpc::ByteBuffer response = co_await self->handler_(request, self->call_->context(), turn);
-    const bool writer_was_idle = self->Enqueue(response, request_bytes);
+    const bool writer_was_idle = self->Enqueue(response, request_bytes, turn.response_bytes());
     if (writer_was_idle) WriteAll(self);
     turn.Pass();
   }
@@ -87,16 +89,16 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     }
   }
 
-  void AddUnanswered(std::size_t bytes) {
+  void AddUnanswered(int requests, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
-    ++unanswered_;
+    unanswered_ += requests;
     unanswered_bytes_ += bytes;
   }
 
-  bool Enqueue(grpc::ByteBuffer& message, std::size_t request_bytes) {
+  bool Enqueue(grpc::ByteBuffer& message, std::size_t request_bytes, std::size_t counted_bytes) {
     const std::size_t bytes = message.Length();
     const std::lock_guard lock(mutex_);
-    unanswered_bytes_ += bytes;
+    unanswered_bytes_ += bytes - counted_bytes;
     responses_.push_back({{}, request_bytes + bytes});
     responses_.back().message.Swap(&message);
     return responses_.size() == 1;
@@ -130,12 +132,14 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   }
 
   void WakeReader(std::unique_lock<std::mutex> lock) {
-    if (unanswered_ > reader_waits_for_ || unanswered_bytes_ > kMostUnansweredBytes) return;
+    if (unanswered_ > reader_waits_for_ || unanswered_bytes_ > method_.most_unanswered_bytes)
+      return;
     Event* const reader = std::exchange(reader_, nullptr);
     lock.unlock();
     if (reader != nullptr) reader->Set();
   }
 
+  const StreamMethod& method_;
   const std::shared_ptr<Call> call_;
   StreamMethod::Stream stream_;
   StreamHandler handler_;
@@ -191,14 +195,14 @@ Detached ServeUnary(Site site, const UnaryMethod& method) {
 }
 
 Detached ServeStream(Site site, const StreamMethod& method) {
-  const auto call = std::make_shared<StreamCall>(site);
+  const auto call = std::make_shared<StreamCall>(site, method);
   wire::Operation accepted;
-  call->Accept(site, method, accepted);
+  call->Accept(site, accepted);
   const bool serving = co_await accepted;
   if (!serving) co_return;
   ServeStream(site, method);
 
-  Task<bool> running = call->Run(method.new_handler());
+  Task<bool> running = call->Run();
   co_await running;
 }
 

@@ -66,12 +66,18 @@ class Turn {
  public:
   explicit Turn(std::coroutine_handle<> reader) : reader_(reader) {}
 
-  void Pass() {
-    if (reader_) std::exchange(reader_, nullptr).resume();
+  // `response_bytes` is what the request's response will hold until the client has read it.
+  void Pass(std::size_t response_bytes = 0) {
+    if (!reader_) return;
+    response_bytes_ = response_bytes;
+    std::exchange(reader_, nullptr).resume();
   }
+
+  std::size_t response_bytes() const { return response_bytes_; }
 
  private:
   std::coroutine_handle<> reader_;
+  std::size_t response_bytes_ = 0;
 };
 
 // Answers each request of one stream with one response. Several may be running at once.
@@ -85,6 +91,8 @@ struct StreamMethod {
                      grpc::ServerCompletionQueue*, void*)>
       accept;
   std::function<StreamHandler()> new_handler;
+  // A stream is not read while its unanswered requests and their responses add up to more.
+  std::size_t most_unanswered_bytes;
 };
 
 // Each keeps one request for a call open until the server shuts down. `method` outlives the calls.

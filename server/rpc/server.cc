@@ -54,7 +54,8 @@ class GrpcServer final : public Server {
                        Unary("GetServerInfo", &Generated::RequestGetServerInfo,
                              &TensorService::GetServerInfo)},
         stream_method_{std::bind_front(&Generated::RequestEvaluateStream, &generated_),
-                       std::bind_front(&TensorService::NewEvaluateStream, &handlers_)} {}
+                       std::bind_front(&TensorService::NewEvaluateStream, &handlers_),
+                       std::min(64_MiB, engine.host_pool().capacity() / 8)} {}
 
   ~GrpcServer() override {
     health_.StopServing();

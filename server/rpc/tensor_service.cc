@@ -62,13 +62,13 @@ absl::StatusOr<Invocation> ReadInvocation(const Request& request, engine::Engine
   return invocation;
 }
 
-absl::Status CheckResponseSize(const plan::Plan& plan, std::size_t limit) {
+absl::StatusOr<std::size_t> ResponseBytes(const plan::Plan& plan, std::size_t limit) {
   constexpr std::size_t kMostHeaderBytes = 128;  // For the response, and again for each output.
   std::size_t bytes = kMostHeaderBytes;
   for (const plan::Plan::Output& output : plan.outputs) {
     bytes += kMostHeaderBytes + plan.buffers[output.buffer].bytes;
   }
-  if (bytes <= limit) return absl::OkStatus();
+  if (bytes <= limit) return bytes;
   return ResourceExhausted(
       "the response would have %s (its first output has shape %s), and one message may have %s; "
       "cut the call into chunks",
@@ -145,11 +145,11 @@ TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
   TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, ReadInvocation(request, engine_));
   TW_CO_ASSIGN_OR_RETURN(plan::Plan plan,
                          plan::Lower(*invocation.program, invocation.arguments, payloads.sizes()));
-  TW_CO_RETURN_IF_ERROR(CheckResponseSize(plan, max_message_bytes_));
+  TW_CO_ASSIGN_OR_RETURN(const std::size_t response_bytes, ResponseBytes(plan, max_message_bytes_));
 
   Task<absl::StatusOr<engine::Job>> admission = engine_.Admit(std::move(plan), context);
   TW_CO_ASSIGN_OR_RETURN(const engine::Job job, co_await admission);
-  if (turn != nullptr) turn->Pass();
+  if (turn != nullptr) turn->Pass(response_bytes);
   for (std::size_t i = 0; i < payloads.sizes().size(); ++i) {
     payloads.CopyTo(i, job.buffers[i].data.get());
   }

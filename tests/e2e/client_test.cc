@@ -32,16 +32,31 @@ TEST(Chunking, BoxesAreBoundedAndCoverEachElementOnce) {
     if (ElementCount(shape) == 0) continue;
     const auto most = static_cast<std::int64_t>(1 + random() % 3000);
     std::vector<int> visits(ElementCount(shape));
-    const client::Chunking chunking(shape, most);
+    std::optional<std::size_t> across;
+    if (seed % 2 == 0 && !shape.empty()) across = random() % shape.size();
+    const client::Chunking chunking(shape, most, across);
     for (std::int64_t i = 0; i < chunking.count(); ++i) {
       const MutableTensorView part =
           chunking.Cut(MutableTensorView(visits.data(), shape), chunking[i]);
       ASSERT_LE(part.size(), most);
-      ASSERT_TRUE(IsRowMajor(part));
-      for (int& count : std::span(reinterpret_cast<int*>(part.data()), part.size())) ++count;
+      ASSERT_TRUE(across || IsRowMajor(part));
+      Odometer index(part.shape());
+      do {
+        ++reinterpret_cast<int*>(part.data())[index.Offset(part.strides())];
+      } while (index.Advance());
     }
     ASSERT_EQ(visits, std::vector(visits.size(), 1)) << ToString(shape) << " by " << most;
   }
+}
+
+TEST(Chunking, TransposedOperandsGetBoxesThatAreLongBothWays) {
+  const auto box_of = [](const Shape& shape) {
+    const TensorView transposed(DType::kInt8, nullptr, shape, {1, shape[0]});
+    return client::Chunking(shape, 1 << 18, client::FastestDimension(transposed, shape))[0].extents;
+  };
+  EXPECT_EQ(box_of({8192, 8192}), (Shape{512, 512}));
+  EXPECT_EQ(box_of({256, 1 << 18}), (Shape{256, 1024}));
+  EXPECT_EQ(box_of({1 << 18, 4}), (Shape{65'536, 4}));
 }
 
 TEST(Packing, SendsEachElementOnceAndInMemoryOrder) {
@@ -248,7 +263,22 @@ TEST_F(ClientTest, AStreamPipelinesRequestsFromManyThreads) {
   stream->Submit({"1"}, [&](const auto& result) {
     refused += absl::IsFailedPrecondition(result.status()) ? 1 : 0;
   });
+  ASSERT_TRUE(IsOk(stream->Finish()));
   EXPECT_EQ(refused, 601);
+}
+
+TEST_F(ClientTest, CallbacksThatResubmitDoNotNestWhenEveryRequestFailsAtOnce) {
+  served_.server.reset();
+  for (const Client& client : {client_, Client("no port")}) {
+    const std::unique_ptr<Stream> stream = client.OpenStream();
+    std::atomic<int> left = 50'000;
+    ResultCallback again = [&](const absl::StatusOr<Result>& result) {
+      if (!result.ok() && --left > 0) stream->Submit({"1"}, again);
+    };
+    stream->Submit({"1"}, again);
+    stream->Finish().IgnoreError();
+    EXPECT_EQ(left, 0);
+  }
 }
 
 TEST_F(ClientTest, StopOnErrorCountsFailuresOnEitherSide) {

@@ -233,6 +233,21 @@ TEST_F(ProtocolTest, OnAStreamASmallRequestPassesALargeOne) {
   faults_.large_jobs.Open();
 }
 
+TEST_F(ProtocolTest, AStreamCountsItsResponsesBeforeTheyExist) {
+  v1::EvaluateRequest expands = RequestFor("x", {1});
+  SetShape(*expands.mutable_inputs(0)->mutable_tensor(), {512_KiB}, {0});
+  faults_.large_jobs.Close();
+  grpc::ClientContext context;
+  const auto stream = stub_->EvaluateStream(&context);
+  for (int i = 0; i < 8; ++i) stream->Write(expands);
+  faults_.large_jobs.WaitUntilHolding(1);
+  // These follow the eight on their connection, so the server has had those by now.
+  for (int i = 0; i < 20; ++i) EXPECT_TRUE(IsOk(Evaluate(RequestFor("x", {1}))));
+  EXPECT_LT(served_.engine->host_pool().used(), 3_MiB);
+  context.TryCancel();
+  faults_.large_jobs.Open();
+}
+
 TEST_F(ProtocolTest, HealthIsStandardAndDropsAtShutdown) {
   const auto health = grpc::health::v1::Health::NewStub(channel_);
   HealthCheckRequest request;

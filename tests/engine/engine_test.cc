@@ -88,6 +88,15 @@ TEST_F(EngineTest, JobsWaitForHostMemoryInABoundedQueue) {
   EXPECT_TRUE(IsExp2Of(std::move(waiting), large_));
 }
 
+TEST_F(EngineTest, LargeJobsLeaveMemoryForSmallOnes) {
+  Start({.host_memory_limit = 1_MiB});  // Two large jobs would fill it exactly.
+  faults_.large_jobs.Close();
+  std::array pending = {Submit(large_), Submit(large_)};
+  EXPECT_EQ(engine_->host_pool().used(), 512_KiB);
+  faults_.large_jobs.Open();
+  for (Pending& job : pending) EXPECT_TRUE(IsExp2Of(std::move(job), large_));
+}
+
 TEST_F(EngineTest, AJobThatCanNeverFitIsRefusedWithTheLimitsName) {
   Start({.host_memory_limit = 500_KiB});
   EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kResourceExhausted, "--host-memory-limit"));
@@ -196,7 +205,7 @@ TEST_F(EngineTest, ManyCallersWithDeadlinesAndCancelsGetTheirOwnAnswers) {
   EXPECT_GT(answered, 3333);
 
   // Freed blocks have merged again.
-  const Tensor half = RandomTensor(DType::kFloat32, {512_KiB / 4}, -9, 9, 3);
+  const Tensor half = RandomTensor(DType::kFloat32, {480_KiB / 4}, -9, 9, 3);
   EXPECT_TRUE(IsExp2Of(Submit(half), half));
 }
 

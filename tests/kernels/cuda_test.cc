@@ -163,14 +163,17 @@ TEST(Nvrtc, CompilesEveryAccessRankAndIndexWidth) {
            {Fake({64, 64}, {1, kFar}), Fake({64, 1})}}) {
     stages.push_back(StageOf("t = logaddexp2(x, y); t, logaddexp2(t, 3)", {{"x", x}, {"y", y}}));
   }
+  stages.push_back(StageOf("abs(x)", {{"x", Fake({33, 35}, {1, 33})}}));
+  EXPECT_GT(cuda::ChooseLoop(stages.back(), {}).tile_skew, 0);
   ExpectAllCompile(stages);
 }
 
 TEST(Nvrtc, CompilesTheLargestProgram) {
   std::string program = "t = x;";
   for (int i = 0; i < 512; ++i) program += "t = i0e(erfinv(t));";
-  const plan::Stage stage = StageOf(program + "t", {{"x", Fake({1000})}});
+  const plan::Stage stage = StageOf(program + "t", {{"x", Fake({64, 64}, {1, 64})}});
   EXPECT_FALSE(cuda::ChooseLoop(stage, {}).inline_ops);
+  EXPECT_EQ(cuda::ChooseLoop(stage, {}).tile_side, 0);
   ExpectAllCompile({stage});
 }
 

@@ -63,6 +63,8 @@ TEST(Parser, ReadsStatementsLinesAndComments) {
   EXPECT_EQ(local.plan.outputs.size(), 2);
   ASSERT_EQ(local.plan.stages.size(), 1);
   EXPECT_EQ(local.plan.stages[0].body.size(), 3);
+  EXPECT_EQ(LowerWithX("(logaddexp2(x, x), (x))").value().plan.outputs.size(), 2);
+  EXPECT_EQ(LowerWithX("(logaddexp2(x, x)), x, x").value().plan.outputs.size(), 3);
 }
 
 TEST(Program, ErrorsGiveThePlaceAndTheCause) {
@@ -80,6 +82,11 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
            {"-x", "column 1: there is no operator '-'"},
            {"abs(1x)", "'1x' is not a number"},
            {"abs(1e)", "'1e' is not a number"},
+           {"010", "'010' is not a number"},
+           {"1__0", "is not a number"},
+           {"1_", "is not a number"},
+           {"special_i0(x)", "did you mean 'special_i0e'?"},
+           {"(x, x", "expected ',' or ')'"},
            {"9223372036854775808", "does not fit in int64"},
            {"inf = x; x", "cannot assign to 'inf'"},
            {"abs(\xff)", "found '\\xff'"},
@@ -87,6 +94,7 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
     EXPECT_TRUE(IsInvalid(LowerWithX(program), message));
   }
   EXPECT_TRUE(IsInvalid(LowerLocal("x", {{"x", 1}, {"x", 2}}), "two inputs are named 'x'"));
+  EXPECT_TRUE(IsInvalid(LowerLocal("1", {{"None", 1}}), "'None' cannot name an input"));
   EXPECT_TRUE(IsInvalid(LowerLocal("1", {{"a b", 1}}), "'a b' cannot name an input"));
   EXPECT_TRUE(
       IsInvalid(LowerLocal("exp2(x)", {{"x", Fake(kComplex64)}}), "real operands, not complex64"));

@@ -37,6 +37,13 @@ class LoadCommand : public ::testing::Test {
   testing::ServerProcess server_;
 };
 
+TEST_F(LoadCommand, ReportsItsOwnMemoryAndNotItsParents) {
+  const std::vector<char> parents(std::size_t{1} << 30, 1);
+  const std::size_t peak = Load({}).at("client").at("peak_memory_bytes");
+  EXPECT_GT(peak, 0);
+  EXPECT_LT(peak, parents.size());
+}
+
 TEST_F(LoadCommand, ReportsFiguresThatAgree) {
   const json report = Load({"--program", "logaddexp2(x, y)", "--bytes", "1000", "--max-p99", "1m",
                             "--max-error-rate", "0"});

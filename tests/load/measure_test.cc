@@ -1,5 +1,7 @@
 // The load tester's measurements, against servers that misbehave in known ways.
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -70,6 +72,13 @@ TEST(Inputs, EachFreeNameGetsARangeThatSuitsAllItsOps) {
   EXPECT_THAT(FindFreeNames("t = a; b = exp2(b); logaddexp2(i0e(b), c), abs(a), erfinv(t)").value(),
               ElementsAre(FieldsAre("a", FieldsAre(-1, 1)), FieldsAre("b", FieldsAre(-14, 14)),
                           FieldsAre("c", FieldsAre(-20, 20))));
+}
+
+TEST(Inputs, StayInsideTheDomainOfAnOuterOp) {
+  const Workload workload = Workload::Make({.program = "erfinv(exp2(x))"}, {4_KiB}).value();
+  const std::span<const float> x = workload.values.front().values<float>();
+  EXPECT_LE(std::ranges::max(x), 0);
+  EXPECT_GT(std::set(x.begin(), x.end()).size(), x.size() / 4);
 }
 
 template <class T>
@@ -186,6 +195,24 @@ TEST(Measure, CountsEveryCallOnceWhenCallbacksComeAtOnce) {
     EXPECT_NEAR(run.total.MeanBreakdown().copy.count(), 0.002, 1e-6);
     EXPECT_THAT(Faults(run, {.error_rate = 0}), IsEmpty());
   }
+}
+
+TEST(Measure, HoldsNoMoreMemoryAfterAMillionCalls) {
+  std::stop_source enough;
+  std::vector<double> allocated;
+  allocated.reserve(2);
+  int calls = 0;
+  const auto handler = [&](auto& request, auto& /*options*/) {
+    if (++calls == 10'000 || calls == 1'000'000) {
+      const auto heap = mallinfo2();
+      allocated.push_back(static_cast<double>(heap.uordblks + heap.hblkhd));
+    }
+    if (calls == 1'000'000) enough.request_stop();
+    return Abs(request);
+  };
+  Load(handler, {}, {.warm_up = 0s, .duration = 1h, .stop = enough.get_token()}, {{16}});
+  ASSERT_EQ(allocated.size(), 2);
+  EXPECT_NEAR(allocated[1], allocated[0], 512_KiB);
 }
 
 TEST(Measure, NoticesADestinationThatWasNotWritten) {

@@ -12,8 +12,8 @@
 namespace tensorwire::ops {
 namespace {
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kEndless = std::numeric_limits<double>::infinity();
+constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
 template <class T>
 class NarrowCastTest : public ::testing::Test {
@@ -82,10 +82,10 @@ TYPED_TEST(NarrowCastTest, RoundsOnceAroundEveryMidpoint) {
 }
 
 TYPED_TEST(NarrowCastTest, HandlesTheEndsOfTheRange) {
-  EXPECT_EQ(Cast<double>(Cast<TypeParam>(1e300)), kInf);
-  EXPECT_EQ(Cast<double>(Cast<TypeParam>(-kInf)), -kInf);
+  EXPECT_EQ(Cast<double>(Cast<TypeParam>(1e300)), kEndless);
+  EXPECT_EQ(Cast<double>(Cast<TypeParam>(-kEndless)), -kEndless);
   EXPECT_EQ(Cast<TypeParam>(-1e-300).bits, 0x8000);
-  EXPECT_TRUE(std::isnan(Cast<float>(Cast<TypeParam>(kNan))));
+  EXPECT_TRUE(std::isnan(Cast<float>(Cast<TypeParam>(kNotANumber))));
   EXPECT_TRUE(std::isnan(Cast<float>(Cast<TypeParam>(BitCast<float>(0x7F800001U)))));
 }
 
@@ -103,9 +103,9 @@ TYPED_TEST(IntegerCastTest, FloatsTruncateAndSaturate) {
   EXPECT_EQ(Cast<TypeParam>(past_max), Limits::max());
   EXPECT_EQ(Cast<TypeParam>(static_cast<float>(past_max)), Limits::max());
   EXPECT_EQ(Cast<TypeParam>(-past_max), Limits::min());
-  EXPECT_EQ(Cast<TypeParam>(Cast<Half>(kInf)), Limits::max());
-  EXPECT_EQ(Cast<TypeParam>(-kInf), Limits::min());
-  EXPECT_EQ(Cast<TypeParam>(kNan), TypeParam{0});
+  EXPECT_EQ(Cast<TypeParam>(Cast<Half>(kEndless)), Limits::max());
+  EXPECT_EQ(Cast<TypeParam>(-kEndless), Limits::min());
+  EXPECT_EQ(Cast<TypeParam>(kNotANumber), TypeParam{0});
 }
 
 TEST(CastTest, IntegersWrap) {
@@ -116,7 +116,7 @@ TEST(CastTest, IntegersWrap) {
 
 TEST(CastTest, BoolMeansNotZero) {
   EXPECT_TRUE(Cast<bool>(I32{256}));
-  EXPECT_TRUE(Cast<bool>(kNan));
+  EXPECT_TRUE(Cast<bool>(kNotANumber));
   EXPECT_TRUE(Cast<bool>(Complex<float>{0, 1}));
   EXPECT_FALSE(Cast<bool>(Half{0x8000}));
   EXPECT_EQ(Cast<Half>(true).bits, 0x3C00);

@@ -14,7 +14,7 @@ namespace {
 
 static_assert(std::numeric_limits<long double>::digits >= 64);
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 // Where a series or an iteration may stop: far below the last place of the results it judges.
 template <class Real>
@@ -28,7 +28,7 @@ Real Abs(Real re, Real im) {
 template <class Real>
 Real Exp2(Real x, Real /*unused*/) {
   // Far out of range, libm spends its time reporting the error.
-  if (x > 1100) return kInfinity;
+  if (x > 1100) return kUnbounded;
   return x < -1200 ? 0 : std::exp2(x);
 }
 
@@ -38,7 +38,7 @@ template <class Real>
 Real Erfinv(Real x, Real /*unused*/) {
   constexpr Real kHalfRootPi = Real{0.5} / std::numbers::inv_sqrtpi_v<Real>;
   const Real a = std::abs(x);
-  if (!(a < 1)) return a == 1 ? x * kInfinity : std::numeric_limits<Real>::quiet_NaN();
+  if (!(a < 1)) return a == 1 ? x * kUnbounded : std::numeric_limits<Real>::quiet_NaN();
   const Real linear = kHalfRootPi * a;
   Real y = linear * (1 + linear * linear / 3);
   if (a * a * a * a < kTolerance<Real>) return std::copysign(y, x);
@@ -129,12 +129,12 @@ double Oracle::UlpError(double got, double x, double y) const {
 
 template <class Real>
 double Oracle::Distance(double got, Real exact, double least_scale) const {
-  if (std::isnan(exact)) return std::isnan(got) ? 0 : kInfinity;
+  if (std::isnan(exact)) return std::isnan(got) ? 0 : kUnbounded;
   if (std::abs(exact) >= static_cast<Real>(overflow_threshold_)) {
-    return got == (exact > 0 ? kInfinity : -kInfinity) ? 0 : kInfinity;
+    return got == (exact > 0 ? kUnbounded : -kUnbounded) ? 0 : kUnbounded;
   }
-  if (!std::isfinite(got)) return kInfinity;
-  if (got == 0 && exact == 0 && std::signbit(got) != std::signbit(exact)) return kInfinity;
+  if (!std::isfinite(got)) return kUnbounded;
+  if (got == 0 && exact == 0 && std::signbit(got) != std::signbit(exact)) return kUnbounded;
   auto magnitude = static_cast<double>(std::abs(exact));
   if (magnitude > std::abs(exact)) magnitude = std::nextafter(magnitude, 0);  // Keep its binade.
   const double ulp = format_.Ulp(std::max(magnitude, least_scale));

@@ -53,7 +53,8 @@ class Stream {
 //     (override));
 //   };
 //
-// By default, asynchronous calls and streams go through Evaluate, and all else is UNIMPLEMENTED.
+// By default, asynchronous calls and streams go through Evaluate on the calling thread, and all
+// else is UNIMPLEMENTED.
 class Connection {
  public:
   virtual ~Connection() = default;

@@ -98,13 +98,18 @@ TW_INLINE Vector<typename G::Offset, G::kRank> Unravel(typename G::Index positio
   return index;
 }
 
-template <class O, class Offset, int kRank, class P>
-TW_INLINE typename O::T* AddressOf(const P& params, const Vector<Offset, kRank>& index) {
-  const auto& operand = params.operands[O::kSlot];
+template <class Offset, int kRank>
+TW_INLINE Offset OffsetOf(const auto& operand, const Vector<Offset, kRank>& index) {
   Offset offset = 0;
 #pragma unroll
   for (int d = 0; d < kRank; ++d) offset += index.at[d] * static_cast<Offset>(operand.strides[d]);
-  return static_cast<typename O::T*>(operand.data) + offset;
+  return offset;
+}
+
+template <class O>
+TW_INLINE typename O::T* AddressOf(const auto& params, const auto& index) {
+  const auto& operand = params.operands[O::kSlot];
+  return static_cast<typename O::T*>(operand.data) + OffsetOf(operand, index);
 }
 
 // The elements of one operand that a thread holds in registers.

@@ -1,6 +1,10 @@
 // The loop for transposed inputs. A block takes a square tile of the last two dimensions. It reads
 // transposed inputs down the columns, where they are contiguous, and turns them in shared memory,
 // so that every access to global memory is coalesced.
+//
+// When the output's rows are not aligned, a tile's edges would cut through the 32-byte sectors that
+// memory is written in, and writing part of a sector is slow. So tiles then overlap by kSkew
+// columns, and each row writes the run of whole sectors that falls within the tile.
 
 #ifndef TENSORWIRE_KERNELS_CUDA_DEVICE_TILED_CUH_
 #define TENSORWIRE_KERNELS_CUDA_DEVICE_TILED_CUH_
@@ -40,7 +44,7 @@ TW_INLINE auto& SharedTile() {
   return tile;
 }
 
-template <class G, int kSide, class P>
+template <class G, int kSide, int kSkew, class P>
 class Tile {
   using Offset = typename G::Offset;
 
@@ -48,13 +52,35 @@ class Tile {
   TW_INLINE explicit Tile(const P& params)
       : params_(params), corner_(Unravel<G>(blockIdx.x, params.extents)) {
     corner_.at[G::kRank - 2] *= kSide;
-    corner_.at[G::kRank - 1] *= kSide;
+    corner_.at[G::kRank - 1] = corner_.at[G::kRank - 1] * (kSide - kSkew) - kSkew;
   }
 
   // Both extents are multiples of the width, so a vector is wholly inside or wholly outside.
   TW_INLINE bool Contains(int row, int column) const {
+    using Index = typename G::Index;  // Unsigned, so a column before the first is outside too.
     return corner_.at[G::kRank - 2] + row < static_cast<Offset>(params_.rows) &&
-           corner_.at[G::kRank - 1] + column < static_cast<Offset>(params_.columns);
+           static_cast<Index>(corner_.at[G::kRank - 1] + column) <
+               static_cast<Index>(params_.columns);
+  }
+
+  // The row and column of the vector that this thread computes. It may be outside the tensor.
+  TW_INLINE Place Computed(int step) const {
+    Place place = PlaceOf<G, kSide>(step);
+    if constexpr (kSkew > 0) {
+      // Rows that are kSkew apart are aligned alike, which often lets all steps share this work.
+      constexpr bool kStepsAlike = G::kThreads / kSide % kSkew == 0;
+      auto index = corner_;
+      index.at[G::kRank - 2] += PlaceOf<G, kSide>(kStepsAlike ? 0 : step).line;
+      const Offset start = OffsetOf(params_.operands[kLastOperand], index);
+      place.along = (place.along + kSkew - (start & (kSkew - 1))) & (kSide - 1);
+    }
+    return place;
+  }
+
+  // Whether the vector is this thread's to write, and not a neighbouring tile's.
+  TW_INLINE bool Owns(int step) const {
+    const Place place = Computed(step);
+    return PlaceOf<G, kSide>(step).along < kSide - kSkew && Contains(place.line, place.along);
   }
 
   template <class O>
@@ -69,14 +95,20 @@ class Tile {
 
   template <class F>
   TW_INLINE void Read(F& fragment, int step) const {
-    const Place place = PlaceOf<G, kSide>(step);
-    constexpr bool kDown = F::Operand::kAccess == Access::kTransposed;
-    const int row = kDown ? place.along : place.line;
-    const int column = kDown ? place.line : place.along;
-    fragment.Read(step, Contains(row, column), Addresses<typename F::Operand>(row, column));
+    using O = typename F::Operand;
+    if constexpr (O::kAccess == Access::kTransposed) {
+      const auto [column, row] = PlaceOf<G, kSide>(step);
+      fragment.Read(step, Contains(row, column), Addresses<O>(row, column));
+    } else {
+      const auto [row, column] = Computed(step);
+      fragment.Read(step, Owns(step), Addresses<O>(row, column));
+    }
   }
 
  private:
+  static constexpr int kLastOperand =
+      sizeof(P::operands) / sizeof(P::operands[0]) - 1;  // An output.
+
   const P& params_;
   Vector<Offset, G::kRank> corner_;
 };
@@ -85,10 +117,9 @@ enum class Direction { kToShared, kFromShared };
 
 // Vectors go in down the columns and come out along the rows. Other operands are left alone.
 template <class G, int kSide, Direction kDirection, class F>
-TW_INLINE void Turn(F& fragment, int step) {
+TW_INLINE void Turn(F& fragment, int step, Place place) {
   if constexpr (F::Operand::kAccess == Access::kTransposed) {
     auto& shared = SharedTile<typename F::Operand, kSide>();
-    const Place place = PlaceOf<G, kSide>(step);
 #pragma unroll
     for (int k = 0; k < G::kWidth; ++k) {
       if constexpr (kDirection == Direction::kToShared) {
@@ -100,25 +131,25 @@ TW_INLINE void Turn(F& fragment, int step) {
   }
 }
 
-template <class G, int kSide, class... Operands, class P, class Body>
+template <class G, int kSide, int kSkew, class... Operands, class P, class Body>
 TW_INLINE void TiledLoop(const P& params, Body body) {
   static_assert(G::kThreads * G::kSteps * G::kWidth == kSide * kSide);
-  const Tile<G, kSide, P> tile(params);
+  const Tile<G, kSide, kSkew, P> tile(params);
   [&](Fragment<Operands, G::kWidth, G::kSteps>... fragments) {
 #pragma unroll
     for (int step = 0; step < G::kSteps; ++step) (tile.Read(fragments, step), ...);
 #pragma unroll
     for (int step = 0; step < G::kSteps; ++step) {
-      (Turn<G, kSide, Direction::kToShared>(fragments, step), ...);
+      (Turn<G, kSide, Direction::kToShared>(fragments, step, PlaceOf<G, kSide>(step)), ...);
     }
     __syncthreads();
 #pragma unroll
     for (int step = 0; step < G::kSteps; ++step) {
-      (Turn<G, kSide, Direction::kFromShared>(fragments, step), ...);
+      const Place place = tile.Computed(step);
+      (Turn<G, kSide, Direction::kFromShared>(fragments, step, place), ...);
 #pragma unroll
       for (int k = 0; k < G::kWidth; ++k) body(fragments.steps[step].at[k]...);
-      const Place place = PlaceOf<G, kSide>(step);
-      if (tile.Contains(place.line, place.along)) {
+      if (tile.Owns(step)) {
         (fragments.Write(step, tile.template Addresses<Operands>(place.line, place.along)), ...);
       }
     }
