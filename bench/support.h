@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <utility>
@@ -36,8 +37,7 @@ double SecondsOf(Work work) {
 
 inline double Quantile(std::vector<double> samples, double fraction) {
   std::ranges::sort(samples);
-  return samples[static_cast<std::size_t>(fraction * static_cast<double>(samples.size() - 1) +
-                                          0.5)];
+  return samples[std::lround(fraction * static_cast<double>(samples.size() - 1))];
 }
 
 inline double Median(std::vector<double> samples) { return Quantile(std::move(samples), 0.5); }

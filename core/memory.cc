@@ -86,7 +86,7 @@ std::string FormatBytes(std::size_t bytes) {
 }
 
 absl::StatusOr<std::size_t> ParseBytes(std::string_view text) {
-  const absl::Status error =
+  absl::Status error =
       InvalidArgument("%s is not a size; write it like 4096, 512MiB or 2G", Quote(text));
   std::string compact = absl::AsciiStrToLower(std::string(text));
   absl::StripAsciiWhitespace(&compact);

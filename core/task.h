@@ -41,7 +41,8 @@ class [[nodiscard]] Task {
     Task get_return_object() { return Task(Handle::from_promise(*this)); }
     std::suspend_always initial_suspend() { return {}; }
     ResumeCaller final_suspend() noexcept { return {}; }
-    void return_value(T value) { result.emplace(std::move(value)); }
+    void return_value(T&& value) { result.emplace(std::move(value)); }
+    void return_value(const T& value) { result.emplace(value); }
     void unhandled_exception() { std::terminate(); }
 
     std::optional<T> result;

@@ -98,7 +98,7 @@ void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> 
       }
     });
   }
-  if (std::find(outside.begin(), outside.end(), false) == outside.end()) return;
+  if (std::ranges::find(outside, false) == outside.end()) return;
 
   for (std::size_t i = 0; i < count; ++i) {
     std::size_t donor = i;

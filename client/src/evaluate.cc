@@ -65,14 +65,14 @@ std::optional<std::size_t> TransposedDimension(const Request& request, const Sha
 }
 
 // Enough to keep each connection busy on a short link, and to fill a fast one that is long.
-std::int64_t ChunksInFlight(const ClientOptions& options, Clock::duration round_trip) {
+std::int64_t ChunksInFlight(const Transport& transport, Clock::duration round_trip) {
   constexpr double kBytesPerSecond = 4e9;
   constexpr double kMostBytes = 96_MiB;
   const double seconds = std::chrono::duration<double>(round_trip).count();
   const double in_the_link = std::clamp(seconds * kBytesPerSecond, 0.0, kMostBytes);
   const auto chunks =
-      static_cast<std::int64_t>(in_the_link / static_cast<double>(options.chunk_bytes));
-  return std::int64_t{2} * options.connections + std::min<std::int64_t>(chunks, 256);
+      static_cast<std::int64_t>(in_the_link / static_cast<double>(transport.options().chunk_bytes));
+  return 2 * transport.Connections(Traffic::kChunks) + std::min<std::int64_t>(chunks, 256);
 }
 
 // Whether the chunk that writes each element of `target` is the only one that reads it.
@@ -215,7 +215,7 @@ Task<std::optional<absl::StatusOr<Result>>> EvaluateInChunks(Transport& transpor
   const Clock::time_point asked = Clock::now();
   TW_CO_ASSIGN_OR_RETURN(const DescribeResponse described,
                          co_await Describe(transport, request, scope));
-  const std::int64_t lanes = ChunksInFlight(transport.options(), Clock::now() - asked);
+  const std::int64_t lanes = ChunksInFlight(transport, Clock::now() - asked);
   const std::vector<TensorType>& results = described.description.outputs;
   const Shape& shape = results.front().shape;
   const std::int64_t elements = ChunkElements(request, described, transport.options().chunk_bytes);

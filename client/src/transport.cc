@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <random>
-#include <span>
 #include <utility>
 
 #include <grpcpp/alarm.h>
@@ -79,10 +78,15 @@ Transport::Transport(const std::string& server, const ClientOptions& options)
   }
   // Without the scheme, a host named like one ("dns", "xds") would be misread.
   target_ = address->unix_path.empty() ? "dns:///" + server : address->ToString();
-  if (options_.connections == 0) options_.connections = 8;
-  if (options_.threads == 0) options_.threads = std::clamp(UsableCores(), 2, 8);
-  if (options_.chunk_bytes == 0) options_.chunk_bytes = 1_MiB;
-  channels_ = std::vector<Channel>(2 * static_cast<std::size_t>(options_.connections));
+  // Measured with tensorwire-load on 16 cores. More threads or connections for chunks move a little
+  // more, but take the cores that other callers' small calls need.
+  const bool by_default = options_.connections == 0;
+  channels_[static_cast<std::size_t>(Traffic::kCalls)] =
+      Channels(by_default ? 8 : options_.connections);
+  channels_[static_cast<std::size_t>(Traffic::kChunks)] =
+      Channels(by_default ? 5 : options_.connections);
+  if (options_.threads == 0) options_.threads = std::clamp(UsableCores(), 2, 5);
+  if (options_.chunk_bytes == 0) options_.chunk_bytes = 2_MiB;
 }
 
 grpc::CompletionQueue& Transport::shared_queue() {
@@ -96,9 +100,7 @@ grpc::CompletionQueue& Transport::shared_queue() {
 bool Transport::OwnsThisThread() const { return polling_ && pollers_->OwnThisThread(); }
 
 Transport::Lease Transport::Pick(Traffic traffic, std::size_t bytes) {
-  const std::size_t count = channels_.size() / 2;
-  const std::span group =
-      std::span(channels_).subspan(traffic == Traffic::kCalls ? 0 : count, count);
+  Channels& group = channels_[static_cast<std::size_t>(traffic)];
   // Ties go to the first, so a lone caller opens one connection.
   Channel& channel =
       *std::ranges::min_element(group, {}, [](const Channel& each) { return each.load.load(); });

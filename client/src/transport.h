@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -42,6 +43,7 @@ class Transport {
     std::optional<grpc::GenericStub> stub;
     std::atomic<std::size_t> load = 0;
   };
+  using Channels = std::vector<Channel>;
   struct Unload {
     void operator()(Channel* channel) const { channel->load -= load; }
     std::size_t load;
@@ -55,12 +57,16 @@ class Transport {
 
   // Not OK if the address or the options are wrong. No call may then be made.
   const absl::Status& status() const { return status_; }
-  // With the defaults filled in.
+  // With the defaults filled in, except for `connections`.
   const ClientOptions& options() const { return options_; }
 
   // A queue that the transport's threads poll.
   grpc::CompletionQueue& shared_queue();
   bool OwnsThisThread() const;
+
+  std::int64_t Connections(Traffic traffic) const {
+    return std::ssize(channels_[static_cast<std::size_t>(traffic)]);
+  }
 
   // The least busy connection.
   Lease Pick(Traffic traffic, std::size_t bytes);
@@ -81,7 +87,7 @@ class Transport {
   std::string target_;
   ClientOptions options_;
   absl::Status status_;
-  std::vector<Channel> channels_;  // The first half for calls, and the second for chunks.
+  std::array<Channels, 2> channels_;  // By Traffic.
   grpc::CompletionQueue queue_;
   std::once_flag start_pollers_;
   std::optional<wire::Pollers> pollers_;

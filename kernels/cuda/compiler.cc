@@ -50,8 +50,10 @@ struct Compiler::Api {
 
   void* library;
   const char* missing = nullptr;
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is being declared.
 #define TW_NVRTC(member, function) \
   decltype(&(function)) member = Find<decltype(function)>(#function)
+  // NOLINTEND(bugprone-macro-parentheses)
   TW_NVRTC(error_string, nvrtcGetErrorString);
   TW_NVRTC(create, nvrtcCreateProgram);
   TW_NVRTC(destroy, nvrtcDestroyProgram);

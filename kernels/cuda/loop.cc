@@ -113,7 +113,7 @@ Loop LinearLoop(const Stage& stage, const Operands& operands, const Tuning& tuni
   }
   loop.steps = std::clamp(tuning.load_bytes / std::max(streamed_bytes, 1), 1, 4);
   while (loop.steps > 1 && (loop.steps * loop.width * element_bytes > kFragmentBytes ||
-                            loop.steps * loop.width * plan::BodyCost(stage) > kInlineBudget)) {
+                            plan::BodyCost(stage) * loop.steps * loop.width > kInlineBudget)) {
     --loop.steps;
   }
   return loop;

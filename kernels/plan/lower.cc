@@ -195,7 +195,7 @@ absl::Status CheckInputs(const Program& program, std::span<const Argument> argum
     named[tensor->view.buffer] = true;
   }
   // Catches the caller who leaves every tensor's index at its default of 0.
-  const auto unnamed = std::find(named.begin(), named.end(), false);
+  const auto unnamed = std::ranges::find(named, false);
   if (unnamed == named.end()) return absl::OkStatus();
   return InvalidArgument("no input names payload %d; set each tensor's `payload` to its index",
                          unnamed - named.begin());

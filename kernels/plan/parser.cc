@@ -49,7 +49,7 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
     if (digits.starts_with(prefix)) base = prefix_base;
   }
   if (base != 10) digits.erase(0, 2);
-  const absl::Status malformed = ErrorAt(token.position, Quote(token.text) + " is not a number");
+  absl::Status malformed = ErrorAt(token.position, Quote(token.text) + " is not a number");
   if (!IsSpelledLikePython(token.text, base)) return malformed;
 
   if (base == 10 && digits.find_first_of(".e") != std::string::npos) {

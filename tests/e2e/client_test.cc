@@ -134,7 +134,7 @@ TEST_F(ClientTest, ACallLargerThanTheServersMemoryReportsItsProgress) {
                                          reports.push_back(p);
                                        }}));
   EXPECT_TRUE(Same(result, Floats(many_chunks_.size(), 2)));
-  ASSERT_GT(reports.size(), 30);
+  ASSERT_EQ(reports.size(), 20);  // Chunks of up to 2 MiB.
   EXPECT_TRUE(std::ranges::is_sorted(reports, {}, &Progress::done_bytes));
   EXPECT_EQ(reports.back().done_bytes, 40'000'000);
   EXPECT_EQ(reports.front().total_bytes, 40'000'000);
@@ -176,7 +176,7 @@ TEST_F(ClientTest, DeadlinesAndStopsEndCallsThatTheServerIsHolding) {
 TEST_F(ClientTest, AFailureAfterTheFirstChunkSaysThatTheDestinationIsPartlyWritten) {
   Floats out(many_chunks_.size());
   const auto fail_next = [&](const Progress& progress) {
-    if (progress.done_bytes < 2'000'000) faults_.launches = 1;
+    if (progress.done_bytes <= std::int64_t{2_MiB}) faults_.launches = 1;
   };
   EXPECT_TRUE(Fails(client_.AbsInto(many_chunks_, out, {.on_progress = fail_next}),
                     StatusCode::kInternal, "the launch failed; the destination is partly written"));

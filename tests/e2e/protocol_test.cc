@@ -6,6 +6,7 @@
 
 #include <grpc/health/v1/health.grpc.pb.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
 #include <tensorwire/v1/service.grpc.pb.h>
 
 #include "core/wire/convert.h"
@@ -246,6 +247,36 @@ TEST_F(ProtocolTest, AStreamCountsItsResponsesBeforeTheyExist) {
   EXPECT_LT(served_.engine->host_pool().used(), 3_MiB);
   context.TryCancel();
   faults_.large_jobs.Open();
+}
+
+TEST_F(ProtocolTest, ReflectionListsAndDescribesBothServices) {
+  const auto ask = [&](char field, const std::string& text) {
+    const grpc::Slice request(
+        std::string{static_cast<char>(field << 3 | 2), static_cast<char>(text.size())} + text);
+    const std::string path = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
+    grpc::ClientContext context;
+    grpc::CompletionQueue queue;
+    grpc::ByteBuffer response;
+    grpc::Status status;
+    // One request and one response look the same on the wire, whether or not it is a stream.
+    const auto call =
+        grpc::GenericStub(channel_).PrepareUnaryCall(&context, path, {&request, 1}, &queue);
+    call->StartCall();
+    call->Finish(&response, &status, &status);
+    void* tag = nullptr;
+    bool ok = false;
+    queue.Next(&tag, &ok);
+    grpc::Slice bytes;
+    EXPECT_TRUE(status.ok() && response.DumpToSingleSlice(&bytes).ok()) << status.error_message();
+    return std::string(bytes.begin(), bytes.end());
+  };
+  constexpr char kFileContainingSymbol = 4;
+  constexpr char kListServices = 7;
+  for (const auto& [service, method] : {std::pair{"tensorwire.v1.TensorService", "EvaluateStream"},
+                                        {"grpc.health.v1.Health", "Watch"}}) {
+    EXPECT_NE(ask(kListServices, "").find(service), std::string::npos);
+    EXPECT_NE(ask(kFileContainingSymbol, service).find(method), std::string::npos);
+  }
 }
 
 TEST_F(ProtocolTest, HealthIsStandardAndDropsAtShutdown) {

@@ -203,7 +203,8 @@ TEST(Measure, HoldsNoMoreMemoryAfterAMillionCalls) {
   allocated.reserve(2);
   int calls = 0;
   const auto handler = [&](auto& request, auto& /*options*/) {
-    if (++calls == 10'000 || calls == 1'000'000) {
+    ++calls;
+    if (calls == 10'000 || calls == 1'000'000) {
       const auto heap = mallinfo2();
       allocated.push_back(static_cast<double>(heap.uordblks + heap.hblkhd));
     }

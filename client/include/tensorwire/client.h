@@ -31,7 +31,8 @@ struct ClientOptions {
   // For calls that set neither a timeout nor a deadline. Streams have their own.
   std::optional<std::chrono::nanoseconds> timeout = {};
   RetryPolicy retry = {};
-  // TCP connections, each opened when it is first needed. 0 is the default.
+  // TCP connections for chunks, and again for other calls. Each is opened when it is first needed.
+  // 0 is the default.
   int connections = 0;
   // Threads for asynchronous and chunked calls, started when they are first needed. 0 is the
   // default.
