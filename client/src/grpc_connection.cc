@@ -84,6 +84,11 @@ class GrpcConnection final : public Connection {
   absl::StatusOr<T> Block(const CallOptions& options,
                           absl::FunctionRef<Task<absl::StatusOr<T>>(const Scope&)> begin) {
     TW_RETURN_IF_ERROR(transport_.status());
+    if (OwnsThisThread()) {
+      return absl::FailedPreconditionError(
+          "a blocking call from a callback would stall the client's other calls; use "
+          "EvaluateAsync");
+    }
     grpc::CompletionQueue queue;
     const Scope scope = ScopeOf(options, queue);
     const auto start = std::chrono::steady_clock::now();

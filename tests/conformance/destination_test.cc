@@ -155,6 +155,10 @@ TEST_P(Conformance, UnlikePyTorchLogaddexp2TakesIntegersAndNumbers) {
   EXPECT_TRUE(Same(client_.Logaddexp2(std::vector{3}, 3).value(), Floats{4}));
 }
 
+TEST_P(Conformance, UnlikePyTorchExp2RefusesComplexNumbers) {
+  EXPECT_TRUE(IsInvalid(client_.Exp2(std::vector{std::complex(1.0, 2.0)}), "not complex128"));
+}
+
 TEST_P(Conformance, UnlikePyTorchAZeroDimensionalTensorPromotesLikeAnyOther) {
   const double three = 3;
   EXPECT_TRUE(

@@ -231,6 +231,15 @@ TEST_F(ClientTest, AnInPlaceCallSurvivesARestartWithEachChunkAppliedOnce) {
   EXPECT_TRUE(Same(data, Floats(data.size(), 2)));
 }
 
+TEST_F(ClientTest, ABlockingCallFromACallbackIsRefusedInsteadOfHanging) {
+  const std::unique_ptr<Stream> stream = client_.OpenStream();
+  absl::Status nested;
+  stream->Submit({"nonsense"},
+                 [&](const auto& /*result*/) { nested = client_.Abs(many_chunks_).status(); });
+  ASSERT_TRUE(IsOk(stream->Finish()));
+  EXPECT_TRUE(Fails(nested, StatusCode::kFailedPrecondition, "use EvaluateAsync"));
+}
+
 TEST_F(ClientTest, DestroyingTheClientWaitsForItsCalls) {
   std::atomic<int> answered = 0;
   {
