@@ -120,6 +120,8 @@ absl::Status PendingFile::Seal() {
   data_ = std::unique_ptr<std::byte, Unmap>();
   // The old contents go only once the new are on the disk. A new file has nothing to lose.
   if (replaces_ && fdatasync(descriptor_) != 0) return SystemError("write it");
+  // A network file system writes back, and reports its errors, whenever a descriptor is closed.
+  if (close(dup(descriptor_)) != 0) return SystemError("write it");
   if (!temporary_.empty()) return absl::OkStatus();
 
   const fs::path name = TemporaryBeside(target_);

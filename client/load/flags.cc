@@ -138,8 +138,8 @@ void AddFlags(CLI::App& app, Flags& flags) {
   Add(app, "--streams", "N", flags.streams, Integer(1, 1024),
       "The same, with this many (default: one for 8 callers, up to 8)");
   ClientOptions& client = flags.client_options;
-  Add(app, "--connections", "N", client.connections, Integer(1, 1024), "TCP connections");
-  Add(app, "--threads", "N", client.threads, Integer(1, 1024), "Threads that handle replies");
+  Add(app, "--connections", "N", client.connections, Integer(1, 256), "TCP connections");
+  Add(app, "--threads", "N", client.threads, Integer(1, 256), "Threads that handle replies");
   Add(app, "--chunk-bytes", "SIZE", client.chunk_bytes, ParseBytes, "Of a large call's chunks");
   Add(app, "--attempts", "N", client.retry.max_attempts, Integer(1, 100),
       "For a call that fails with UNAVAILABLE (default 1)");

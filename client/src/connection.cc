@@ -2,7 +2,8 @@
 
 #include "tensorwire/connection.h"
 
-#include <atomic>
+#include <deque>
+#include <mutex>
 #include <utility>
 
 #include "core/status.h"
@@ -15,35 +16,49 @@ absl::Status NotOverridden(const char* method) {
   return absl::UnimplementedError(absl::StrFormat("this Connection does not override %s", method));
 }
 
-// Makes each request a call of its own.
+// Makes each request a blocking call. They run in order, on the thread that found none running, so
+// a callback that submits another does not nest.
 class CallStream final : public Stream {
  public:
   CallStream(Connection& connection, StreamOptions options)
       : connection_(connection), options_(std::move(options)) {}
 
-  ~CallStream() override { calls_.Wait(); }
+  ~CallStream() override { running_.Wait(); }
 
   void Submit(Request request, ResultCallback done) override {
-    if (stopped_) return done(absl::AbortedError("not run: an earlier request failed"));
-    const std::shared_ptr<WaitGroup> unfinished = calls_.Join();
-    connection_.EvaluateAsync(
-        std::move(request), {.timeout = options_.timeout, .stop = options_.stop},
-        [this, unfinished, done = std::move(done)](absl::StatusOr<Result> result) {
-          if (!result.ok() && options_.stop_on_error) stopped_ = true;
-          done(std::move(result));
-        });
+    std::unique_lock lock(mutex_);
+    queue_.emplace_back(std::move(request), std::move(done));
+    if (queue_.size() > 1) return;
+    const WaitGroup::Member running = running_.Join();
+    for (; !queue_.empty(); queue_.pop_front()) {
+      const auto& [next, callback] = queue_.front();
+      lock.unlock();
+      callback(Run(next));
+      lock.lock();
+    }
+    lock.unlock();
   }
 
   absl::Status Finish() override {
-    calls_.Wait();
+    running_.Wait();
     return absl::OkStatus();
   }
 
  private:
+  absl::StatusOr<Result> Run(const Request& request) {
+    if (stopped_) return absl::AbortedError("not run: an earlier request failed");
+    absl::StatusOr<Result> result =
+        connection_.Evaluate(request, {.timeout = options_.timeout, .stop = options_.stop});
+    stopped_ = !result.ok() && options_.stop_on_error;
+    return result;
+  }
+
   Connection& connection_;
   const StreamOptions options_;
-  WaitGroup calls_;
-  std::atomic<bool> stopped_ = false;
+  WaitGroup running_;
+  bool stopped_ = false;
+  std::mutex mutex_;
+  std::deque<std::pair<Request, ResultCallback>> queue_;  // The first is running.
 };
 
 }  // namespace

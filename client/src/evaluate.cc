@@ -256,8 +256,7 @@ Task<absl::StatusOr<Result>> Evaluate(Transport& transport, const Request& reque
     if (chunked) co_return *std::move(chunked);
   }
   if (large && absl::IsResourceExhausted(result.status())) {
-    co_return Within("sent whole, since its inputs and results do not broadcast to one shape",
-                     result.status());
+    co_return Within("sent as one message", result.status());
   }
   if (result.ok() && options.on_progress) {
     const std::int64_t bytes = ResultBytes(request, *result);

@@ -37,7 +37,7 @@ class GrpcConnection final : public Connection {
   }
 
   std::unique_ptr<Stream> OpenStream(const StreamOptions& options) override {
-    // The default stream passes on each request to EvaluateAsync, which gives the error.
+    // The default stream passes on each request to Evaluate, which gives the error.
     if (!transport_.status().ok()) return Connection::OpenStream(options);
     return OpenGrpcStream(transport_, options);
   }

@@ -94,11 +94,12 @@ bool Pollers::PollAloneUntilOverloaded() {
   constexpr microseconds kBacklogTime{200};
 
   // Sleeping first keeps a machine whose empty polls are slow from calling the team for ever.
+  Clock::time_point event_at;
   Clock::time_point worked_at;
   Clock::time_point idle_at;
   for (int busy_polls = 0; busy_polls < kBacklogPolls || worked_at - idle_at < kBacklogTime;) {
     const Clock::time_point start = Clock::now();
-    const bool sleep = busy_polls == 0 && start - spin_ >= worked_at;
+    const bool sleep = busy_polls == 0 && start - spin_ >= event_at;
     const Outcome outcome = CompleteOne(queue_, sleep ? Never() : Now());
     if (outcome == Outcome::SHUTDOWN) return false;
     const Clock::time_point end = Clock::now();
@@ -106,6 +107,7 @@ bool Pollers::PollAloneUntilOverloaded() {
     const bool slow = !sleep && end - start > kBacklogTime;
     busy_polls = idle ? 0 : busy_polls + (slow ? kBacklogPolls / 2 : 1);
     (idle ? idle_at : worked_at) = end;
+    if (outcome == Outcome::GOT_EVENT) event_at = end;
     if (sleep) idle_at = end;
     if (idle) std::this_thread::yield();
   }

@@ -21,5 +21,8 @@ build() {
   local preset=$1
   shift
   configure "$preset"
-  cmake --build --preset "$preset" --parallel "$(nproc)" ${1:+--target "$@"}
+  # A job for each core, as far as there is a gigabyte and a half for each.
+  local jobs
+  jobs=$(awk -v cores="$(nproc)" '/^MemTotal/ { n = int($2 / 1500000); print n < 1 ? 1 : n < cores ? n : cores }' /proc/meminfo)
+  cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" ${1:+--target "$@"}
 }

@@ -279,7 +279,7 @@ TEST_F(ClientTest, AStreamPipelinesRequestsFromManyThreads) {
 TEST_F(ClientTest, CallbacksThatResubmitDoNotNestWhenEveryRequestFailsAtOnce) {
   served_.server.reset();
   for (const Client& client : {client_, Client("no port")}) {
-    const std::unique_ptr<Stream> stream = client.OpenStream();
+    const std::unique_ptr<Stream> stream = client.OpenStream({.stop_on_error = true});
     std::atomic<int> left = 50'000;
     ResultCallback again = [&](const absl::StatusOr<Result>& result) {
       if (!result.ok() && --left > 0) stream->Submit({"1"}, again);
