@@ -151,6 +151,7 @@ def main() -> None:
         race.small_beside_large()
         race.long_link(10, "256MiB")
 
+        time.sleep(1)  # The last connections are still closing.
         ticks = cpu_ticks(pid)
         time.sleep(2)
         print(f"\nIdle for 2 s, the server used {10 * (cpu_ticks(pid) - ticks)} ms of CPU time.")

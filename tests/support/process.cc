@@ -38,8 +38,8 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
 }  // namespace
 
 std::string SourcePath(const std::string& relative) {
-  const fs::path bundled = BinaryDirectory().parent_path() / "share" / relative;
-  return fs::exists(bundled) ? bundled : fs::path(TENSORWIRE_SOURCE_DIR) / relative;
+  const fs::path bundled = BinaryDirectory().parent_path() / "share";
+  return (fs::exists(bundled) ? bundled : fs::path(TENSORWIRE_SOURCE_DIR)) / relative;
 }
 
 TempDirectory::TempDirectory() {
