@@ -89,9 +89,8 @@ void Pollers::Lead() {
 bool Pollers::PollAloneUntilOverloaded() {
   // A poll that takes longer than this has been reading a large message, though it gave no event.
   constexpr microseconds kEmptyPoll{25};
-  // A backlog is this many polls in a row, or two slow ones. A call makes three, and a lone caller
-  // can send a few calls so promptly that no poll between them is empty.
-  constexpr int kBacklogPolls = 24;
+  // A backlog is this many polls in a row, or two slow ones. One slow call makes neither.
+  constexpr int kBacklogPolls = 8;
   constexpr microseconds kBacklogTime{200};
 
   // Sleeping first keeps a machine whose empty polls are slow from calling the team for ever.
