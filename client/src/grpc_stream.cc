@@ -30,6 +30,7 @@ class GrpcStream final : public Stream {
 
   ~GrpcStream() override {
     Cancel{this}();
+    requests_.Wait();  // A request leaves the two groups in no fixed order.
     work_.Wait();
   }
 
