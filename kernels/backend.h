@@ -40,8 +40,12 @@ class DeviceStream {
 
   virtual ~DeviceStream() = default;
 
-  // Device memory for this stream's work, to be freed before the stream is used by another thread.
+  // Device memory for this stream's work, and after the next Wait for any stream's. Any thread may
+  // free it once no work uses it, but not after this stream is gone.
   virtual absl::StatusOr<Memory> Allocate(std::size_t bytes) = 0;
+
+  // Clears device memory.
+  virtual absl::Status Zero(std::byte* memory, std::size_t bytes) = 0;
 
   // Either side may be device memory or memory from AllocateHost.
   virtual absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) = 0;

@@ -39,6 +39,11 @@ class CpuStream final : public DeviceStream {
 
   absl::StatusOr<Memory> Allocate(std::size_t bytes) override { return AllocateMemory(bytes); }
 
+  absl::Status Zero(std::byte* memory, std::size_t bytes) override {
+    std::memset(memory, 0, bytes);
+    return absl::OkStatus();
+  }
+
   absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
     return absl::OkStatus();

@@ -40,6 +40,12 @@ class CudaStream final : public DeviceStream {
     });
   }
 
+  absl::Status Zero(std::byte* memory, std::size_t bytes) override {
+    TW_CUDA(cudaSetDevice(options_.device));
+    TW_CUDA(cudaMemsetAsync(memory, 0, bytes, stream_.get()));
+    return absl::OkStatus();
+  }
+
   absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
     TW_CUDA(cudaSetDevice(options_.device));
     TW_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));

@@ -217,7 +217,8 @@ absl::StatusOr<Description> Describe(const Program& program, std::span<const Arg
 }
 
 absl::StatusOr<Plan> Lower(const Program& program, std::span<const Argument> arguments,
-                           std::span<const std::size_t> input_bytes) {
+                           std::span<const std::size_t> input_bytes,
+                           const Residents& /*residents*/) {
   TW_ASSIGN_OR_RETURN(const std::vector<Value> values, InferValues(program, arguments));
   TW_RETURN_IF_ERROR(CheckInputs(program, arguments, input_bytes));
   TW_ASSIGN_OR_RETURN(std::vector<TensorType> types, OutputTypes(program, values));

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -62,12 +63,18 @@ std::string BodyKey(const Stage& stage);
 // Roughly how many instructions the body takes for one element.
 std::int64_t BodyCost(const Stage& stage);
 
+// Whether both backends give the same bits for it. They do not for a sum of floats, whose order
+// differs, or for an op from their own math libraries.
+bool HasSameBitsEverywhere(const Stage& stage);
+
 struct Plan {
   struct Buffer {
     enum class Role {
       kInput,      // The caller fills it.
+      kResident,   // It is on the backend already, and may be written.
       kOutput,     // The caller gets it back.
       kTemporary,  // Only the stages see it.
+      kCheck,      // Host memory that the stages write to directly. See Check.
     };
 
     Role role;
@@ -76,23 +83,47 @@ struct Plan {
 
   struct Output {
     TensorType type;
-    int buffer;  // Row-major, from its start.
+    int buffer;  // A kOutput of its own, row-major; or the kResident of its destination.
   };
 
-  std::vector<Buffer> buffers;  // The inputs come first, in the order given to Lower.
+  // A stage leaves one int64 in `buffer`: an index that is out of range, or else 0.
+  struct Check {
+    int buffer;
+    std::int64_t extent;
+    Position position;
+  };
+
+  std::vector<Buffer> buffers;  // The inputs come first, and then the resident ones, as given.
   std::vector<Stage> stages;
   std::vector<Output> outputs;
+  // If there are checks: run this many stages, wait, and go on only if RunChecks passes. None of
+  // those stages writes to a resident buffer.
+  std::vector<Check> checks;
+  std::size_t stages_before_checks = 0;
 };
+
+// INVALID_ARGUMENT if an index that came from a tensor was out of range. `buffers` are the plan's.
+absl::Status RunChecks(const Plan& plan, std::span<std::byte* const> buffers);
 
 // A tensor as the request describes it, not yet checked. No strides means row-major, and with no
 // offset either, the tensor must fill its buffer exactly.
 struct TensorArgument {
   Shape shape;
   View view = {};
+  bool resident = false;  // If so, `view.buffer` counts among the resident buffers.
 };
 
 // One for each parameter of the program, of the kind that the parameter has.
 using Argument = std::variant<TensorArgument, Number>;
+
+// The resident tensors of a request.
+struct Residents {
+  std::span<const std::size_t> bytes = {};  // One for each tensor, however often it is named.
+  // None, or for each result the resident view to write it to, if any. The result has been given
+  // that view's dtype, and is broadcast to its shape. The outcome is as if all inputs were read
+  // first.
+  std::span<const std::optional<TensorArgument>> destinations = {};
+};
 
 struct Description {
   std::vector<TensorType> outputs;
@@ -105,6 +136,7 @@ absl::StatusOr<Description> Describe(const Program& program, std::span<const Arg
 // Broadcasts, fuses and coalesces, for arguments in buffers of `input_bytes`. No stage of the
 // result reaches outside a buffer, whatever the arguments say. A pure function.
 absl::StatusOr<Plan> Lower(const Program& program, std::span<const Argument> arguments,
-                           std::span<const std::size_t> input_bytes);
+                           std::span<const std::size_t> input_bytes,
+                           const Residents& residents = {});
 
 }  // namespace tensorwire::plan

@@ -1,4 +1,7 @@
+#include <cstring>
+
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 
 #include "kernels/plan/plan.h"
 
@@ -23,6 +26,18 @@ std::int64_t BodyCost(const Stage& stage) {
     cost += instruction.op != nullptr ? instruction.op->traits.cost : 1;
   }
   return cost;
+}
+
+absl::Status RunChecks(const Plan& plan, std::span<std::byte* const> buffers) {
+  for (const Plan::Check& check : plan.checks) {
+    std::int64_t index = 0;
+    std::memcpy(&index, buffers[check.buffer], sizeof(index));
+    if (index == 0) continue;
+    return ErrorAt(check.position,
+                   absl::StrFormat("index %d is out of range for an axis of extent %d", index,
+                                   check.extent));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace tensorwire::plan

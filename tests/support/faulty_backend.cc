@@ -27,6 +27,10 @@ class LazyStream final : public DeviceStream {
     return real_->Allocate(bytes);
   }
 
+  absl::Status Zero(std::byte* memory, std::size_t bytes) override {
+    return Defer([=, this] { return real_->Zero(memory, bytes); });
+  }
+
   absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
     return Defer([=, this] { return real_->Copy(from, to, bytes); });
   }
