@@ -182,7 +182,7 @@ bool Main() {
   absl::PrintF("| Op | Dtype | Inputs | Worst ULP | Bound | At x, y | Bits against the CPU |\n");
   absl::PrintF("|---|---|---|---|---|---|---|\n");
   bool within_bounds = true;
-  for (const plan::Op& op : plan::Catalogue()) {
+  for (const plan::Op& op : plan::CoreOps()) {
     for (const DType dtype : AllDTypes()) {
       if (KindOf(dtype) >= DTypeKind::kFloat && op.result(dtype))
         within_bounds &= sweep.Run(op, dtype);

@@ -69,7 +69,7 @@ void Lower(Case& test, std::size_t bytes, const std::byte* somewhere) {
 std::vector<Case> Cases() {
   const std::string filter = absl::GetFlag(FLAGS_filter);
   std::vector<Case> cases;
-  for (const plan::Op& op : plan::Catalogue()) {
+  for (const plan::Op& op : plan::CoreOps()) {
     for (const DType dtype :
          {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kComplex64}) {
       for (const std::string layout :

@@ -22,10 +22,16 @@ function(tensorwire_cpu_loops isa)
   target_link_libraries(tensorwire_cpu PRIVATE tensorwire_cpu_${isa})
 endfunction()
 
+function(tensorwire_wider_cpu_loops isa narrower)
+  tensorwire_cpu_loops(${isa} ${ARGN})
+  target_compile_definitions(tensorwire_cpu_${isa} PRIVATE TW_NARROWER_ISA=${narrower})
+  target_link_libraries(tensorwire_cpu_${isa} PRIVATE tensorwire_cpu_${narrower})
+endfunction()
+
 tensorwire_cpu_loops(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  tensorwire_cpu_loops(avx2 -mavx2 -mfma)
-  tensorwire_cpu_loops(avx512 -mavx2 -mfma -mavx512vl -mavx512bw -mavx512dq)
+  tensorwire_wider_cpu_loops(avx2 baseline -mavx2 -mfma)
+  tensorwire_wider_cpu_loops(avx512 avx2 -mavx2 -mfma -mavx512vl -mavx512bw -mavx512dq)
 endif()
 
 tensorwire_library(tensorwire_cuda SOURCES cuda/codegen.cc cuda/loop.cc LIBRARIES tensorwire_plan)

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <type_traits>
+
 #include <tensorwire/dtype.h>
 
 #include "kernels/ops/math.h"
@@ -32,21 +34,43 @@ inline constexpr DType kDTypeFor = []<class... Types>(TypeList<Types...>) {
   return static_cast<DType>(value);
 }(ElementTypes{});
 
-template <class Op, class T>
-concept ComputesIn = Op::kTraits.accepts == Accepts::kAll || NarrowFloat<T> || NativeFloat<T>;
+template <class T>
+inline constexpr Accepts kKindOf = kIsSame<T, bool> ? Accepts::kBool
+                                   : Integer<T>     ? Accepts::kIntegers
+                                   : kIsComplex<T>  ? Accepts::kComplex
+                                                    : Accepts::kFloats;
 
-// Applies Op to `operand(0)`, `operand(1)` and so on, as many as it takes.
-template <class Op, class Operand>
-TW_INLINE auto ApplyTo(Operand operand) {
-  static_assert(Op::kTraits.arity == 1 || Op::kTraits.arity == 2);
-  if constexpr (Op::kTraits.arity == 1) {
-    return Op::Apply(operand(0));
+// An op that names an `Operand` type computes in that one alone.
+template <class Op, class T>
+concept ComputesIn = Contains(Op::kTraits.accepts, kKindOf<T>) &&
+                     (!requires { typename Op::Operand; } || kIsSame<typename Op::Operand, T>);
+
+// Applies Op in T. `read.template operator()<U>(k)` gives operand k as a U, which is bool for a
+// condition and otherwise T.
+template <class Op, class T, class Read>
+TW_INLINE auto ApplyTo(Read read) {
+  constexpr int kArity = Op::kTraits.arity;
+  static_assert(kArity >= 1 && kArity <= 3 && Op::kTraits.conditions <= 1);
+  using First = std::conditional_t<Op::kTraits.conditions == 1, bool, T>;
+  const First first = read.template operator()<First>(0);
+  if constexpr (kArity == 1) {
+    return Op::Apply(first);
+  } else if constexpr (kArity == 2) {
+    return Op::Apply(first, read.template operator()<T>(1));
   } else {
-    return Op::Apply(operand(0), operand(1));
+    return Op::Apply(first, read.template operator()<T>(1), read.template operator()<T>(2));
   }
 }
 
+// Reads operands for ApplyTo that are all zero.
+struct Zeros {
+  template <class U>
+  U operator()(int /*operand*/) const {
+    return {};
+  }
+};
+
 template <class Op, class T>
-using ResultOf = decltype(ApplyTo<Op>(static_cast<T (*)(int)>(nullptr)));
+using ResultOf = decltype(ApplyTo<Op, T>(Zeros{}));
 
 }  // namespace tensorwire::ops::inline TW_ISA

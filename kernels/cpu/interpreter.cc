@@ -100,7 +100,7 @@ Interpreter::Interpreter(const Stage& stage, const Loops& loops) : steps_(stage.
   for (std::size_t i = 0; i < stage.body.size(); ++i) {
     const Instruction& instruction = stage.body[i];
     if (!instruction.operands.empty()) {
-      const DType from = stage.body[instruction.operands[0]].dtype;
+      const DType from = stage.body[instruction.operands.back()].dtype;
       steps_[i].loop = instruction.op != nullptr ? loops.apply(instruction.op->id, from)
                                                  : loops.cast(from, instruction.dtype);
     }

@@ -14,6 +14,7 @@ inline constexpr int kGroupSize = 64;
 using Loop = void (*)(const void* const* operands, void* result, int groups);
 
 struct Loops {
+  // `operands` is the dtype of the last operand, which the op must compute in.
   Loop (*apply)(int op_id, DType operands);
   Loop (*cast)(DType from, DType to);
 };

@@ -31,7 +31,7 @@ std::string_view AccessName(Access access) {
   return kNames.at(static_cast<std::size_t>(access));
 }
 
-// The op "log_ndtr" is the struct LogNdtr in kernels/ops/log_ndtr.h.
+// The op "log_ndtr" is the struct LogNdtr.
 std::string FunctorName(std::string_view op) {
   std::string name;
   for (std::size_t i = 0; i < op.size(); ++i) {
@@ -63,7 +63,7 @@ std::string Expression(const Instruction& instruction, const Loop& loop) {
 std::string Includes(const Stage& stage, const Loop& loop) {
   std::set<std::string> ops = {"cast"};
   for (const Instruction& instruction : stage.body) {
-    if (instruction.op != nullptr) ops.insert(instruction.op->traits.name);
+    if (instruction.op != nullptr) ops.insert(instruction.op->traits.header);
   }
   std::string lines = absl::StrFormat("#include \"kernels/cuda/device/%s.cuh\"\n",
                                       loop.tile_side != 0 ? "tiled" : "linear");

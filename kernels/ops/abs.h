@@ -12,13 +12,14 @@ namespace tensorwire::ops::inline TW_ISA {
 struct Abs {
   static constexpr Traits kTraits = {
       .name = "abs",
-      .alias = "",
+      .header = "abs",
       .summary = "Absolute value; the modulus of a complex number",
       .arity = 1,
       .accepts = Accepts::kAll,
       .cost = 1,
-      .max_ulp = {.float16 = 0, .bfloat16 = 0, .float32 = 0, .float64 = 0},
-      .accuracy_note = "Complex input gives the matching real dtype, within 1 ULP",
+      .same_bits = true,
+      .max_ulp = {.float16 = 0, .bfloat16 = 0, .float32 = 0, .float64 = 0, .complex = 1},
+      .accuracy_note = "Complex input gives the matching real dtype",
       .useful_range = {.low = -100, .high = 100},
   };
 
@@ -65,9 +66,9 @@ struct Abs {
     const double aa = a * a;
     const double bb = b * b;
     const double sum = aa + bb;
-    const double sum_error = ((aa - sum) + bb) + (Fma(a, a, -aa) + Fma(b, b, -bb));
-    const double root = Sqrt(sum);
-    const double residual = Fma(-root, root, sum) + sum_error;
+    const double sum_error = ((aa - sum) + bb) + (MulAdd(a, a, -aa) + MulAdd(b, b, -bb));
+    const double root = SquareRoot(sum);
+    const double residual = MulAdd(-root, root, sum) + sum_error;
     const double modulus = sum == 0 ? 0.0 : root + (residual / (root + root));
 
     const double grow = larger > 0x1p400 ? 0x1p600 : 1.0;
@@ -87,7 +88,7 @@ struct Abs {
   static TW_INLINE double Modulus(float re, float im) {
     const auto a = static_cast<double>(re);
     const auto b = static_cast<double>(im);
-    const double modulus = Sqrt(Fma(a, a, b * b));
+    const double modulus = SquareRoot(MulAdd(a, a, b * b));
     return EitherIsInfinite(re, im) ? Infinity<double>() : modulus;
   }
 };

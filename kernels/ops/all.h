@@ -4,12 +4,23 @@
 #define TENSORWIRE_KERNELS_OPS_ALL_H_
 
 #include "kernels/ops/abs.h"
+#include "kernels/ops/arithmetic.h"
+#include "kernels/ops/bitwise.h"
 #include "kernels/ops/cast.h"
+#include "kernels/ops/classification.h"
+#include "kernels/ops/comparison.h"
+#include "kernels/ops/compensated.h"
+#include "kernels/ops/division.h"
 #include "kernels/ops/erfinv.h"
 #include "kernels/ops/exp2.h"
+#include "kernels/ops/exponential.h"
 #include "kernels/ops/i0e.h"
 #include "kernels/ops/logaddexp2.h"
 #include "kernels/ops/math.h"
+#include "kernels/ops/parts.h"
+#include "kernels/ops/pow.h"
+#include "kernels/ops/random.h"
+#include "kernels/ops/roots.h"
 #include "kernels/ops/traits.h"
 
 namespace tensorwire::ops::inline TW_ISA {
@@ -17,7 +28,23 @@ namespace tensorwire::ops::inline TW_ISA {
 template <class... Ops>
 struct OpList {};
 
-using AllOps = OpList<Abs, Exp2, Erfinv, I0e, Logaddexp2>;
+// The five core ops come first, and the unlisted ones last.
+using AllOps =
+    OpList<Abs, Exp2, Erfinv, I0e, Logaddexp2,
+           // Arithmetic.
+           Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Pow, Negative, Positive, Square,
+           Reciprocal,
+           // Comparing and choosing.
+           Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Minimum, Maximum, Clip, Where,
+           // Bits and truth values.
+           BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseInvert, BitwiseLeftShift, BitwiseRightShift,
+           LogicalAnd, LogicalOr, LogicalXor, LogicalNot,
+           // Taking numbers apart.
+           Isnan, Isinf, Isfinite, Real, Imag, Conj,
+           // Roots, exponentials and logarithms.
+           Sqrt, Exp, Log,
+           // For reductions and sources.
+           AddCompensated, RoundCompensated, RandomBits32, RandomBits64>;
 
 }  // namespace tensorwire::ops::inline TW_ISA
 

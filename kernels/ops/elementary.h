@@ -86,7 +86,7 @@ TW_INLINE ExponentSplit<T> SplitExponent(T x) {
 // slightly larger `three_halves` centres that on zero.
 template <NativeFloat T>
 TW_INLINE T RefineRsqrt(T z, T r, T three_halves) {
-  return r * Fma(-(z * r), r, three_halves);
+  return r * MulAdd(-(z * r), r, three_halves);
 }
 
 // 1 / sqrt(2 z) to a relative error of 2^-20, for normal z > 0; NaN gives NaN. The 2 spares each
@@ -100,15 +100,15 @@ TW_INLINE T RoughRsqrt(T z) {
 
 // n / d, correctly rounded but for near ties, for d and the quotient far from the ends of the
 // range. A GPU's own division branches for those ends, which stops it from interleaving elements.
-TW_INLINE double Divide(double n, double d) {
+TW_INLINE double DivideInRange(double n, double d) {
   // Negating the bits gives 1 / d to 6%, and each step cubes that error.
   auto r = FromHighWord<double>(0x7FDE6000U - HighWord(d));
-  const double first_error = Fma(-d, r, 1.0);
-  r = Fma(r, Fma(first_error, first_error, first_error), r);
-  const double second_error = Fma(-d, r, 1.0);
-  r = Fma(r, Fma(second_error, second_error, second_error), r);
+  const double first_error = MulAdd(-d, r, 1.0);
+  r = MulAdd(r, MulAdd(first_error, first_error, first_error), r);
+  const double second_error = MulAdd(-d, r, 1.0);
+  r = MulAdd(r, MulAdd(second_error, second_error, second_error), r);
   const double quotient = n * r;
-  return Fma(Fma(-quotient, d, n), r, quotient);
+  return MulAdd(MulAdd(-quotient, d, n), r, quotient);
 }
 
 }  // namespace tensorwire::ops::inline TW_ISA

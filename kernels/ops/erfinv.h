@@ -17,13 +17,13 @@ namespace tensorwire::ops::inline TW_ISA {
 struct Erfinv {
   static constexpr Traits kTraits = {
       .name = "erfinv",
-      .alias = "",
+      .header = "erfinv",
       .summary = "Inverse of the error function",
       .arity = 1,
-      .accepts = Accepts::kReal,
+      .accepts = Accepts::kFloats,
       .cost = 40,
+      .same_bits = true,
       .max_ulp = {.float16 = 0.5, .bfloat16 = 0.5, .float32 = 1, .float64 = 2},
-      .accuracy_note = "",
       .useful_range = {.low = -1, .high = 1},
   };
 
@@ -31,16 +31,16 @@ struct Erfinv {
   template <NarrowFloat T>
   static TW_INLINE T Apply(T narrow) {
     const float x = Widen(narrow);
-    const float u = Fma(-x, x, 1.0F);
+    const float u = MulAdd(-x, x, 1.0F);
     const auto [exponent, excess] = SplitExponent(u);
-    const float t = Fma(excess, ErfinvFit<T>::Log(excess), exponent);
+    const float t = MulAdd(excess, ErfinvFit<T>::Log(excess), exponent);
     const float quotient = ErfinvFit<T>::Quotient(t);
     return Cast<T>(x * (u > 0 ? quotient : QuotientOutside(u)));
   }
 
   template <NativeFloat T>
   static TW_INLINE T Apply(T x) {
-    const T u = Fma(-x, x, T{1});
+    const T u = MulAdd(-x, x, T{1});
     const auto [exponent, excess] = SplitExponent(u);
     const T fraction = excess * ErfinvFit<T>::Log(excess);
     T result = Evaluate<ErfinvBodyFit<T>>(x, exponent, fraction);
@@ -64,10 +64,10 @@ struct Erfinv {
   // Scaling x keeps x * rest from being rounded as a subnormal before the sum is.
   template <class Fit, NativeFloat T>
   static TW_INLINE T Evaluate(T x, T exponent, T fraction) {
-    const T head = Fma(exponent, Fit::kSlope, Fit::kIntercept);
-    const T rest = Fma(fraction, Fit::kSlope, Fit::Bend((exponent - Fit::kCentre) + fraction));
+    const T head = MulAdd(exponent, Fit::kSlope, Fit::kIntercept);
+    const T rest = MulAdd(fraction, Fit::kSlope, Fit::Bend((exponent - Fit::kCentre) + fraction));
     const T scaled = x * T{0x1p16};
-    return Fma(scaled, head, scaled * rest) * T{0x1p-16};
+    return MulAdd(scaled, head, scaled * rest) * T{0x1p-16};
   }
 };
 

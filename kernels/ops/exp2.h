@@ -18,11 +18,12 @@ namespace tensorwire::ops::inline TW_ISA {
 struct Exp2 {
   static constexpr Traits kTraits = {
       .name = "exp2",
-      .alias = "",
+      .header = "exp2",
       .summary = "2 to the power x",
       .arity = 1,
-      .accepts = Accepts::kReal,
+      .accepts = Accepts::kFloats,
       .cost = 18,
+      .same_bits = true,
       .max_ulp = {.float16 = 0.5, .bfloat16 = 0.5, .float32 = 1, .float64 = 1},
       .accuracy_note = "Exact at integers",
       .useful_range = {.low = -14, .high = 14},
@@ -33,7 +34,7 @@ struct Exp2 {
   static TW_INLINE Half Apply(Half x) {
     const auto [n, r] = SplitInteger(Clamp(Widen(x), 26.0F));
     const auto scale = PowerOfTwo<float>(n);
-    return Cast<Half>(Fma(Exp2Fit<Half>::PowerLessOne(r), scale, scale));
+    return Cast<Half>(MulAdd(Exp2Fit<Half>::PowerLessOne(r), scale, scale));
   }
 
   static TW_INLINE BFloat16 Apply(BFloat16 x) {
@@ -51,9 +52,9 @@ struct Exp2 {
   static TW_INLINE double Apply(double x) {
     using Fit = Exp2Fit<double>;
     const auto [n, r] = SplitInteger(Clamp(x, 1080.0));
-    const double linear = Fma(r, Fit::kSlope, 1.0);
-    const double lost = Fma(r, Fit::kSlope, 1.0 - linear);
-    return Scale(linear + Fma(r, Fit::Rest(r), lost), n);
+    const double linear = MulAdd(r, Fit::kSlope, 1.0);
+    const double lost = MulAdd(r, Fit::kSlope, 1.0 - linear);
+    return Scale(linear + MulAdd(r, Fit::Rest(r), lost), n);
   }
 
  private:

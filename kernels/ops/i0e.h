@@ -19,12 +19,13 @@ struct I0e {
   static constexpr Traits kTraits = {
       .name = "i0e",
       .alias = "special_i0e",
+      .header = "i0e",
       .summary = "Scaled modified Bessel function of order 0, exp(-|x|) I0(x)",
       .arity = 1,
-      .accepts = Accepts::kReal,
+      .accepts = Accepts::kFloats,
       .cost = 42,
+      .same_bits = true,
       .max_ulp = {.float16 = 0.5, .bfloat16 = 0.5, .float32 = 1, .float64 = 2},
-      .accuracy_note = "",
       .useful_range = {.low = -30, .high = 30},
   };
 
@@ -46,7 +47,7 @@ struct I0e {
     const float x = Fabs(signed_x);
     const double rough = RoughRsqrt(x + Fit::kShift);
     const double r = RefineRsqrt(double{x} + double{Fit::kShift}, rough, 1.5);
-    return ZeroAtInfinity(x, Cast<float>(r * Fit::Scaled(Fma(r, r, -Fit::kCentre))));
+    return ZeroAtInfinity(x, Cast<float>(r * Fit::Scaled(MulAdd(r, r, -Fit::kCentre))));
   }
 
   // 1 / (2 pi i0e(x)^2) = x + g(x), where g is a rational function that stays between -0.34 and
@@ -57,16 +58,16 @@ struct I0e {
     constexpr double kFlatFrom = 0x1p28;  // Past this, g changes by less than 2^-56 x.
     const double x = Fabs(signed_x);
     const double bounded = Select(x < kFlatFrom, x, kFlatFrom);
-    const double g = Divide(Fit::Numerator(bounded), Fit::Denominator(bounded));
+    const double g = DivideInRange(Fit::Numerator(bounded), Fit::Denominator(bounded));
 
     // r is about 2 i0e(x), cut to 21 bits so that its square is exact. With the residual
     // e = 2/pi - (x + g) r^2, i0e(x) = r/2 (1 - e pi/2)^(-1/2), and three terms of that suffice.
     const auto r = FromHighWord<double>(HighWord(RoughRsqrt((x + g) * kQuarterPi)));
     const double square = r * r;
-    const double e = Fma(-x, square, Fma(-g, square, Fit::kTwoOverPi));
+    const double e = MulAdd(-x, square, MulAdd(-g, square, Fit::kTwoOverPi));
     const double correction = Horner(e, kQuarterPi / 2 * Fit::kTwoOverPiLow, kQuarterPi / 2,
                                      0.75 * kQuarterPi * kQuarterPi);
-    return ZeroAtInfinity(x, Fma(r, correction, 0.5 * r));
+    return ZeroAtInfinity(x, MulAdd(r, correction, 0.5 * r));
   }
 
  private:
@@ -76,7 +77,7 @@ struct I0e {
   template <class Fit>
   static TW_INLINE float InFloat(float x) {
     const float r = RoughRsqrt(x + Fit::kShift);
-    return r * Fit::Scaled(Fma(x * r, r, -0.25F));
+    return r * Fit::Scaled(MulAdd(x * r, r, -0.25F));
   }
 
   template <NativeFloat T>

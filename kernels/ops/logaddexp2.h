@@ -19,11 +19,12 @@ namespace tensorwire::ops::inline TW_ISA {
 struct Logaddexp2 {
   static constexpr Traits kTraits = {
       .name = "logaddexp2",
-      .alias = "",
+      .header = "logaddexp2",
       .summary = "log2(2^x + 2^y), without overflow",
       .arity = 2,
-      .accepts = Accepts::kReal,
+      .accepts = Accepts::kFloats,
       .cost = 42,
+      .same_bits = true,
       .max_ulp = {.float16 = 1, .bfloat16 = 1, .float32 = 1, .float64 = 2},
       .accuracy_note = "In ULP of the larger of |result| and |max(x, y)|",
       .useful_range = {.low = -20, .high = 20},
@@ -35,7 +36,7 @@ struct Logaddexp2 {
     const float y = Widen(narrow_y);
     const auto [n, r] = SplitInteger(-LimitGap(Fabs(x - y), 160.0F));
     const float p = ScaleDown(Logaddexp2Fit<T>::Power(r), n);
-    return Cast<T>(Fma(p, Logaddexp2Fit<T>::Quotient(1 - p), Max(x, y)));
+    return Cast<T>(MulAdd(p, Logaddexp2Fit<T>::Quotient(1 - p), Max(x, y)));
   }
 
   static TW_INLINE float Apply(float x, float y) {
@@ -43,7 +44,7 @@ struct Logaddexp2 {
     const double low = Select(x < y, x, y);
     const auto [n, r] = SplitInteger(-LimitGap(high - low, 160.0));
     const double p = Logaddexp2Fit<float>::Power(r) * PowerOfTwo<double>(n);
-    return Cast<float>(Fma(p, Logaddexp2Fit<float>::Quotient(1 - p), high));
+    return Cast<float>(MulAdd(p, Logaddexp2Fit<float>::Quotient(1 - p), high));
   }
 
   // With no wider type to work in, this carries the rounding errors of the gap and of 2^r along.
@@ -61,12 +62,12 @@ struct Logaddexp2 {
 
     // p = scale (power + power_error).
     const double curve = Fit::Curve(r);
-    const double series = Fma(r, curve, Fit::kLn2);
-    const double series_error = Fma(r, curve, Fit::kLn2 - series);
-    const double power = Fma(r, series, 1.0);
-    const double rounding = Fma(r, series_error, Fma(r, series, 1.0 - power));
+    const double series = MulAdd(r, curve, Fit::kLn2);
+    const double series_error = MulAdd(r, curve, Fit::kLn2 - series);
+    const double power = MulAdd(r, series, 1.0);
+    const double rounding = MulAdd(r, series_error, MulAdd(r, series, 1.0 - power));
     const double power_error =
-        Fma(-Fit::kLn2 * power, Select(gap < kGapLimit, gap_error, 0.0), rounding);
+        MulAdd(-Fit::kLn2 * power, Select(gap < kGapLimit, gap_error, 0.0), rounding);
     const double scale = ScaleDown(1.0, n);
     const double p = power * scale;
 
@@ -75,8 +76,8 @@ struct Logaddexp2 {
     // p = 0, where the gap and so its error are largest.
     const double log = Fit::Log(p);
     const double slope = Horner(p, 1 / Fit::kLn2, -1.25, 0.5);
-    const double rest = Fma(power, log, Fma(-p * power, log, power_error * slope));
-    return Fma(rest, scale, high + p);
+    const double rest = MulAdd(power, log, MulAdd(-p * power, log, power_error * slope));
+    return MulAdd(rest, scale, high + p);
   }
 
  private:

@@ -67,6 +67,8 @@ template <class T>
 concept UnsignedInteger = kIsSame<T, U8> || kIsSame<T, U16> || kIsSame<T, U32> || kIsSame<T, U64>;
 template <class T>
 concept Integer = SignedInteger<T> || UnsignedInteger<T>;
+template <class T>
+concept IntegerOrBool = Integer<T> || kIsSame<T, bool>;
 
 template <class To, class From>
 TW_INLINE To BitCast(From value) {
@@ -90,6 +92,11 @@ TW_INLINE bool IsNan(T x) {
 
 TW_INLINE U32 ToBits(float x) { return BitCast<U32>(x); }
 TW_INLINE U64 ToBits(double x) { return BitCast<U64>(x); }
+
+template <NativeFloat T>
+TW_INLINE bool SignBit(T x) {
+  return (ToBits(x) >> (8 * sizeof(T) - 1)) != 0;
+}
 
 // condition ? a : b. Given the plain operator, g++ copies the code that follows into both arms
 // before it vectorises, and then has to blend every value in them.
@@ -115,25 +122,52 @@ TW_INLINE T Max(T a, T b) {
   return Select(IsNan(b), b, Select(b > a, b, a));
 }
 
+// Min and Max for which -0 is less than +0. Equal operands can differ only in their sign bits.
+template <NativeFloat T>
+TW_INLINE T OrderedMin(T a, T b) {
+  return Select(a == b, BitCast<T>(ToBits(a) | ToBits(b)), Min(a, b));
+}
+
+template <NativeFloat T>
+TW_INLINE T OrderedMax(T a, T b) {
+  return Select(a == b, BitCast<T>(ToBits(a) & ToBits(b)), Max(a, b));
+}
+
 #ifdef __CUDACC__
 
-TW_INLINE float Fma(float a, float b, float c) { return __fmaf_rn(a, b, c); }
-TW_INLINE double Fma(double a, double b, double c) { return __fma_rn(a, b, c); }
-TW_INLINE float Sqrt(float x) { return __fsqrt_rn(x); }
-TW_INLINE double Sqrt(double x) { return __dsqrt_rn(x); }
-TW_INLINE float Fabs(float x) { return fabsf(x); }
-TW_INLINE double Fabs(double x) { return fabs(x); }
+// A function of the CUDA math library, or of libm.
+#define TW_LIBM(function) ::function
+
+TW_INLINE float MulAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+TW_INLINE double MulAdd(double a, double b, double c) { return __fma_rn(a, b, c); }
+TW_INLINE float SquareRoot(float x) { return __fsqrt_rn(x); }
+TW_INLINE double SquareRoot(double x) { return __dsqrt_rn(x); }
 
 #else
 
-TW_INLINE float Fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-TW_INLINE double Fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
-TW_INLINE float Sqrt(float x) { return __builtin_sqrtf(x); }
-TW_INLINE double Sqrt(double x) { return __builtin_sqrt(x); }
-TW_INLINE float Fabs(float x) { return __builtin_fabsf(x); }
-TW_INLINE double Fabs(double x) { return __builtin_fabs(x); }
+#define TW_LIBM(function) __builtin_##function
+
+TW_INLINE float MulAdd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+TW_INLINE double MulAdd(double a, double b, double c) { return __builtin_fma(a, b, c); }
+TW_INLINE float SquareRoot(float x) { return __builtin_sqrtf(x); }
+TW_INLINE double SquareRoot(double x) { return __builtin_sqrt(x); }
 
 #endif
+
+TW_INLINE float Fabs(float x) { return TW_LIBM(fabsf)(x); }
+TW_INLINE double Fabs(double x) { return TW_LIBM(fabs)(x); }
+TW_INLINE float CopySign(float x, float sign) { return TW_LIBM(copysignf)(x, sign); }
+TW_INLINE double CopySign(double x, double sign) { return TW_LIBM(copysign)(x, sign); }
+
+template <NativeFloat T>
+TW_INLINE bool IsInfinite(T x) {
+  return Fabs(x) == Infinity<T>();
+}
+
+template <NativeFloat T>
+TW_INLINE bool IsFinite(T x) {
+  return Fabs(x) < Infinity<T>();
+}
 
 // Widen is exact. RoundToHalf and RoundToBFloat16 round to nearest even and turn NaN into 0x7FFF.
 
@@ -152,6 +186,10 @@ TW_INLINE float Max(float a, float b) {
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(greatest) : "f"(a), "f"(b));
   return greatest;
 }
+
+// Those instructions order the zeros already.
+TW_INLINE float OrderedMin(float a, float b) { return Min(a, b); }
+TW_INLINE float OrderedMax(float a, float b) { return Max(a, b); }
 
 TW_INLINE float Widen(Half x) {
   float wide;

@@ -13,7 +13,7 @@ TW_INLINE T Horner(T t, T constant, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return constant;
   } else {
-    return Fma(Horner(t, higher...), t, constant);
+    return MulAdd(Horner(t, higher...), t, constant);
   }
 }
 
@@ -28,7 +28,7 @@ TW_INLINE T AlternateHorner(T t, T constant, T /*skipped*/, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return constant;
   } else {
-    return Fma(AlternateHorner(t, higher...), t, constant);
+    return MulAdd(AlternateHorner(t, higher...), t, constant);
   }
 }
 
@@ -37,7 +37,8 @@ TW_INLINE T AlternateHorner(T t, T constant, T /*skipped*/, Higher... higher) {
 template <NativeFloat T, class... Higher>
 TW_INLINE T SplitHorner(T t, T constant, Higher... higher) {
   const T square = t * t;
-  return Fma(AlternateHorner(square, higher...), t, AlternateHorner(square, constant, higher...));
+  return MulAdd(AlternateHorner(square, higher...), t,
+                AlternateHorner(square, constant, higher...));
 }
 
 }  // namespace tensorwire::ops::inline TW_ISA

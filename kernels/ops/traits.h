@@ -5,30 +5,57 @@
 
 namespace tensorwire::ops {
 
-enum class Accepts {
-  kReal,  // Computes in the four float types; the planner casts integers and bool to float32 first.
-  kAll,
+// A set of kinds of dtype. Bit k stands for the DTypeKind whose value is k.
+enum class Accepts : unsigned {
+  kBool = 1,
+  kIntegers = 2,
+  kFloats = 4,
+  kComplex = 8,
+  kRealNumbers = kIntegers | kFloats,
+  kNumbers = kRealNumbers | kComplex,
+  kAll = kBool | kNumbers,
 };
 
-// The largest error in ULP: 0 is exact and 0.5 is correctly rounded.
+constexpr Accepts operator|(Accepts a, Accepts b) {
+  return static_cast<Accepts>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
+}
+
+constexpr bool Contains(Accepts set, Accepts kinds) { return (set | kinds) == set; }
+
+// The largest error in ULP, on either backend: 0 is exact and 0.5 is correctly rounded. Integer and
+// bool results are always exact.
 struct ErrorBounds {
   double float16, bfloat16, float32, float64;
+  double complex = 0;  // Of each part, in ULP of the larger part of the result.
 };
+
+constexpr ErrorBounds Exact() { return {0, 0, 0, 0}; }
+constexpr ErrorBounds CorrectlyRounded(double complex = 0) { return {0.5, 0.5, 0.5, 0.5, complex}; }
+
+// For an op whose 16-bit results are its float32 results, rounded again. An ULP of float32 is at
+// most 2^-13 of theirs, so this holds for a `float32` of up to 80.
+constexpr ErrorBounds Ulps(double float32, double float64, double complex = 0) {
+  return {0.51, 0.51, float32, float64, complex};
+}
 
 struct Range {
   double low, high;
 };
 
 struct Traits {
-  const char* name;
-  const char* alias;  // "" if none.
+  const char* name;  // The op's struct is this in CamelCase.
+  const char* alias = "";
+  const char* header;  // The op is in kernels/ops/<header>.h.
   const char* summary;
-  int arity;
-  Accepts accepts;
-  int cost;  // Rough GPU instructions per float32 element.
+  int arity;               // 1 to 3.
+  int conditions = 0;      // How many leading operands are bool, whatever the op computes in.
+  Accepts accepts;         // The kinds that it computes in.
+  int cost;                // Rough GPU instructions per float32 element.
+  bool same_bits = false;  // Whether the CPU and the GPU agree to the bit, NaN payloads aside.
+  bool listed = true;      // Whether a program can name it.
   ErrorBounds max_ulp;
-  const char* accuracy_note;  // What max_ulp leaves unsaid, or "".
-  Range useful_range;         // Where benchmarks draw uniform inputs.
+  const char* accuracy_note = "";                   // What max_ulp leaves unsaid.
+  Range useful_range = {.low = -100, .high = 100};  // Where benchmarks draw uniform inputs.
 };
 
 }  // namespace tensorwire::ops

@@ -1,6 +1,8 @@
 #include "kernels/plan/catalogue.h"
 
+#include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "kernels/element_types.h"
 #include "kernels/ops/all.h"
@@ -8,50 +10,95 @@
 namespace tensorwire::plan {
 namespace {
 
+template <class Functor, class T>
+constexpr std::optional<DType> kResultDType = std::nullopt;
+template <class Functor, class T>
+  requires ops::ComputesIn<Functor, T>
+constexpr std::optional<DType> kResultDType<Functor, T> = ops::kDTypeFor<ops::ResultOf<Functor, T>>;
+
+template <class Functor, class... Types>
+constexpr auto ResultDTypes(ops::TypeList<Types...> /*types*/) {
+  return std::array{kResultDType<Functor, Types>...};
+}
+
 template <class Functor>
-std::optional<DType> ResultDType(DType dtype) {
-  std::optional<DType> result;
-  ops::VisitDType(dtype, [&]<class T>() {
-    if constexpr (ops::ComputesIn<Functor, T>) result = ops::kDTypeFor<ops::ResultOf<Functor, T>>;
-  });
-  return result;
+std::optional<DType> ResultDTypeOf(DType dtype) {
+  static constexpr auto kResults = ResultDTypes<Functor>(ops::ElementTypes{});
+  return kResults[static_cast<std::size_t>(dtype) - 1];
+}
+
+struct ScalarReader {
+  template <class T>
+  T operator()(int operand) const {
+    return operands[operand].As<T>();
+  }
+
+  std::span<const Scalar> operands;
+};
+
+template <class Functor, class T>
+Scalar ApplyIn(std::span<const Scalar> operands) {
+  if constexpr (ops::ComputesIn<Functor, T>) {
+    return Scalar::Of(*kResultDType<Functor, T>, ops::ApplyTo<Functor, T>(ScalarReader{operands}));
+  } else {
+    return {};
+  }
 }
 
 // Numbers are only ever bool, int64 or float64, so the other dtypes are not compiled.
 template <class Functor>
 Scalar ApplyToNumbers(std::span<const Scalar> operands) {
-  Scalar result;
-  ops::VisitDType(operands[0].dtype, [&]<class T>() {
-    constexpr bool kIsNumber =
-        ops::kIsSame<T, bool> || ops::kIsSame<T, ops::I64> || ops::kIsSame<T, double>;
-    if constexpr (kIsNumber && ops::ComputesIn<Functor, T>) {
-      result = Scalar::Of(ops::kDTypeFor<ops::ResultOf<Functor, T>>,
-                          ops::ApplyTo<Functor>([&](int i) { return operands[i].As<T>(); }));
-    }
-  });
-  return result;
+  const DType dtype = operands.back().dtype;
+  if (dtype == DType::kBool) return ApplyIn<Functor, bool>(operands);
+  if (dtype == DType::kInt64) return ApplyIn<Functor, ops::I64>(operands);
+  return ApplyIn<Functor, double>(operands);
 }
 
-constexpr auto kCatalogue = []<class... Functors>(ops::OpList<Functors...>) {
+constexpr auto kEveryOp = []<class... Functors>(ops::OpList<Functors...>) {
   int id = 0;
   return std::array{
-      Op{id++, Functors::kTraits, &ResultDType<Functors>, &ApplyToNumbers<Functors>}...};
+      Op{id++, Functors::kTraits, &ResultDTypeOf<Functors>, &ApplyToNumbers<Functors>}...};
 }(ops::AllOps{});
+
+constexpr bool IsListed(const Op& op) { return op.traits.listed; }
+static_assert(std::ranges::is_partitioned(kEveryOp, IsListed));
+constexpr std::size_t kListedCount = std::ranges::count_if(kEveryOp, IsListed);
+constexpr std::size_t kCoreCount = 5;
+
+const std::unordered_map<std::string_view, const Op*>& OpsByName() {
+  // Never destroyed, since other threads may look an op up while the process exits.
+  static const auto* const kIndex = [] {
+    auto* index = new std::unordered_map<std::string_view, const Op*>;
+    for (const Op& op : kEveryOp) {
+      index->emplace(op.traits.name, &op);
+      if (*op.traits.alias != '\0') index->emplace(op.traits.alias, &op);
+    }
+    return index;
+  }();
+  return *kIndex;
+}
 
 }  // namespace
 
-std::span<const Op> Catalogue() { return kCatalogue; }
+std::span<const Op> Catalogue() { return std::span(kEveryOp).first(kListedCount); }
+
+std::span<const Op> CoreOps() { return Catalogue().first(kCoreCount); }
 
 const Op* FindOp(std::string_view name) {
-  for (const Op& op : kCatalogue) {
-    if (name == op.traits.name || (!name.empty() && name == op.traits.alias)) return &op;
-  }
-  return nullptr;
+  const auto found = OpsByName().find(name);
+  return found != OpsByName().end() && IsListed(*found->second) ? found->second : nullptr;
 }
 
+const Op& OpNamed(std::string_view name) { return *OpsByName().at(name); }
+
 std::optional<DType> ComputeDType(const Op& op, DType dtype) {
+  using ops::Accepts;
+  const Accepts accepts = op.traits.accepts;
   if (op.result(dtype)) return dtype;
-  if (KindOf(dtype) < DTypeKind::kFloat) return DType::kFloat32;
+  if (accepts == Accepts::kBool) return DType::kBool;
+  const bool needs_floats =
+      Contains(accepts, Accepts::kFloats) && !Contains(accepts, Accepts::kIntegers);
+  if (needs_floats && KindOf(dtype) < DTypeKind::kFloat) return DType::kFloat32;
   return std::nullopt;
 }
 
@@ -67,7 +114,7 @@ double MaxUlp(const Op& op, DType dtype) {
     case DType::kFloat64:
       return bounds.float64;
     default:
-      return KindOf(dtype) == DTypeKind::kComplex ? 1 : 0;
+      return KindOf(dtype) == DTypeKind::kComplex ? bounds.complex : 0;
   }
 }
 

@@ -18,18 +18,26 @@ struct Op {
   ops::Traits traits;
   // The result's dtype for operands of `dtype`. Nothing if the op does not compute in that dtype.
   std::optional<DType> (*result)(DType dtype);
-  // Applies the op on the host, to operands that are all bool, int64 or float64 and that it
-  // computes in.
+  // Applies the op on the host. Conditions are bool. The other operands are all bool, all int64 or
+  // all float64, and the op computes in that dtype.
   Scalar (*apply)(std::span<const Scalar> operands);
 };
 
+// The ops that a program can name. Each is at the index of its id.
 std::span<const Op> Catalogue();
 
-// By name or alias. Null if there is none.
+// abs, exp2, erfinv, i0e and logaddexp2.
+std::span<const Op> CoreOps();
+
+// One of the Catalogue, by name or alias. Null if there is none.
 const Op* FindOp(std::string_view name);
 
-// The dtype in which the op computes when its operands all have `dtype`. Nothing if it refuses
-// them.
+// Any op, listed or not. It must exist, so the name must not come from a request.
+const Op& OpNamed(std::string_view name);
+
+// The dtype in which the op computes when its operands, conditions aside, have `dtype`: that dtype
+// if it can, bool if it knows no other, and float32 for bool or integers if it takes floats but not
+// integers. Otherwise nothing.
 std::optional<DType> ComputeDType(const Op& op, DType dtype);
 
 // The op's error bound in ULP, for operands of a dtype that it accepts.

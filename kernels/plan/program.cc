@@ -129,7 +129,7 @@ class Checker {
     }
     if (call.is_number) return call.op->result(numbers) ? numbers : DType::kFloat64;
     // Decided before promotion, which makes float64 of uint64 and a signed integer.
-    if (!has_fractions && call.op->traits.accepts == ops::Accepts::kReal) return DType::kFloat32;
+    if (!has_fractions && call.op->traits.accepts == ops::Accepts::kFloats) return DType::kFloat32;
 
     const DType promoted = PromoteWithNumber(tensors, numbers);
     if (const std::optional<DType> dtype = ComputeDType(*call.op, promoted)) return *dtype;

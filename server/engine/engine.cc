@@ -140,7 +140,7 @@ void Engine::WarmUp() { warming_ = StartFuture(CompileCommonKernels()); }
 // here tries again and reports why.
 Task<absl::Status> Engine::CompileCommonKernels() {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
-    for (const plan::Op& op : plan::Catalogue()) {
+    for (const plan::Op& op : plan::CoreOps()) {
       if (stop_warming_.stop_requested()) co_return absl::CancelledError();
       TW_CO_ASSIGN_OR_RETURN(const plan::Plan plan, PlainPlan(op, dtype));
       const absl::StatusOr<SharedKernel> kernel = co_await kernels_.Get(plan.stages.front());

@@ -23,7 +23,7 @@ Floats Negatives(std::size_t count) {
 TEST_P(Conformance, RandomDestinationsMatchANaiveEvaluator) {
   ThreadPool("test", 7).ParallelFor(160, [&](std::int64_t seed) {
     Random random(1000 + seed);
-    const plan::Op& op = plan::Catalogue()[random() % plan::Catalogue().size()];
+    const plan::Op& op = plan::CoreOps()[random() % plan::CoreOps().size()];
     const Shape shape = RandomShape(random);
     const Shape result_shape = random() % 4 == 0 ? RandomlyBroadcastFrom(shape, random) : shape;
     std::vector<Strided> operands;

@@ -139,14 +139,14 @@ TEST_P(Conformance, SixtyFourCallersGetTheirOwnAnswersAmongBadRequests) {
   constexpr std::int64_t kPool = 400'000;
   const Tensor x = RandomTensor(DType::kFloat32, {kPool}, -1, 1, 1);
   std::vector<Tensor> want;
-  for (const plan::Op& op : plan::Catalogue()) {
+  for (const plan::Op& op : plan::CoreOps()) {
     want.push_back(EvaluateNaively(op, std::vector<TensorView>(op.traits.arity, x), x.shape()));
   }
   ThreadPool("callers", 63).ParallelFor(64, [&](std::int64_t caller) {
     Random random(caller);
     const Client own(served_->address);
     for (int i = 0; i < 40; ++i) {
-      const plan::Op& op = plan::Catalogue()[random() % plan::Catalogue().size()];
+      const plan::Op& op = plan::CoreOps()[random() % plan::CoreOps().size()];
       const auto count = static_cast<std::int64_t>(random() % (i % 10 == 0 ? 300'000 : 3000));
       const auto first = static_cast<std::int64_t>(random() % (kPool - count));
       const TensorView part(&x.values<float>()[first], {count});

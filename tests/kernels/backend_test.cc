@@ -54,7 +54,7 @@ TEST_P(BackendTest, RandomShapesStridesAndDtypesMatchANaiveEvaluator) {
   helpers_.ParallelFor(300, [&](std::int64_t seed) {
     Random random(seed);
     const plan::Op& op =
-        seed % 2 == 0 ? Op("logaddexp2") : plan::Catalogue()[random() % plan::Catalogue().size()];
+        seed % 2 == 0 ? Op("logaddexp2") : plan::CoreOps()[random() % plan::CoreOps().size()];
     const Shape shape = RandomShape(random);
     std::vector<Strided> operands;
     std::vector<TensorView> views;
@@ -116,7 +116,7 @@ TEST_P(BackendTest, GivesTheBitsOfEveryCpuInstructionSetInEveryDtype) {
         engine::Engine::Create(cpu::NewBackend({.instruction_set = set}), {64_MiB});
     helpers_.ParallelFor(std::ssize(AllDTypes()), [&](std::int64_t i) {
       const DType dtype = AllDTypes()[i];
-      for (const plan::Op& op : plan::Catalogue()) {
+      for (const plan::Op& op : plan::CoreOps()) {
         if (!plan::ComputeDType(op, dtype)) continue;
         const auto [low, high] = op.traits.useful_range;
         for (const Tensor& x :

@@ -121,7 +121,7 @@ void ExpectAllCompile(const std::vector<plan::Stage>& /*stages*/) {
 
 TEST(Nvrtc, CompilesEveryOpInEveryDtypeAndLoop) {
   std::vector<plan::Stage> stages;
-  for (const plan::Op& op : plan::Catalogue()) {
+  for (const plan::Op& op : plan::CoreOps()) {
     for (const DType dtype : AllDTypes()) {
       if (!plan::ComputeDType(op, dtype)) continue;
       const TensorView matrix = Fake({64, 64}, {}, dtype);

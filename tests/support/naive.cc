@@ -47,9 +47,9 @@ Element ApplyFunctor(DType dtype, const std::vector<Element>& operands) {
   Element result{};
   ops::VisitDType(dtype, [&]<class T>() {
     if constexpr (ops::ComputesIn<Functor, T>) {
-      const auto value = ops::ApplyTo<Functor>([&](int i) {
-        T operand;
-        std::memcpy(&operand, operands[i].data(), sizeof(T));
+      const auto value = ops::ApplyTo<Functor, T>([&]<class U>(int i) {
+        U operand;
+        std::memcpy(&operand, operands[i].data(), sizeof(U));
         return operand;
       });
       std::memcpy(result.data(), &value, sizeof(value));
@@ -61,7 +61,7 @@ Element ApplyFunctor(DType dtype, const std::vector<Element>& operands) {
 Element Apply(const plan::Op& op, DType dtype, const std::vector<Element>& operands) {
   return [&]<class... Functors>(ops::OpList<Functors...>) {
     return std::array{&ApplyFunctor<Functors>...}[op.id](dtype, operands);
-  }(ops::AllOps{});
+  }(ops::OpList<ops::Abs, ops::Exp2, ops::Erfinv, ops::I0e, ops::Logaddexp2>{});
 }
 
 // The element of `view` at row-major `position` of `shape`.

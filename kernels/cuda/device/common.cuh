@@ -75,11 +75,11 @@ __device__ __noinline__ auto ApplyOutOfLine(T... operands) {
   return Op::Apply(operands...);
 }
 
-TW_INLINE U32 Divide(U32 n, const Divisor& divisor) {
+TW_INLINE U32 DivideIndex(U32 n, const Divisor& divisor) {
   return (__umulhi(n, static_cast<U32>(divisor.multiplier)) + n) >> static_cast<U32>(divisor.shift);
 }
 
-TW_INLINE U64 Divide(U64 n, const Divisor& divisor) {
+TW_INLINE U64 DivideIndex(U64 n, const Divisor& divisor) {
   return (__umul64hi(n, divisor.multiplier) + n) >> static_cast<U32>(divisor.shift);
 }
 
@@ -90,7 +90,7 @@ TW_INLINE Vector<typename G::Offset, G::kRank> Unravel(typename G::Index positio
   Vector<typename G::Offset, G::kRank> index;
 #pragma unroll
   for (int d = G::kRank - 1; d > 0; --d) {
-    const auto outer = Divide(position, extents[d]);
+    const auto outer = DivideIndex(position, extents[d]);
     index.at[d] = position - outer * static_cast<typename G::Index>(extents[d].value);
     position = outer;
   }

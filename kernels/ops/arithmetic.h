@@ -1,0 +1,179 @@
+// Sums, products and signs. Integers wrap.
+
+#ifndef TENSORWIRE_KERNELS_OPS_ARITHMETIC_H_
+#define TENSORWIRE_KERNELS_OPS_ARITHMETIC_H_
+
+#include "kernels/ops/math.h"
+#include "kernels/ops/traits.h"
+#include "kernels/ops/widening.h"
+
+namespace tensorwire::ops::inline TW_ISA {
+
+// x in an unsigned type that C++ does not promote to int, so that arithmetic on it wraps.
+template <Integer T>
+TW_INLINE auto Wrapping(T x) {
+  if constexpr (sizeof(T) == 8) {
+    return static_cast<U64>(x);
+  } else {
+    return static_cast<U32>(x);  // NOLINT(bugprone-signed-char-misuse): I8 is a number.
+  }
+}
+
+struct Add : Widening<Add> {
+  static constexpr Traits kTraits = {
+      .name = "add",
+      .header = "arithmetic",
+      .summary = "x + y",
+      .arity = 2,
+      .accepts = Accepts::kAll,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = CorrectlyRounded(0.5),
+  };
+
+  static TW_INLINE bool Compute(bool x, bool y) { return x | y; }
+
+  template <Integer T>
+  static TW_INLINE T Compute(T x, T y) {
+    return static_cast<T>(Wrapping(x) + Wrapping(y));
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x, T y) {
+    return x + y;
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE Complex<T> Compute(Complex<T> x, Complex<T> y) {
+    return {x.re + y.re, x.im + y.im};
+  }
+};
+
+struct Subtract : Widening<Subtract> {
+  static constexpr Traits kTraits = {
+      .name = "subtract",
+      .header = "arithmetic",
+      .summary = "x - y",
+      .arity = 2,
+      .accepts = Accepts::kNumbers,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = CorrectlyRounded(0.5),
+  };
+
+  template <Integer T>
+  static TW_INLINE T Compute(T x, T y) {
+    return static_cast<T>(Wrapping(x) - Wrapping(y));
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x, T y) {
+    return x - y;
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE Complex<T> Compute(Complex<T> x, Complex<T> y) {
+    return {x.re - y.re, x.im - y.im};
+  }
+};
+
+struct Multiply : Widening<Multiply> {
+  static constexpr Traits kTraits = {
+      .name = "multiply",
+      .header = "arithmetic",
+      .summary = "x * y",
+      .arity = 2,
+      .accepts = Accepts::kAll,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = CorrectlyRounded(2),
+      .accuracy_note = "Complex: while no product of two parts overflows",
+  };
+
+  static TW_INLINE bool Compute(bool x, bool y) { return x & y; }
+
+  template <Integer T>
+  static TW_INLINE T Compute(T x, T y) {
+    return static_cast<T>(Wrapping(x) * Wrapping(y));
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x, T y) {
+    return x * y;
+  }
+
+  // Without fused steps, the product commutes and z conj(z) is real.
+  template <NativeFloat T>
+  static TW_INLINE Complex<T> Compute(Complex<T> x, Complex<T> y) {
+    return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
+  }
+};
+
+struct Square : Widening<Square> {
+  static constexpr Traits kTraits = {
+      .name = "square",
+      .header = "arithmetic",
+      .summary = "x * x",
+      .arity = 1,
+      .accepts = Accepts::kNumbers,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = CorrectlyRounded(2),
+      .accuracy_note = "Complex: while no product of two parts overflows",
+  };
+
+  template <class T>
+  static TW_INLINE T Compute(T x) {
+    return Multiply::Compute(x, x);
+  }
+};
+
+struct Negative : Widening<Negative> {
+  static constexpr Traits kTraits = {
+      .name = "negative",
+      .header = "arithmetic",
+      .summary = "-x",
+      .arity = 1,
+      .accepts = Accepts::kNumbers,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <Integer T>
+  static TW_INLINE T Compute(T x) {
+    return Subtract::Compute(T{0}, x);
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x) {
+    return -x;
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE Complex<T> Compute(Complex<T> x) {
+    return {-x.re, -x.im};
+  }
+};
+
+struct Positive {
+  static constexpr Traits kTraits = {
+      .name = "positive",
+      .header = "arithmetic",
+      .summary = "+x",
+      .arity = 1,
+      .accepts = Accepts::kNumbers,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <class T>
+  static TW_INLINE T Apply(T x) {
+    return x;
+  }
+};
+
+}  // namespace tensorwire::ops::inline TW_ISA
+
+#endif  // TENSORWIRE_KERNELS_OPS_ARITHMETIC_H_

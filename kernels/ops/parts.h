@@ -1,0 +1,84 @@
+// The parts of a complex number. Any other number is its own real part and its own conjugate.
+
+#ifndef TENSORWIRE_KERNELS_OPS_PARTS_H_
+#define TENSORWIRE_KERNELS_OPS_PARTS_H_
+
+#include "kernels/ops/math.h"
+#include "kernels/ops/traits.h"
+#include "kernels/ops/widening.h"
+
+namespace tensorwire::ops::inline TW_ISA {
+
+struct Real {
+  static constexpr Traits kTraits = {
+      .name = "real",
+      .header = "parts",
+      .summary = "Real part",
+      .arity = 1,
+      .accepts = Accepts::kAll,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <class T>
+  static TW_INLINE T Apply(T x) {
+    return x;
+  }
+
+  template <class T>
+  static TW_INLINE T Apply(Complex<T> z) {
+    return z.re;
+  }
+};
+
+struct Imag {
+  static constexpr Traits kTraits = {
+      .name = "imag",
+      .header = "parts",
+      .summary = "Imaginary part",
+      .arity = 1,
+      .accepts = Accepts::kAll,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <class T>
+  static TW_INLINE T Apply(T /*x*/) {
+    return {};
+  }
+
+  template <class T>
+  static TW_INLINE T Apply(Complex<T> z) {
+    return z.im;
+  }
+};
+
+struct Conj {
+  static constexpr Traits kTraits = {
+      .name = "conj",
+      .alias = "conjugate",
+      .header = "parts",
+      .summary = "Complex conjugate",
+      .arity = 1,
+      .accepts = Accepts::kAll,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <class T>
+  static TW_INLINE T Apply(T x) {
+    return x;
+  }
+
+  template <class T>
+  static TW_INLINE Complex<T> Apply(Complex<T> z) {
+    return {z.re, Cast<T>(-Widened(z.im))};
+  }
+};
+
+}  // namespace tensorwire::ops::inline TW_ISA
+
+#endif  // TENSORWIRE_KERNELS_OPS_PARTS_H_

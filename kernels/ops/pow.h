@@ -1,0 +1,49 @@
+// pow(x, y).
+
+#ifndef TENSORWIRE_KERNELS_OPS_POW_H_
+#define TENSORWIRE_KERNELS_OPS_POW_H_
+
+#include "kernels/ops/arithmetic.h"
+#include "kernels/ops/libm.h"
+#include "kernels/ops/math.h"
+#include "kernels/ops/traits.h"
+#include "kernels/ops/widening.h"
+
+namespace tensorwire::ops::inline TW_ISA {
+
+struct Pow : Widening<Pow> {
+  static constexpr Traits kTraits = {
+      .name = "pow",
+      .alias = "power",
+      .header = "pow",
+      .summary = "x ** y",
+      .arity = 2,
+      .accepts = Accepts::kRealNumbers,
+      .cost = 70,
+      .max_ulp = Ulps(4.5, 2.5),
+      .useful_range = {.low = 0, .high = 5},
+  };
+
+  template <Integer T>
+  static TW_INLINE T Compute(T x, T y) {
+    if constexpr (SignedInteger<T>) {
+      // A negative power is a fraction, which truncates to 0, unless x is 1 or -1.
+      if (y < 0 && x != 1 && x != -1) return 0;
+    }
+    T power = 1;
+    for (auto bits = Wrapping(y); bits != 0; bits >>= 1U) {
+      if ((bits & 1U) != 0) power = Multiply::Compute(power, x);
+      x = Square::Compute(x);
+    }
+    return power;
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x, T y) {
+    return libm::Pow(x, y);
+  }
+};
+
+}  // namespace tensorwire::ops::inline TW_ISA
+
+#endif  // TENSORWIRE_KERNELS_OPS_POW_H_
