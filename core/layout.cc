@@ -57,6 +57,11 @@ bool BroadcastsTo(const Shape& shape, const Shape& target) {
   return BroadcastShapes(shape, target) == target;
 }
 
+bool FitsDestination(const Shape& result, const Shape& destination) {
+  return BroadcastsTo(result, destination) &&
+         (ElementCount(destination) > 0 || ElementCount(result) == 0);
+}
+
 Strides BroadcastStrides(const Shape& shape, const Strides& strides, const Shape& target) {
   Strides result(target.size(), 0);
   const std::size_t lead = target.size() - shape.size();
@@ -108,21 +113,23 @@ bool IsRowMajor(const TensorView& view) {
   return true;
 }
 
-bool OverlapsItself(const TensorView& view) {
-  if (view.size() == 0) return false;
+bool StridesNest(const Shape& shape, const Strides& strides) {
   absl::InlinedVector<std::pair<std::int64_t, std::int64_t>, kMaxRank> steps;  // Stride, extent.
-  for (std::size_t d = 0; d < view.shape().size(); ++d) {
-    if (view.shape()[d] > 1) steps.emplace_back(std::abs(view.strides()[d]), view.shape()[d]);
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] > 1) steps.emplace_back(std::abs(strides[d]), shape[d]);
   }
   std::ranges::sort(steps);
-  // Ordinary views nest: each stride clears all that the smaller ones cover.
   std::int64_t covered = 0;
   for (const auto& [stride, extent] : steps) {
-    if (stride == 0) return true;
-    if (stride <= covered) return VisitsAnElementTwice(view);
+    if (stride <= covered) return false;
     covered += stride * (extent - 1);
   }
-  return false;
+  return true;
+}
+
+bool OverlapsItself(const TensorView& view) {
+  return view.size() > 0 && !StridesNest(view.shape(), view.strides()) &&
+         VisitsAnElementTwice(view);
 }
 
 bool MayOverlap(const TensorView& a, const TensorView& b) {
@@ -152,6 +159,51 @@ void Coalesce(Shape& shape, std::span<Strides* const> operands) {
     shape.push_back(1);
     for (Strides* strides : operands) strides->push_back(1);
   }
+}
+
+absl::StatusOr<SliceRange> ResolveSlice(std::int64_t extent, std::optional<std::int64_t> start,
+                                        std::optional<std::int64_t> stop, std::int64_t step) {
+  if (step == 0) return InvalidArgument("the step of a slice cannot be 0");
+  const bool forward = step > 0;
+  const std::int64_t low = forward ? 0 : -1;
+  const std::int64_t high = forward ? extent : extent - 1;
+  const auto resolve = [&](std::optional<std::int64_t> index, std::int64_t otherwise) {
+    return index ? std::clamp(*index < 0 ? *index + extent : *index, low, high) : otherwise;
+  };
+  const std::int64_t first = resolve(start, forward ? low : high);
+  const std::int64_t distance = resolve(stop, forward ? high : low) - first;
+  if (forward ? distance <= 0 : distance >= 0) return SliceRange{0, 0};
+  return SliceRange{first, (distance + (forward ? -1 : 1)) / step + 1};
+}
+
+absl::StatusOr<Shape> ResolveReshape(const Shape& shape, Shape wanted) {
+  const absl::Status refusal =
+      InvalidArgument("shape %s cannot be reshaped to %s", ToString(shape), ToString(wanted));
+  auto* const unknown = std::ranges::find(wanted, -1);
+  if (unknown != wanted.end()) *unknown = 1;
+  if (!CheckedByteSize(DType::kBool, wanted).ok()) return refusal;
+  if (unknown != wanted.end()) {
+    if (ElementCount(wanted) == 0) return refusal;
+    *unknown = ElementCount(shape) / ElementCount(wanted);
+  }
+  if (ElementCount(wanted) != ElementCount(shape)) return refusal;
+  return wanted;
+}
+
+// Each new dimension must be a factor of one evenly spaced run of the old ones.
+std::optional<Strides> ReshapedStrides(Shape shape, Strides strides, const Shape& wanted) {
+  Coalesce(shape, std::array{&strides});
+  Strides result(wanted.size(), 0);
+  std::size_t run = shape.size() - 1;
+  for (std::size_t d = wanted.size(); d-- > 0;) {
+    if (wanted[d] == 1) continue;
+    if (shape[run] == 1) --run;
+    if (shape[run] % wanted[d] != 0) return std::nullopt;
+    result[d] = strides[run];
+    shape[run] /= wanted[d];
+    strides[run] *= wanted[d];
+  }
+  return result;
 }
 
 Odometer::Odometer(Shape shape, std::int64_t position)

@@ -18,6 +18,10 @@ std::optional<Shape> BroadcastShapes(const Shape& a, const Shape& b);
 
 bool BroadcastsTo(const Shape& shape, const Shape& target);
 
+// Whether a result can be written to a view. Broadcasting could make an empty tensor of any result,
+// and lose it.
+bool FitsDestination(const Shape& result, const Shape& destination);
+
 // The strides that read a tensor as if it had shape `target`, to which it must broadcast.
 Strides BroadcastStrides(const Shape& shape, const Strides& strides, const Shape& target);
 
@@ -37,6 +41,10 @@ absl::Status CheckView(const TensorView& view);
 // Whether a checked view's elements are contiguous and in row-major order.
 bool IsRowMajor(const TensorView& view);
 
+// Whether each stride of a checked, non-empty view clears all that the smaller ones cover. Such a
+// view names no element twice, and slicing, transposing and reshaping keep it so.
+bool StridesNest(const Shape& shape, const Strides& strides);
+
 // Whether two indices of a checked view name the same element. Exact.
 bool OverlapsItself(const TensorView& view);
 
@@ -46,6 +54,21 @@ bool MayOverlap(const TensorView& a, const TensorView& b);
 // Rewrites `shape`, and the strides of all operands that iterate over it, with the fewest
 // dimensions that visit the same elements in the same order. At least one dimension remains.
 void Coalesce(Shape& shape, std::span<Strides* const> operands);
+
+// The indices that Python's start:stop:step picks from `extent`.
+struct SliceRange {
+  std::int64_t start;  // 0 if there are none.
+  std::int64_t count;
+};
+absl::StatusOr<SliceRange> ResolveSlice(std::int64_t extent, std::optional<std::int64_t> start,
+                                        std::optional<std::int64_t> stop, std::int64_t step);
+
+// `wanted`, with an extent of -1 worked out. INVALID_ARGUMENT unless it has the elements of
+// `shape`.
+absl::StatusOr<Shape> ResolveReshape(const Shape& shape, Shape wanted);
+
+// The strides that show a non-empty view in another shape of its size, if there are any.
+std::optional<Strides> ReshapedStrides(Shape shape, Strides strides, const Shape& wanted);
 
 // Walks the indices of a non-empty shape in row-major order.
 class Odometer {

@@ -2,14 +2,20 @@
 add_library(tensorwire_ops INTERFACE)
 target_compile_options(tensorwire_ops INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
-tensorwire_library(tensorwire_plan
-  SOURCES plan/catalogue.cc plan/lexer.cc plan/lower.cc plan/parser.cc plan/program.cc
-          plan/promotion.cc plan/scalar.cc plan/stage.cc plan/suggest.cc
+tensorwire_library(tensorwire_catalogue
+  SOURCES plan/catalogue.cc plan/scalar.cc
   LIBRARIES tensorwire_core
   PRIVATE tensorwire_ops)
 
+tensorwire_library(tensorwire_plan
+  SOURCES plan/arguments.cc plan/bounds.cc plan/builder.cc plan/functions.cc plan/graph.cc
+          plan/lexer.cc plan/literal.cc plan/lower.cc plan/parser.cc plan/program.cc
+          plan/promotion.cc plan/reductions.cc plan/schedule.cc plan/sources.cc plan/stage.cc
+          plan/suggest.cc plan/views.cc
+  LIBRARIES tensorwire_catalogue)
+
 tensorwire_library(tensorwire_cpu
-  SOURCES cpu/cpu_backend.cc cpu/interpreter.cc
+  SOURCES cpu/block.cc cpu/cpu_backend.cc cpu/fold_kernel.cc cpu/interpreter.cc cpu/map_kernel.cc
   LIBRARIES tensorwire_plan)
 
 function(tensorwire_cpu_loops isa)
@@ -34,7 +40,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   tensorwire_wider_cpu_loops(avx512 avx2 -mavx2 -mfma -mavx512vl -mavx512bw -mavx512dq)
 endif()
 
-tensorwire_library(tensorwire_cuda SOURCES cuda/codegen.cc cuda/loop.cc LIBRARIES tensorwire_plan)
+tensorwire_library(tensorwire_cuda
+  SOURCES cuda/codegen.cc cuda/launch.cc cuda/loop.cc
+  LIBRARIES tensorwire_plan)
 if(NOT CUDAToolkit_FOUND)
   target_sources(tensorwire_cuda PRIVATE cuda/no_cuda.cc)
   return()

@@ -1,6 +1,5 @@
 #include "kernels/cpu/cpu_backend.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -8,7 +7,7 @@
 #include "core/memory.h"
 #include "core/status.h"
 #include "core/thread_pool.h"
-#include "kernels/cpu/interpreter.h"
+#include "kernels/cpu/kernel.h"
 
 namespace tensorwire::cpu {
 namespace {
@@ -51,13 +50,7 @@ class CpuStream final : public DeviceStream {
 
   absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
                       std::span<std::byte* const> buffers) override {
-    // Worth waking a thread for, and long enough for the processor to prefetch.
-    constexpr std::int64_t kShare = 64 * Interpreter::kBlockSize;
-    const auto& interpreter = static_cast<const Interpreter&>(kernel);
-    const std::int64_t count = ElementCount(stage.shape);
-    helpers_.ParallelFor(DivideUp(count, kShare), [&](std::int64_t share) {
-      interpreter.Run(stage, buffers, share * kShare, std::min(count, (share + 1) * kShare));
-    });
+    static_cast<const CpuKernel&>(kernel).Run(stage, buffers, helpers_);
     return absl::OkStatus();
   }
 
@@ -96,7 +89,7 @@ class CpuBackend final : public Backend {
   std::string KernelKey(const plan::Stage& stage) const override { return plan::BodyKey(stage); }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
-    return std::make_unique<Interpreter>(stage, loops_);
+    return stage.fold ? NewFoldKernel(stage, loops_) : NewMapKernel(stage, loops_);
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority /*priority*/) override {

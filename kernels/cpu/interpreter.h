@@ -1,37 +1,60 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/cpu/block.h"
 #include "kernels/cpu/loops.h"
-#include "kernels/plan/plan.h"
+#include "kernels/plan/stage.h"
 
 namespace tensorwire::cpu {
 
-// Runs a stage's body one instruction at a time over blocks of elements small enough to stay in the
-// first-level cache, so a fused body crosses memory once. Thread-safe.
-class Interpreter final : public Kernel {
+// Runs instructions one at a time over a block of elements, so a fused body crosses memory once.
+class Interpreter {
  public:
-  static constexpr std::int64_t kBlockSize = 1024;
+  // `results` are the instructions whose values are wanted.
+  Interpreter(std::span<const plan::Instruction> instructions, std::span<const int> results,
+              const Loops& loops);
 
-  Interpreter(const plan::Stage& stage, const Loops& loops);
+  // One thread's scratch memory, for one stage.
+  class Frame {
+   public:
+    Frame(const Interpreter& interpreter, const plan::Stage& stage);
 
-  // Computes elements [begin, end) of the stage, in row-major order.
-  void Run(const plan::Stage& stage, std::span<std::byte* const> buffers, std::int64_t begin,
-           std::int64_t end) const;
+    // Gives the values of the first result, which last until the next call.
+    const std::byte* Evaluate(const Block& block);
+
+    // Stores each result to that output of the stage. `folded` is for Instruction::Kind::kFolded.
+    void Store(const Block& block, const std::byte* folded = nullptr);
+
+   private:
+    struct alignas(64) CacheLine {
+      std::array<std::byte, 64> bytes;
+    };
+
+    // With `direct`, results may be computed straight into their outputs.
+    void Run(const Block& block, const std::byte* folded, bool direct);
+
+    const Interpreter& interpreter_;
+    const plan::Stage& stage_;
+    bool reads_an_output_ = false;
+    std::unique_ptr<CacheLine[]> scratch_;
+    std::vector<const std::byte*> values_;
+  };
 
  private:
-  // What goes with one instruction of the body.
   struct Step {
-    Loop loop = nullptr;       // For a cast or an op.
-    int slot = 0;              // The block of scratch memory for its values.
-    std::vector<int> outputs;  // Those that it is stored to.
+    plan::Instruction instruction;
+    Loop loop = nullptr;  // For a cast or an op.
+    int slot = 0;         // The block of scratch memory for its values.
+    int result = -1;      // A result that it is, if any.
   };
 
   std::vector<Step> steps_;
+  std::vector<int> results_;
   int slots_ = 0;
   std::size_t slot_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "kernels/cuda/codegen.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
 #include <string_view>
@@ -16,7 +17,7 @@ using plan::Instruction;
 using plan::Stage;
 
 // Below this cost, an op is no longer than a call to it.
-constexpr int kCheapestCall = 10;
+constexpr int kCheapestCall = 8;
 
 std::string_view TypeName(DType dtype) {
   constexpr auto kNames = std::to_array<std::string_view>(
@@ -40,7 +41,7 @@ std::string FunctorName(std::string_view op) {
   return name;
 }
 
-std::string Expression(const Instruction& instruction, const Loop& loop) {
+std::string Expression(const Instruction& instruction, const Stage& stage, const Loop& loop) {
   const std::string_view type = TypeName(instruction.dtype);
   const std::string operands =
       absl::StrJoin(instruction.operands, ", ",
@@ -48,8 +49,13 @@ std::string Expression(const Instruction& instruction, const Loop& loop) {
   switch (instruction.kind) {
     case Instruction::Kind::kLoad:
       return absl::StrFormat("in%d", instruction.index);
+    case Instruction::Kind::kGather:
+      return absl::StrFormat("Gather<%s>(params.scalars[%d], %s)", type,
+                             stage.scalars.size() + instruction.index, operands);
     case Instruction::Kind::kScalar:
       return absl::StrFormat("ScalarFrom<%s>(params.scalars[%d])", type, instruction.index);
+    case Instruction::Kind::kFolded:
+      return "folded";
     case Instruction::Kind::kCast:
       return absl::StrFormat("Cast<%s>(%s)", type, operands);
     default:
@@ -60,61 +66,127 @@ std::string Expression(const Instruction& instruction, const Loop& loop) {
   }
 }
 
-std::string Includes(const Stage& stage, const Loop& loop) {
-  std::set<std::string> ops = {"cast"};
-  for (const Instruction& instruction : stage.body) {
-    if (instruction.op != nullptr) ops.insert(instruction.op->traits.header);
+std::string Statements(std::span<const Instruction> instructions, const Stage& stage,
+                       const Loop& loop) {
+  std::string lines;
+  for (std::size_t i = 0; i < instructions.size(); ++i) {
+    absl::StrAppendFormat(&lines, "    const %s v%d = %s;\n", TypeName(instructions[i].dtype), i,
+                          Expression(instructions[i], stage, loop));
   }
-  std::string lines = absl::StrFormat("#include \"kernels/cuda/device/%s.cuh\"\n",
-                                      loop.tile_side != 0 ? "tiled" : "linear");
-  for (const std::string& op : ops)
-    absl::StrAppendFormat(&lines, "#include \"kernels/ops/%s.h\"\n", op);
   return lines;
+}
+
+std::string Includes(const Stage& stage, const Loop& loop) {
+  std::set<std::string> headers = {"cast"};
+  const auto add_headers = [&](std::span<const Instruction> instructions) {
+    for (const Instruction& instruction : instructions) {
+      if (instruction.op != nullptr) headers.insert(instruction.op->traits.header);
+    }
+  };
+  add_headers(stage.body);
+  const char* loop_header = loop.tile_side != 0 ? "tiled" : "linear";
+  if (stage.fold) {
+    add_headers(stage.fold->finish);
+    headers.insert(stage.fold->op->traits.header);
+    loop_header = stage.fold->running ? "scan" : "fold";
+  }
+  std::string lines = absl::StrFormat("#include \"kernels/cuda/device/%s.cuh\"\n", loop_header);
+  for (const std::string& header : headers) {
+    absl::StrAppendFormat(&lines, "#include \"kernels/ops/%s.h\"\n", header);
+  }
+  return lines;
+}
+
+// The members of the struct Body, which is all that a loop template knows of a stage.
+std::string BodyMembers(const Stage& stage, const Loop& loop) {
+  std::vector<std::string> parameters;
+  for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
+    parameters.push_back(absl::StrFormat("%s in%d", TypeName(stage.inputs[i].dtype), i));
+  }
+  std::string statements = Statements(stage.body, stage, loop);
+  for (std::size_t i = 0; i < stage.stores.size(); ++i) {
+    parameters.push_back(
+        absl::StrFormat("%s& out%d", TypeName(stage.body[stage.stores[i]].dtype), i));
+    absl::StrAppendFormat(&statements, "    out%d = v%d;\n", i, stage.stores[i]);
+  }
+  std::string members = absl::StrFormat("  TW_INLINE void operator()(%s) const {\n%s  }\n",
+                                        absl::StrJoin(parameters, ", "), statements);
+  if (!stage.fold) return members;
+  const Stage::Fold& fold = *stage.fold;
+  return members + absl::StrFormat(R"(  using Op = %s;
+  using Partial = %s;
+  TW_INLINE Partial Identity() const { return ScalarFrom<Partial>(params.scalars[%d]); }
+  TW_INLINE auto Finish(Partial folded) const {
+%s    return v%d;
+  }
+)",
+                                   FunctorName(fold.op->traits.name),
+                                   TypeName(stage.scalars[fold.identity].dtype), fold.identity,
+                                   Statements(fold.finish, stage, loop), fold.finish.size() - 1);
+}
+
+// Inputs and then outputs, or for a fold the output first.
+std::string OperandList(const Stage& stage, const Loop& loop) {
+  std::vector<std::string> list;
+  for (const Stage::Operand* operand : OperandsOf(stage)) {
+    const std::size_t slot = list.size();
+    const char* role = slot < stage.inputs.size() ? "Input" : "Output";
+    if (operand->view.buffer == plan::kIota) role = "Iota";
+    list.push_back(absl::StrFormat("%s<%d, %s, Access::%s>", role, slot, TypeName(operand->dtype),
+                                   AccessName(loop.access[slot])));
+  }
+  if (stage.fold) std::ranges::rotate(list, list.end() - 1);
+  return absl::StrJoin(list, ", ");
+}
+
+// What each entry does.
+std::vector<std::string> Calls(const Stage& stage, const Loop& loop) {
+  const std::string operands = OperandList(stage, loop);
+  if (stage.fold) {
+    const auto call = [&](const char* function) {
+      return absl::StrFormat("%s<FoldLayout<G, %d, %d, %s>>(Body{params}, fold)", function,
+                             loop.kept_rank, loop.across, operands);
+    };
+    return {call("FoldSegments"), call(stage.fold->running ? "ScanSegments" : "CombineSegments")};
+  }
+  if (loop.tile_side == 0)
+    return {absl::StrFormat("LinearLoop<G, %s>(params, Body{params})", operands)};
+  return {absl::StrFormat("TiledLoop<G, %d, %d, %s>(params, Body{params})", loop.tile_side,
+                          loop.tile_skew, operands)};
 }
 
 }  // namespace
 
+std::span<const char* const> EntriesOf(const Stage& stage) {
+  static constexpr std::array kEntries = {"tensorwire_stage", "tensorwire_stage_end"};
+  return std::span(kEntries).first(stage.fold ? 2 : 1);
+}
+
 std::string GenerateSource(const Stage& stage, const Loop& loop) {
-  std::vector<std::string> parameters;
-  std::vector<std::string> operands;
-  const auto add_operand = [&](std::string_view role, DType dtype) {
-    operands.push_back(absl::StrFormat("%s<%d, %s, Access::%s>", role, operands.size(),
-                                       TypeName(dtype), AccessName(loop.access[operands.size()])));
-  };
-  for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
-    parameters.push_back(absl::StrFormat("%s in%d", TypeName(stage.inputs[i].dtype), i));
-    add_operand("Input", stage.inputs[i].dtype);
-  }
-  for (std::size_t i = 0; i < stage.outputs.size(); ++i) {
-    parameters.push_back(absl::StrFormat("%s& out%d", TypeName(stage.outputs[i].dtype), i));
-    add_operand("Output", stage.outputs[i].dtype);
-  }
-
-  std::string body;
-  for (std::size_t i = 0; i < stage.body.size(); ++i) {
-    absl::StrAppendFormat(&body, "    const %s v%d = %s;\n", TypeName(stage.body[i].dtype), i,
-                          Expression(stage.body[i], loop));
-  }
-  for (std::size_t i = 0; i < stage.stores.size(); ++i) {
-    absl::StrAppendFormat(&body, "    out%d = v%d;\n", i, stage.stores[i]);
-  }
-
-  return absl::StrFormat(
+  std::string source = absl::StrFormat(
       R"(%s
 using namespace tensorwire::cuda;
 using G = Geometry<%s, %d, %d, %d, %d>;
+using P = Params<G::kRank, %d, %d>;
 
-extern "C" __global__ void __launch_bounds__(G::kThreads)
-%s(const __grid_constant__ Params<G::kRank, %d, %d> params) {
-  %s%s>(params, [&](%s) {
-%s  });
-}
+struct Body {
+  const P& params;
+%s};
 )",
       Includes(stage, loop), loop.wide_index ? "U64, I64" : "U32, I32", loop.rank, loop.threads,
-      loop.width, loop.steps, kKernelName, operands.size(), stage.scalars.size(),
-      loop.tile_side != 0 ? absl::StrFormat("TiledLoop<G, %d, %d, ", loop.tile_side, loop.tile_skew)
-                          : "LinearLoop<G, ",
-      absl::StrJoin(operands, ", "), absl::StrJoin(parameters, ", "), body);
+      loop.width, loop.steps, loop.access.size(), stage.scalars.size() + stage.tables.size(),
+      BodyMembers(stage, loop));
+  const std::vector<std::string> calls = Calls(stage, loop);
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    absl::StrAppendFormat(&source, R"(
+extern "C" __global__ void __launch_bounds__(G::kThreads)
+%s(const __grid_constant__ P params, const FoldParams fold) {
+  %s;
+}
+)",
+                          EntriesOf(stage)[i], calls[i]);
+  }
+  return source;
 }
 
 }  // namespace tensorwire::cuda

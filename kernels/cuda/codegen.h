@@ -1,13 +1,15 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "kernels/cuda/loop.h"
-#include "kernels/plan/plan.h"
+#include "kernels/plan/stage.h"
 
 namespace tensorwire::cuda {
 
-inline constexpr char kKernelName[] = "tensorwire_stage";
+// The names of the kernels in a stage's source.
+std::span<const char* const> EntriesOf(const plan::Stage& stage);
 
 // A few lines of CUDA C++ that put the stage's body into its loop template. They are made from the
 // catalogue and from counts alone: none of a caller's text or numbers is in them.

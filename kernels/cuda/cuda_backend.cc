@@ -1,5 +1,6 @@
 #include "kernels/cuda/cuda_backend.h"
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "core/memory.h"
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/compiler.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/runtime.h"
 
 namespace tensorwire::cuda {
@@ -15,7 +17,8 @@ namespace {
 
 struct CudaKernel final : Kernel {
   OwnedLibrary library;
-  cudaKernel_t function = nullptr;
+  absl::InlinedVector<cudaKernel_t, 2> entries;
+  Loop loop;
 };
 
 absl::StatusOr<OwnedEvent> NewEvent(unsigned flags) {
@@ -54,16 +57,18 @@ class CudaStream final : public DeviceStream {
 
   absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
                       std::span<std::byte* const> buffers) override {
-    const Loop loop = ChooseLoop(stage, options_.tuning);
-    cuda::Launch launch = PrepareLaunch(stage, loop, buffers);
-    if (launch.blocks > std::numeric_limits<std::int32_t>::max()) {
-      return ResourceExhausted("shape %s is too large for one launch", ToString(stage.shape));
-    }
-    void* params = launch.params.data();
+    const auto& compiled = static_cast<const CudaKernel&>(kernel);
+    cuda::Launch launch = PrepareLaunch(stage, compiled.loop, options_.tuning, buffers);
     TW_CUDA(cudaSetDevice(options_.device));
-    TW_CUDA(cudaLaunchKernel(static_cast<const CudaKernel&>(kernel).function,
-                             dim3(static_cast<unsigned>(launch.blocks)), dim3(loop.threads),
-                             &params, 0, stream_.get()));
+    for (cuda::Launch::Grid& grid : launch.grids) {
+      if (grid.blocks > std::numeric_limits<std::int32_t>::max()) {
+        return ResourceExhausted("shape %s is too large for one launch", ToString(stage.shape));
+      }
+      std::array<void*, 2> arguments = {launch.params.data(), &grid.fold};
+      TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry],
+                               dim3(static_cast<unsigned>(grid.blocks), grid.rows),
+                               dim3(compiled.loop.threads), arguments.data(), 0, stream_.get()));
+    }
     return absl::OkStatus();
   }
 
@@ -129,18 +134,21 @@ class CudaBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
-    const std::string source = GenerateSource(stage, ChooseLoop(stage, options_.tuning));
+    auto kernel = std::make_unique<CudaKernel>();
+    kernel->loop = ChooseLoop(stage, options_.tuning);
+    const std::string source = GenerateSource(stage, kernel->loop);
     TW_ASSIGN_OR_RETURN(const std::vector<char> cubin, compiler_.Compile(source, architecture_));
 
-    auto kernel = std::make_unique<CudaKernel>();
     cudaLibrary_t library = nullptr;
     TW_CUDA(cudaSetDevice(options_.device));
     TW_CUDA(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     kernel->library.reset(library);
-    TW_CUDA(cudaLibraryGetKernel(&kernel->function, library, kKernelName));
-    // Loading is lazy. Asking about the kernel loads it now, and not in its first launch.
-    cudaFuncAttributes attributes{};
-    TW_CUDA(cudaFuncGetAttributes(&attributes, kernel->function));
+    for (const char* name : EntriesOf(stage)) {
+      TW_CUDA(cudaLibraryGetKernel(&kernel->entries.emplace_back(), library, name));
+      // Loading is lazy. Asking about the kernel loads it now, and not in its first launch.
+      cudaFuncAttributes attributes{};
+      TW_CUDA(cudaFuncGetAttributes(&attributes, kernel->entries.back()));
+    }
     return kernel;
   }
 

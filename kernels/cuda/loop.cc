@@ -1,22 +1,17 @@
 #include "kernels/cuda/loop.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
 
-#include <absl/numeric/int128.h>
 #include <absl/strings/str_cat.h>
 
 #include "core/layout.h"
-#include "core/memory.h"
 
 namespace tensorwire::cuda {
 namespace {
 
 using plan::Stage;
-using Operands = absl::InlinedVector<const Stage::Operand*, 4>;
 
 constexpr int kVectorBytes = 16;
 constexpr int kSectorBytes = 32;
@@ -25,16 +20,11 @@ constexpr int kSectorBytes = 32;
 constexpr std::int64_t kInlineBudget = 4000;
 // More than this a thread, over all operands, and registers spill.
 constexpr int kFragmentBytes = 256;
+// The most that a thread holds of partial results, which a block passes through shared memory.
+constexpr int kPartialBytes = 64;
 constexpr int kSharedMemoryBytes = 48 << 10;
 // With less along either side, most of a tile would be idle.
 constexpr std::int64_t kShortestTiledExtent = 16;
-
-Operands OperandsOf(const Stage& stage) {
-  Operands operands;
-  for (const Stage::Operand& input : stage.inputs) operands.push_back(&input);
-  for (const Stage::Operand& output : stage.outputs) operands.push_back(&output);
-  return operands;
-}
 
 int ElementBytes(const Stage::Operand& operand) { return static_cast<int>(SizeOf(operand.dtype)); }
 
@@ -44,10 +34,33 @@ int TotalElementBytes(std::span<const Stage::Operand> operands) {
   return bytes;
 }
 
-int WidestElement(const Operands& operands) {
-  int widest = 1;
-  for (const Stage::Operand* operand : operands) widest = std::max(widest, ElementBytes(*operand));
-  return widest;
+bool IsInMemory(const Stage::Operand& operand) { return operand.view.buffer != plan::kIota; }
+
+int WidestElement(std::span<const Stage::Operand* const> operands) {
+  int widest = 0;
+  for (const Stage::Operand* operand : operands) {
+    if (IsInMemory(*operand)) widest = std::max(widest, ElementBytes(*operand));
+  }
+  return widest > 0 ? widest : 4;
+}
+
+// The longest vector that one access moves, that fits in registers and that compiles in time.
+int VectorWidth(const Stage& stage, std::span<const Stage::Operand* const> operands) {
+  int width = kVectorBytes / WidestElement(operands);
+  const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
+  const std::int64_t cost = plan::BodyCost(stage);
+  while (width > 1 && (width * element_bytes > kFragmentBytes || width * cost > kInlineBudget)) {
+    width /= 2;
+  }
+  return width;
+}
+
+// Takes steps away until a thread's vectors fit in registers and cost at most `budget`.
+void LimitSteps(const Stage& stage, std::int64_t budget, Loop& loop) {
+  const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
+  const std::int64_t elements =
+      std::min<std::int64_t>(kFragmentBytes / element_bytes, budget / plan::BodyCost(stage));
+  loop.steps = static_cast<int>(std::clamp<std::int64_t>(elements / loop.width, 1, loop.steps));
 }
 
 // Whether each line along `dimension` is contiguous and starts on a vector's boundary.
@@ -58,18 +71,23 @@ bool HasAlignedLines(const plan::View& view, std::size_t dimension, int width) {
   return view.offset % width == 0;
 }
 
-// The access for vectors along the last dimension.
-Access RowAccess(const plan::View& view, const Shape& shape, int width) {
+// The access for vectors along a dimension. If `ragged`, a vector may span two lines.
+Access LineAccess(const plan::View& view, std::size_t dimension, int width, bool ragged) {
   if (std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride == 0; })) {
     return Access::kRepeated;
   }
-  if (shape.back() % width != 0) return Access::kScattered;  // A vector may span two rows.
-  if (view.strides.back() == 0) return Access::kRepeated;
-  return HasAlignedLines(view, shape.size() - 1, width) ? Access::kRow : Access::kScattered;
+  if (ragged) return Access::kScattered;
+  if (view.strides[dimension] == 0) return Access::kRepeated;
+  return HasAlignedLines(view, dimension, width) ? Access::kRow : Access::kScattered;
+}
+
+Access RowAccess(const plan::View& view, const Shape& shape, int width) {
+  return LineAccess(view, shape.size() - 1, width, shape.back() % width != 0);
 }
 
 bool IsTransposedAlong(const plan::View& view, std::size_t dimension) {
-  return view.strides[dimension] == 1 && std::abs(view.strides.back()) > 1;
+  return view.buffer != plan::kIota && view.strides[dimension] == 1 &&
+         std::abs(view.strides.back()) > 1;
 }
 
 std::optional<std::size_t> FindTileDimension(const Stage& stage) {
@@ -87,16 +105,21 @@ bool NeedsWideIndex(const Stage& stage, const Operands& operands) {
   constexpr std::int64_t kLimit = (std::int64_t{1} << 31) - (1 << 20);
   return ElementCount(stage.shape) > kLimit ||
          std::ranges::any_of(operands, [&](const Stage::Operand* operand) {
-           const Reach reach =
-               CheckedReach(operand->dtype, stage.shape, operand->view.strides).value();
+           const Reach reach = plan::ReachOf(operand->view, stage.shape);
            return reach.highest > kLimit || reach.lowest < -kLimit;
          });
 }
 
 Loop LinearLoop(const Stage& stage, const Operands& operands, const Tuning& tuning) {
-  Loop loop{.threads = tuning.threads, .width = kVectorBytes / WidestElement(operands)};
-  const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
-  while (loop.width > 1 && loop.width * element_bytes > kFragmentBytes) loop.width /= 2;
+  Loop loop{.threads = tuning.threads, .width = VectorWidth(stage, operands)};
+  // Broadcast inputs come from the cache, so they do not count as bytes in flight.
+  int streamed_bytes = 0;
+  for (const Stage::Operand& input : stage.inputs) {
+    const bool broadcast = std::ranges::find(input.view.strides, 0) != input.view.strides.end();
+    if (!broadcast && IsInMemory(input)) streamed_bytes += loop.width * ElementBytes(input);
+  }
+  loop.steps = std::clamp(tuning.load_bytes / std::max(streamed_bytes, 1), 1, 4);
+  LimitSteps(stage, kInlineBudget, loop);
 
   const Strides row_major = RowMajorStrides(stage.shape);
   for (const Stage::Operand* operand : operands) {
@@ -104,18 +127,36 @@ Loop LinearLoop(const Stage& stage, const Operands& operands, const Tuning& tuni
     const bool flat = view.strides == row_major && view.offset % loop.width == 0;
     loop.access.push_back(flat ? Access::kFlat : RowAccess(view, stage.shape, loop.width));
   }
+  return loop;
+}
 
-  // Broadcast inputs come from the cache, so they do not count as bytes in flight.
-  int streamed_bytes = 0;
-  for (const Stage::Operand& input : stage.inputs) {
-    const bool broadcast = std::ranges::find(input.view.strides, 0) != input.view.strides.end();
-    if (!broadcast) streamed_bytes += loop.width * ElementBytes(input);
+Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning) {
+  // A thread of a fold goes round many times, so a costly body has nothing to gain from more steps.
+  constexpr std::int64_t kMostCostOfRound = 320;
+  const Stage::Fold& fold = *stage.fold;
+  Loop loop{.threads = tuning.fold_threads,
+            .kept_rank = fold.kept_rank,
+            .across = plan::FoldsAcrossMemory(stage)};
+  const std::size_t dimension = loop.across ? fold.kept_rank - 1 : stage.shape.size() - 1;
+  const bool stores_vectors = loop.across || fold.running;
+  loop.width =
+      VectorWidth(stage, std::span(operands).first(operands.size() - (stores_vectors ? 0 : 1)));
+  if (stores_vectors) {
+    const auto partial_bytes = static_cast<int>(SizeOf(stage.scalars[fold.identity].dtype));
+    loop.width = std::min(loop.width, kPartialBytes / partial_bytes);
   }
-  loop.steps = std::clamp(tuning.load_bytes / std::max(streamed_bytes, 1), 1, 4);
-  while (loop.steps > 1 && (loop.steps * loop.width * element_bytes > kFragmentBytes ||
-                            plan::BodyCost(stage) * loop.steps * loop.width > kInlineBudget)) {
-    --loop.steps;
+  const bool fills_vectors = stage.shape[dimension] % loop.width == 0;
+  if (loop.across && !fills_vectors) loop.width = 1;
+  const bool ragged =
+      !loop.across && !fills_vectors && std::ssize(stage.shape) > fold.kept_rank + 1;
+  for (const Stage::Operand* operand : operands) {
+    loop.access.push_back(LineAccess(operand->view, dimension, loop.width, ragged));
   }
+  if (!stores_vectors) loop.access.back() = Access::kScattered;
+  const Stage::Operand* const largest = plan::LargestInput(stage);
+  const int vector_bytes = largest != nullptr ? loop.width * ElementBytes(*largest) : kVectorBytes;
+  loop.steps = std::clamp(tuning.fold_bytes / vector_bytes, 1, 8);
+  LimitSteps(stage, kMostCostOfRound, loop);
   return loop;
 }
 
@@ -167,11 +208,13 @@ std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std:
 
 Loop ChooseLoop(const Stage& stage, const Tuning& tuning) {
   const Operands operands = OperandsOf(stage);
-  std::optional<Loop> tiled;
-  if (const std::optional<std::size_t> dimension = FindTileDimension(stage)) {
-    tiled = TiledLoop(stage, operands, *dimension, tuning);
+  std::optional<Loop> special;
+  if (stage.fold) {
+    special = FoldLoop(stage, operands, tuning);
+  } else if (const std::optional<std::size_t> dimension = FindTileDimension(stage)) {
+    special = TiledLoop(stage, operands, *dimension, tuning);
   }
-  Loop loop = tiled ? *std::move(tiled) : LinearLoop(stage, operands, tuning);
+  Loop loop = special ? *std::move(special) : LinearLoop(stage, operands, tuning);
   loop.rank = static_cast<int>(stage.shape.size());
   loop.wide_index = NeedsWideIndex(stage, operands);
   loop.inline_ops = plan::BodyCost(stage) * loop.steps * loop.width <= kInlineBudget;
@@ -181,60 +224,17 @@ Loop ChooseLoop(const Stage& stage, const Tuning& tuning) {
 std::string LoopKey(const Loop& loop) {
   std::string key =
       absl::StrCat("/", loop.rank, ",", loop.threads, ",", loop.width, ",", loop.steps, ",",
-                   loop.tile_side, ",", loop.tile_skew, loop.wide_index ? "w" : "n");
+                   loop.tile_side, ",", loop.tile_skew, ",", loop.tile_dimension, ",",
+                   loop.kept_rank, loop.across ? "x" : "l", loop.wide_index ? "w" : "n");
   for (const Access access : loop.access) absl::StrAppend(&key, static_cast<int>(access));
   return key;
 }
 
-Launch PrepareLaunch(const Stage& stage, const Loop& loop, std::span<std::byte* const> buffers) {
-  const std::int64_t count = ElementCount(stage.shape);
-  Shape order(stage.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (loop.tile_side != 0) std::swap(order[loop.tile_dimension], order[order.size() - 2]);
-  Shape extents;
-  for (const std::int64_t d : order) extents.push_back(stage.shape[d]);
-
-  Launch launch;
-  const auto add = [&](auto word) { launch.params.push_back(std::bit_cast<std::uint64_t>(word)); };
-  add(count);
-  add(extents.size() > 1 ? extents[extents.size() - 2] : 1);
-  add(extents.back());
-
-  if (loop.tile_side != 0) {
-    std::int64_t& rows = extents[extents.size() - 2];
-    rows = DivideUp<std::int64_t>(rows, loop.tile_side);
-    extents.back() =
-        DivideUp<std::int64_t>(extents.back() + loop.tile_skew, loop.tile_side - loop.tile_skew);
-    launch.blocks = ElementCount(extents);
-  } else {
-    launch.blocks = DivideUp(count, std::int64_t{loop.threads} * loop.steps * loop.width);
-  }
-  for (const std::int64_t extent : extents) {
-    const Divisor divisor = MakeDivisor(extent, loop.wide_index ? 64 : 32);
-    add(divisor.value);
-    add(divisor.multiplier);
-    add(divisor.shift);
-  }
-  for (const Stage::Operand* operand : OperandsOf(stage)) {
-    const plan::View& view = operand->view;
-    add(buffers[view.buffer] + view.offset * ElementBytes(*operand));
-    for (const std::int64_t d : order) add(view.strides[d]);
-  }
-  for (const plan::Scalar& scalar : stage.scalars) {
-    for (const std::uint64_t word : scalar.As<std::array<std::uint64_t, 2>>()) add(word);
-  }
-  launch.params.resize(launch.params.size() + 2);  // The spare scalar.
-  return launch;
-}
-
-// With 2^shift the least power of two not below d, and N = bits, m = floor(2^(N + shift) / d) + 1
-// gives floor(n m / 2^(N + shift)) = floor(n / d) for every n below 2^N, since n m / 2^(N + shift)
-// exceeds n / d by less than 1 / d. m lies in (2^N, 2^(N+1)), so its top bit is applied by adding
-// n.
-Divisor MakeDivisor(std::uint64_t value, int bits) {
-  const auto shift = static_cast<std::uint64_t>(std::bit_width(value - 1));
-  const absl::uint128 excess = (std::uint64_t{1} << shift) - value;
-  return {value, absl::Uint128Low64((excess << bits) / value) + 1, shift};
+Operands OperandsOf(const Stage& stage) {
+  Operands operands;
+  for (const Stage::Operand& input : stage.inputs) operands.push_back(&input);
+  for (const Stage::Operand& output : stage.outputs) operands.push_back(&output);
+  return operands;
 }
 
 }  // namespace tensorwire::cuda

@@ -1,17 +1,13 @@
-// Chooses the loop template for a stage and lays out its launch. Pure functions, with no CUDA in
-// them.
+// Chooses the loop template for a stage. Pure functions, with no CUDA in them.
 
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
 #include <string>
 
 #include <absl/container/inlined_vector.h>
 
 #include "kernels/cuda/device/params.h"
-#include "kernels/plan/plan.h"
+#include "kernels/plan/stage.h"
 
 namespace tensorwire::cuda {
 
@@ -22,6 +18,9 @@ struct Tuning {
   int tile_bytes = 256;    // One line of a tile.
   int tile_threads = 512;  // The most in a block of the tiled loop.
   int skew_cost = 6;       // Up to this cost for each byte of output, skewing tiles pays.
+  int fold_threads = 256;  // In a block of a fold.
+  int fold_bytes = 64;     // What a thread of a fold has in flight.
+  int fold_blocks = 4096;  // Folds are cut into segments until there are about this many.
 };
 
 // A stage's layout class: all about its shape and strides that is compiled into its kernel.
@@ -32,7 +31,9 @@ struct Loop {
   int steps = 1;            // Vectors for each thread.
   int tile_side = 0;        // 0 for the linear loop.
   int tile_skew = 0;        // Columns that neighbouring tiles share.
-  int tile_dimension = 0;   // The one that transposed inputs are contiguous along. Not compiled in.
+  int tile_dimension = 0;   // The one that transposed inputs are contiguous along.
+  int kept_rank = 0;        // 0 unless it is a fold.
+  bool across = false;      // Whether a fold's vectors run across folds, and not along one.
   bool wide_index = false;  // 64-bit index arithmetic.
   bool inline_ops = true;   // False when that would take too long to compile.
   absl::InlinedVector<Access, 4> access;  // Inputs, then outputs.
@@ -43,15 +44,9 @@ Loop ChooseLoop(const plan::Stage& stage, const Tuning& tuning);
 // Equal for two loops exactly if they compile to the same kernel for one body.
 std::string LoopKey(const Loop& loop);
 
-struct Launch {
-  std::int64_t blocks = 0;
-  absl::InlinedVector<std::uint64_t, 32> params;  // A Params.
-};
+using Operands = absl::InlinedVector<const plan::Stage::Operand*, 4>;
 
-Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop,
-                     std::span<std::byte* const> buffers);
-
-// For indices of `bits` bits, 32 or 64.
-Divisor MakeDivisor(std::uint64_t value, int bits);
+// Inputs, then outputs.
+Operands OperandsOf(const plan::Stage& stage);
 
 }  // namespace tensorwire::cuda

@@ -25,6 +25,13 @@ std::size_t NumberLength(std::string_view text) {
   return length;
 }
 
+std::size_t SymbolLength(std::string_view text) {
+  for (const std::string_view symbol : {"...", "**", "//", "<<", ">>", "<=", ">=", "==", "!="}) {
+    if (text.starts_with(symbol)) return symbol.size();
+  }
+  return 1;
+}
+
 }  // namespace
 
 absl::Status ErrorAt(Position position, std::string_view message) {
@@ -51,8 +58,9 @@ std::vector<Token> Tokenize(std::string_view text) {
       length = static_cast<std::size_t>(std::ranges::find_if_not(text, IsNameChar) - text.begin());
       tokens.push_back({Token::Kind::kName, text.substr(0, length), position});
     } else if (!absl::ascii_isspace(static_cast<unsigned char>(c))) {
-      depth += (c == '(' ? 1 : 0) - (c == ')' ? 1 : 0);
-      tokens.push_back({Token::Kind::kSymbol, text.substr(0, 1), position});
+      depth += (c == '(' || c == '[' ? 1 : 0) - (c == ')' || c == ']' ? 1 : 0);
+      length = SymbolLength(text);
+      tokens.push_back({Token::Kind::kSymbol, text.substr(0, length), position});
     }
     position.column += static_cast<int>(length);
     text.remove_prefix(length);

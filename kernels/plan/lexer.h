@@ -23,7 +23,7 @@ struct Token {
   enum class Kind {
     kName,
     kNumber,
-    kSymbol,  // One character. A line break outside parentheses is ";".
+    kSymbol,  // An operator or a mark. A line break outside brackets is ";".
     kEnd,
   };
 

@@ -8,11 +8,17 @@
 namespace tensorwire::plan {
 
 inline constexpr std::size_t kMaxProgramBytes = std::size_t{64} << 10;
-inline constexpr std::size_t kMaxProgramNodes = 1024;  // Calls and literals.
+inline constexpr std::size_t kMaxProgramNodes = 1024;  // Calls, operators, subscripts and literals.
 inline constexpr std::size_t kMaxProgramNesting = 200;
 inline constexpr std::size_t kMaxInputs = 64;
 inline constexpr std::size_t kMaxInputNameBytes = 256;
 inline constexpr std::size_t kMaxOutputs = 64;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
+
+// These bound the time to compile a request's kernels. A stage counts as its instructions, plus
+// kSizeOfAnyStage.
+inline constexpr std::size_t kMaxPlanSize = 10'000;
+inline constexpr std::size_t kSizeOfAnyStage = 64;
+inline constexpr std::size_t kMaxStageInputs = 128;
 
 }  // namespace tensorwire::plan

@@ -1,258 +1,345 @@
+// Walks a program's nodes with the shapes and numbers of one request.
+
 #include <algorithm>
+#include <cmath>
 #include <utility>
+
+#include <absl/numeric/int128.h>
 
 #include "core/layout.h"
 #include "core/status.h"
+#include "kernels/plan/bounds.h"
+#include "kernels/plan/graph.h"
 #include "kernels/plan/limits.h"
 #include "kernels/plan/plan.h"
+#include "kernels/plan/schedule.h"
+#include "kernels/plan/views.h"
 
 namespace tensorwire::plan {
 namespace {
 
-// What is known of a node before any element is read.
-struct Value {
-  Shape shape;
-  Scalar number = {};  // If the node is a number.
-};
+// Leaves room to add offsets and strides of positions without checking.
+constexpr std::int64_t kLastPosition = std::int64_t{1} << 61;
 
-absl::Status WithinInput(const Source::Parameter& parameter, const absl::Status& status) {
-  return status.ok() ? status : Within("input " + Quote(parameter.name), status);
+absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
+                                         const Scalar& step) {
+  if (ConvertNumber(step, DType::kFloat64)->As<double>() == 0) {
+    return InvalidArgument("the step of arange is 0");
+  }
+  if (step.dtype == DType::kFloat64) {
+    const double length = std::ceil((stop.As<double>() - start.As<double>()) / step.As<double>());
+    if (length < kLastPosition) return static_cast<std::int64_t>(std::max(length, 0.0));
+  } else {
+    const absl::int128 stride = step.As<std::int64_t>();
+    const absl::int128 distance = absl::int128(stop.As<std::int64_t>()) - start.As<std::int64_t>();
+    const absl::int128 length = (distance + stride + (stride < 0 ? 1 : -1)) / stride;
+    if (length < kLastPosition) return length > 0 ? static_cast<std::int64_t>(length) : 0;
+  }
+  return InvalidArgument("the length of arange is NaN or too large");
 }
 
-absl::StatusOr<Value> NumberValue(const Node& node, const std::vector<Value>& values) {
-  absl::InlinedVector<Scalar, 2> operands;
-  for (const int operand : node.operands) operands.push_back(values[operand].number);
-  if (node.kind == Node::Kind::kApply) return Value{.number = node.op->apply(operands)};
-  const absl::StatusOr<Scalar> number = ConvertNumber(operands[0], node.dtype);
-  if (!number.ok()) return ErrorAt(node.position, std::string(number.status().message()));
-  return Value{.number = *number};
-}
+class Lowering {
+  using Kind = Node::Kind;
 
-absl::StatusOr<Value> TensorValue(const Node& node, const std::vector<Value>& values) {
-  Shape shape;
-  for (const int operand : node.operands) {
-    const std::optional<Shape> both = BroadcastShapes(shape, values[operand].shape);
-    if (!both) {
-      return ErrorAt(
-          node.position,
-          absl::StrFormat("the operands of %s have shapes %s and %s, which do not "
-                          "broadcast",
-                          node.op->traits.name, ToString(shape), ToString(values[operand].shape)));
-    }
-    shape = *both;
-  }
-  return Value{std::move(shape)};
-}
-
-absl::StatusOr<std::vector<Value>> InferValues(const Program& program,
-                                               std::span<const Argument> arguments) {
-  std::vector<Value> values;
-  values.reserve(program.nodes.size());
-  for (const Node& node : program.nodes) {
-    Value value;
-    if (node.kind == Node::Kind::kLiteral) {
-      value.number = node.literal;
-    } else if (node.kind != Node::Kind::kParameter) {
-      TW_ASSIGN_OR_RETURN(value, (node.is_number ? NumberValue : TensorValue)(node, values));
-    } else if (node.is_number) {
-      value.number = ScalarFrom(std::get<Number>(arguments[node.parameter]));
-    } else {
-      value.shape = std::get<TensorArgument>(arguments[node.parameter]).shape;
-      TW_RETURN_IF_ERROR(WithinInput(program.parameters[node.parameter],
-                                     CheckedByteSize(node.dtype, value.shape).status()));
-    }
-    values.push_back(std::move(value));
-  }
-  return values;
-}
-
-absl::StatusOr<std::vector<TensorType>> OutputTypes(const Program& program,
-                                                    const std::vector<Value>& values) {
-  std::vector<TensorType> types;
-  for (const int node : program.outputs) {
-    TensorType type{program.nodes[node].dtype, values[node].shape};
-    const absl::Status size = CheckedByteSize(type.dtype, type.shape).status();
-    if (!size.ok()) return Within(absl::StrFormat("output %d", types.size()), size);
-    types.push_back(std::move(type));
-  }
-  return types;
-}
-
-absl::Status CheckBounds(DType dtype, const TensorArgument& tensor,
-                         std::span<const std::size_t> input_bytes) {
-  const View& view = tensor.view;
-  if (view.buffer < 0 || view.buffer >= std::ssize(input_bytes)) {
-    return InvalidArgument("it names payload %d, but the request has %d",
-                           static_cast<unsigned>(view.buffer), input_bytes.size());
-  }
-  const std::size_t bytes = input_bytes[view.buffer];
-  if (view.strides.empty() && view.offset == 0) {
-    const std::size_t needed = CheckedByteSize(dtype, tensor.shape).value();
-    if (bytes == needed) return absl::OkStatus();
-    return InvalidArgument("%s shape %s needs %d bytes, but its payload has %d", NameOf(dtype),
-                           ToString(tensor.shape), needed, bytes);
-  }
-  if (bytes % SizeOf(dtype) != 0) {
-    return InvalidArgument("its payload has %d bytes, which is not a whole number of %s elements",
-                           bytes, NameOf(dtype));
-  }
-  const Strides strides = view.strides.empty() ? RowMajorStrides(tensor.shape) : view.strides;
-  TW_ASSIGN_OR_RETURN(const Reach reach, CheckedReach(dtype, tensor.shape, strides));
-  const auto elements = static_cast<std::int64_t>(bytes / SizeOf(dtype));
-  const bool inside = view.offset >= -reach.lowest && view.offset < elements - reach.highest;
-  if (inside || ElementCount(tensor.shape) == 0) return absl::OkStatus();
-  return InvalidArgument(
-      "shape %s with strides %s and offset %d reaches outside its payload of %d %s elements",
-      ToString(tensor.shape), ToString(strides), view.offset, elements, NameOf(dtype));
-}
-
-// Fuses all that some outputs of one shape need into a stage.
-class StageBuilder {
  public:
-  StageBuilder(const Program& program, std::span<const Argument> arguments,
-               const std::vector<Value>& values, const Shape& shape)
-      : program_(program), arguments_(arguments), values_(values) {
-    stage_.shape = shape;
-  }
+  // `plan` has its input buffers, and from `first_resident` its resident ones.
+  Lowering(const Program& program, std::span<const Argument> arguments, Plan plan,
+           int first_resident)
+      : program_(program),
+        arguments_(arguments),
+        first_resident_(first_resident),
+        plan_(std::move(plan)) {}
 
-  void AddOutput(int node, int buffer) {
-    stage_.stores.push_back(node);
-    stage_.outputs.push_back(
-        {program_.nodes[node].dtype, {buffer, 0, RowMajorStrides(stage_.shape)}});
-  }
-
-  Stage Build() && {
-    const std::vector<bool> needed = NeededNodes();
-    std::vector<int> instruction_of(program_.nodes.size());
-    for (std::size_t i = 0; i < program_.nodes.size(); ++i) {
-      if (!needed[i]) continue;
-      Emit(program_.nodes[i], values_[i], instruction_of);
-      instruction_of[i] = static_cast<int>(stage_.body.size()) - 1;
+  // Works out every node, and schedules all but the outputs.
+  absl::Status Walk() {
+    values_.reserve(program_.nodes.size());
+    for (const Node& node : program_.nodes) {
+      absl::StatusOr<Value> value = node.is_number ? NumberValue(node) : TensorValue(node);
+      absl::Status status = value.status();
+      if (status.ok()) status = CheckedByteSize(node.dtype, value->shape).status();
+      if (!status.ok() && node.kind == Kind::kParameter) {
+        return Within("input " + Quote(program_.parameters[node.parameter].name), status);
+      }
+      if (!status.ok()) return ErrorAt(node.position, std::string(status.message()));
+      TW_RETURN_IF_ERROR(schedule_.status());
+      if (graph_.size() > 4 * kMaxPlanSize) return PlanIsTooLarge();
+      values_.push_back(*std::move(value));
     }
-    for (int& store : stage_.stores) store = instruction_of[store];
+    return absl::OkStatus();
+  }
 
-    absl::InlinedVector<Strides*, 4> strides;
-    for (Stage::Operand& input : stage_.inputs) strides.push_back(&input.view.strides);
-    for (Stage::Operand& output : stage_.outputs) strides.push_back(&output.view.strides);
-    Coalesce(stage_.shape, strides);
-    return std::move(stage_);
+  Description Describe() const {
+    Description description;
+    for (const int node : program_.outputs) {
+      description.outputs.push_back({program_.nodes[node].dtype, values_[node].shape});
+    }
+    const Shape& shape = description.outputs.front().shape;
+    description.chunkable =
+        std::ranges::all_of(program_.nodes,
+                            [](const Node& node) { return node.kind <= Kind::kApply; }) &&
+        std::ranges::all_of(description.outputs,
+                            [&](const TensorType& output) { return output.shape == shape; }) &&
+        std::ranges::all_of(std::span(values_).first(arguments_.size()),
+                            [&](const Value& input) { return BroadcastsTo(input.shape, shape); });
+    return description;
+  }
+
+  absl::StatusOr<Plan> Finish(std::span<const std::optional<TensorArgument>> destinations) && {
+    std::vector<Value> results;
+    for (const int node : program_.outputs) results.push_back(values_[node]);
+    std::vector targets(destinations.begin(), destinations.end());
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (!targets[i]) continue;
+      auto& [shape, view, resident] = *targets[i];
+      if (!FitsDestination(results[i].shape, shape)) {
+        return InvalidArgument(
+            "destination %d: it has shape %s, which cannot hold a result of shape %s", i,
+            ToString(shape), ToString(results[i].shape));
+      }
+      view.buffer += first_resident_;
+      if (view.strides.empty()) view.strides = RowMajorStrides(shape);
+      view.strides = BroadcastStrides(shape, view.strides, shape);
+    }
+    schedule_.AddOutputs(results, targets);
+    TW_RETURN_IF_ERROR(schedule_.status());
+
+    std::int64_t elements = 0;
+    for (const Stage& stage : plan_.stages) {
+      if (ElementCount(stage.shape) > kMaxElements - elements) {
+        return ResourceExhausted(
+            "one of its passes has shape %s; the limit is %d elements a request",
+            ToString(stage.shape), kMaxElements);
+      }
+      elements += ElementCount(stage.shape);
+    }
+    return std::move(plan_);
   }
 
  private:
-  std::vector<bool> NeededNodes() const {
-    std::vector<bool> needed(program_.nodes.size());
-    for (const int node : stage_.stores) needed[node] = true;
-    for (std::size_t i = needed.size(); i-- > 0;) {
-      if (!needed[i] || program_.nodes[i].is_number) continue;
-      for (const int operand : program_.nodes[i].operands) needed[operand] = true;
-    }
-    return needed;
+  const Scalar& NumberAt(int node) const { return graph_[values_[node].term].scalar; }
+  std::int64_t IntegerAt(int node) const { return NumberAt(node).As<std::int64_t>(); }
+
+  Shape ExtentsOf(const Node& node) const {
+    Shape shape;
+    for (const int extent : std::span(node.operands).subspan(1)) shape.push_back(IntegerAt(extent));
+    return shape;
   }
 
-  void Emit(const Node& node, const Value& value, const std::vector<int>& instruction_of) {
-    if (node.is_number) {
-      const auto index = static_cast<int>(stage_.scalars.size());
-      stage_.scalars.push_back(value.number);
-      stage_.body.push_back({Instruction::Kind::kScalar, node.dtype, index});
-    } else if (node.kind == Node::Kind::kParameter) {
-      EmitLoad(node.dtype, std::get<TensorArgument>(arguments_[node.parameter]));
-    } else {
-      NodeList operands;
-      for (const int operand : node.operands) operands.push_back(instruction_of[operand]);
-      const auto kind = node.op != nullptr ? Instruction::Kind::kApply : Instruction::Kind::kCast;
-      stage_.body.push_back({kind, node.dtype, 0, node.op, std::move(operands)});
+  absl::StatusOr<Value> NumberValue(const Node& node) {
+    TW_ASSIGN_OR_RETURN(const Scalar number, WorkOut(node));
+    return Value{graph_.Constant(number)};
+  }
+
+  absl::StatusOr<Scalar> WorkOut(const Node& node) const {
+    absl::InlinedVector<Scalar, 3> operands;
+    for (const int operand : node.operands) operands.push_back(NumberAt(operand));
+    switch (node.kind) {
+      case Kind::kParameter:
+        return ScalarFrom(std::get<Number>(arguments_[node.parameter]));
+      case Kind::kCast:
+        return ConvertNumber(operands[0], node.dtype);
+      case Kind::kApply:
+        if (node.op == &OpNamed("pow") && node.dtype == DType::kInt64 &&
+            IntegerAt(node.operands[1]) < 0) {
+          return InvalidArgument("an integer has no negative powers; write the base as a float");
+        }
+        return node.op->apply(operands);
+      case Kind::kCount: {
+        const Shape& shape = values_[node.operands[0]].shape;
+        TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, shape.size()));
+        return ScalarFrom(ElementCount(Only(shape, axes)));
+      }
+      case Kind::kRangeLength: {
+        TW_ASSIGN_OR_RETURN(const auto length, RangeLength(operands[0], operands[1], operands[2]));
+        return ScalarFrom(length);
+      }
+      default:
+        return node.literal;
     }
   }
 
-  void EmitLoad(DType dtype, const TensorArgument& tensor) {
-    View view = tensor.view;
-    if (view.strides.empty()) view.strides = RowMajorStrides(tensor.shape);
-    view.strides = BroadcastStrides(tensor.shape, view.strides, stage_.shape);
-    // The caller's byte may be anything, and a C++ bool may not.
-    const DType stored = dtype == DType::kBool ? DType::kUInt8 : dtype;
-    const auto load = static_cast<int>(stage_.body.size());
-    const auto index = static_cast<int>(stage_.inputs.size());
-    stage_.inputs.push_back({stored, std::move(view)});
-    stage_.body.push_back({Instruction::Kind::kLoad, stored, index});
-    if (stored != dtype)
-      stage_.body.push_back({Instruction::Kind::kCast, dtype, 0, nullptr, {load}});
+  absl::StatusOr<Value> TensorValue(const Node& node) {
+    if (node.kind == Kind::kParameter) return Input(node);
+    const Value& first = values_[node.operands[0]];
+    switch (node.kind) {
+      case Kind::kCast:
+        return Value{graph_.Cast(first.term, node.dtype), first.shape};
+      case Kind::kApply:
+        return Applied(node);
+      case Kind::kIota:
+        return Positions(ExtentsOf(node), IntegerAt(node.operands[0]));
+      case Kind::kPosition: {
+        TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, first.shape.size()));
+        return Positions(Only(first.shape, axes), 0);
+      }
+      case Kind::kSubscript:
+        return Subscripted(node);
+      case Kind::kReshape:
+        return Reshape(graph_, Viewable(node.operands[0]), ExtentsOf(node));
+      case Kind::kBroadcast:
+        if (BroadcastsTo(first.shape, ExtentsOf(node))) return Value{first.term, ExtentsOf(node)};
+        return InvalidArgument("shape %s does not broadcast to %s", ToString(first.shape),
+                               ToString(ExtentsOf(node)));
+      case Kind::kTranspose:
+        return Transpose(graph_, Viewable(node.operands[0]), node.axes);
+      case Kind::kSqueeze:
+        return Squeeze(graph_, first, ResolveAxisSet(node.axes, first.shape.size()).value());
+      case Kind::kTake: {
+        TW_ASSIGN_OR_RETURN(const Shape axis, ResolveAxes(node.axes, first.shape.size()));
+        return Taken(Viewable(node.operands[0]), node.operands[1], axis[0], node.position);
+      }
+      case Kind::kFinish:
+        return schedule_.Fold(*folding_, first);
+      default:
+        return BeginFold(node);
+    }
+  }
+
+  absl::StatusOr<Value> Input(const Node& node) {
+    const auto& [shape, view, resident] = std::get<TensorArgument>(arguments_[node.parameter]);
+    TW_RETURN_IF_ERROR(CheckedByteSize(node.dtype, shape).status());
+    return graph_.Load(node.dtype, shape,
+                       {view.buffer + (resident ? first_resident_ : 0), view.offset, view.strides});
+  }
+
+  absl::StatusOr<Value> Applied(const Node& node) {
+    Shape shape;
+    NodeList terms;
+    for (const int operand : node.operands) {
+      std::optional<Shape> both = BroadcastShapes(shape, values_[operand].shape);
+      if (!both) {
+        return InvalidArgument("the operands of %s have shapes %s and %s, which do not broadcast",
+                               node.op->traits.name, ToString(shape),
+                               ToString(values_[operand].shape));
+      }
+      shape = *std::move(both);
+      terms.push_back(values_[operand].term);
+    }
+    return Value{graph_.Apply(*node.op, std::move(terms)), std::move(shape)};
+  }
+
+  absl::StatusOr<Value> Positions(const Shape& shape, std::int64_t offset) {
+    TW_RETURN_IF_ERROR(CheckedByteSize(DType::kInt64, shape).status());
+    if (offset < 0 || offset > kLastPosition) {
+      return InvalidArgument("the offset is %d; it must be from 0 to 2**61", offset);
+    }
+    return graph_.Load(DType::kInt64, shape, {kIota, offset});
+  }
+
+  // A view copies the expression under it, so views of views of a large one would multiply without
+  // bound. Such a one is stored first.
+  const Value& Viewable(int node) {
+    constexpr std::size_t kMostTerms = 256;
+    constexpr std::ptrdiff_t kMostLoads = 16;
+    Value& value = values_[node];
+    const std::vector<int> terms = graph_.Reachable({&value.term, 1});
+    const auto is_load = [&](int term) { return graph_[term].kind == Instruction::Kind::kLoad; };
+    if (terms.size() > kMostTerms || std::ranges::count_if(terms, is_load) > kMostLoads) {
+      value = schedule_.Store(value);
+    }
+    return value;
+  }
+
+  // A tensor among the indices first selects its whole axis, and is then taken along it.
+  absl::StatusOr<Value> Subscripted(const Node& node) {
+    std::vector<Selection> selections;
+    std::vector<std::size_t> tensors;
+    for (const auto& [kind, parts] : node.selectors) {
+      Selection& selection = selections.emplace_back(Selection{kind});
+      if (kind == Selector::Kind::kIndex && !program_.nodes[*parts[0]].is_number) {
+        selection.kind = Selector::Kind::kSlice;
+        tensors.push_back(selections.size() - 1);
+        const bool alone = std::ranges::count(node.selectors, kind, &Selector::kind) == 1;
+        if (alone || values_[*parts[0]].shape.empty()) continue;
+        return InvalidArgument(
+            "a tensor of indices cannot stand beside other integer indices; use take for each "
+            "axis");
+      }
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        if (parts[i]) selection.parts[i] = IntegerAt(*parts[i]);
+      }
+    }
+    Shape places;
+    TW_ASSIGN_OR_RETURN(Value value,
+                        Select(graph_, Viewable(node.operands[0]), selections, places));
+    for (; !tensors.empty(); tensors.pop_back()) {
+      const int indices = *node.selectors[tensors.back()].parts[0];
+      TW_ASSIGN_OR_RETURN(value, Taken(value, indices, places[tensors.back()], node.position));
+    }
+    return value;
+  }
+
+  absl::StatusOr<Value> Taken(const Value& value, int node, std::size_t axis, Position position) {
+    const Value indices = Viewable(node);
+    const std::int64_t extent = value.shape[axis];
+    if (program_.nodes[node].is_number) {
+      const std::int64_t index = IntegerAt(node);
+      if (index < -extent || index >= extent)
+        return absl::InvalidArgumentError(OutOfRange(index, extent));
+    } else if (ElementCount(indices.shape) > 0) {
+      if (extent == 0) return InvalidArgument("no index is in range for an axis of extent 0");
+      schedule_.CheckIndices(indices, extent, position);
+    }
+    return Take(graph_, value, indices, axis);
+  }
+
+  absl::StatusOr<Value> BeginFold(const Node& node) {
+    const Value& operand = values_[node.operands[0]];
+    TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, operand.shape.size()));
+    if (node.needs_elements && ElementCount(Only(operand.shape, axes)) == 0) {
+      return InvalidArgument("there is no %s along an empty axis of shape %s", node.op->traits.name,
+                             ToString(operand.shape));
+    }
+    folding_ = {operand, axes, node.op, node.literal, node.kind == Kind::kRunningFold};
+    return Value{graph_.Add({Instruction::Kind::kFolded, node.dtype}),
+                 folding_->running ? operand.shape : Only(operand.shape, ~axes)};
+  }
+
+  // With an extent of 1 along every other axis.
+  static Shape Only(Shape shape, AxisSet axes) {
+    for (std::size_t d = 0; d < shape.size(); ++d) {
+      if (!axes[d]) shape[d] = 1;
+    }
+    return shape;
   }
 
   const Program& program_;
   const std::span<const Argument> arguments_;
-  const std::vector<Value>& values_;
-  Stage stage_;
+  const int first_resident_;
+  Plan plan_;
+  Graph graph_;
+  Schedule schedule_{graph_, plan_};
+  std::vector<Value> values_;  // One for each node so far.
+  std::optional<Folding> folding_;
 };
-
-absl::Status CheckInputs(const Program& program, std::span<const Argument> arguments,
-                         std::span<const std::size_t> input_bytes) {
-  std::vector<bool> named(input_bytes.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const auto* tensor = std::get_if<TensorArgument>(&arguments[i]);
-    if (tensor == nullptr) continue;
-    const Source::Parameter& parameter = program.parameters[i];
-    TW_RETURN_IF_ERROR(WithinInput(parameter, CheckBounds(parameter.dtype, *tensor, input_bytes)));
-    named[tensor->view.buffer] = true;
-  }
-  // Catches the caller who leaves every tensor's index at its default of 0.
-  const auto unnamed = std::ranges::find(named, false);
-  if (unnamed == named.end()) return absl::OkStatus();
-  return InvalidArgument("no input names payload %d; set each tensor's `payload` to its index",
-                         unnamed - named.begin());
-}
 
 }  // namespace
 
 absl::StatusOr<Description> Describe(const Program& program, std::span<const Argument> arguments) {
-  TW_ASSIGN_OR_RETURN(const std::vector<Value> values, InferValues(program, arguments));
-  Description description;
-  TW_ASSIGN_OR_RETURN(description.outputs, OutputTypes(program, values));
-  const Shape& shape = description.outputs.front().shape;
-  description.chunkable =
-      std::ranges::all_of(description.outputs,
-                          [&](const TensorType& output) { return output.shape == shape; }) &&
-      std::ranges::all_of(std::span(values).first(arguments.size()),
-                          [&](const Value& input) { return BroadcastsTo(input.shape, shape); });
-  return description;
+  // Layouts change no shape, so one stand-in buffer will do for all.
+  std::vector<Argument> plain(arguments.begin(), arguments.end());
+  for (Argument& argument : plain) {
+    if (auto* tensor = std::get_if<TensorArgument>(&argument)) tensor->view = {};
+  }
+  Lowering lowering(program, plain, {.buffers = {{Plan::Buffer::Role::kInput, 0}}}, 0);
+  TW_RETURN_IF_ERROR(lowering.Walk());
+  return lowering.Describe();
 }
 
 absl::StatusOr<Plan> Lower(const Program& program, std::span<const Argument> arguments,
-                           std::span<const std::size_t> input_bytes,
-                           const Residents& /*residents*/) {
-  TW_ASSIGN_OR_RETURN(const std::vector<Value> values, InferValues(program, arguments));
-  TW_RETURN_IF_ERROR(CheckInputs(program, arguments, input_bytes));
-  TW_ASSIGN_OR_RETURN(std::vector<TensorType> types, OutputTypes(program, values));
-
+                           std::span<const std::size_t> input_bytes, const Residents& residents) {
+  TW_RETURN_IF_ERROR(CheckViews(program, arguments, input_bytes, residents));
   Plan plan;
+  plan.buffers.reserve(input_bytes.size() + residents.bytes.size() + program.outputs.size());
   for (const std::size_t bytes : input_bytes) {
     plan.buffers.push_back({Plan::Buffer::Role::kInput, bytes});
   }
-  for (TensorType& type : types) {
-    const std::size_t bytes = CheckedByteSize(type.dtype, type.shape).value();
-    plan.outputs.push_back({std::move(type), static_cast<int>(plan.buffers.size())});
-    plan.buffers.push_back({Plan::Buffer::Role::kOutput, bytes});
+  for (const std::size_t bytes : residents.bytes) {
+    plan.buffers.push_back({Plan::Buffer::Role::kResident, bytes});
   }
-
-  // Outputs of one shape share a stage, which the first of them starts.
-  std::int64_t elements = 0;
-  std::vector<bool> staged(plan.outputs.size());
-  for (std::size_t first = 0; first < plan.outputs.size(); ++first) {
-    const Shape& shape = plan.outputs[first].type.shape;
-    if (staged[first] || ElementCount(shape) == 0) continue;
-    if (ElementCount(shape) > kMaxElements - elements) {
-      return ResourceExhausted("output %d has shape %s; the limit is %d elements a request", first,
-                               ToString(shape), kMaxElements);
-    }
-    elements += ElementCount(shape);
-    StageBuilder builder(program, arguments, values, shape);
-    for (std::size_t i = first; i < plan.outputs.size(); ++i) {
-      if (plan.outputs[i].type.shape != shape) continue;
-      builder.AddOutput(program.outputs[i], plan.outputs[i].buffer);
-      staged[i] = true;
-    }
-    plan.stages.push_back(std::move(builder).Build());
-  }
-  return plan;
+  Lowering lowering(program, arguments, std::move(plan), static_cast<int>(input_bytes.size()));
+  TW_RETURN_IF_ERROR(lowering.Walk());
+  return std::move(lowering).Finish(residents.destinations);
 }
 
 }  // namespace tensorwire::plan

@@ -2,182 +2,226 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-
 #include "core/status.h"
 #include "kernels/plan/limits.h"
+#include "kernels/plan/literal.h"
 
 namespace tensorwire::plan {
 namespace {
 
-std::optional<Number> FindConstant(std::string_view name) {
-  if (name == "True" || name == "true") return true;
-  if (name == "False" || name == "false") return false;
-  if (name == "inf") return std::numeric_limits<double>::infinity();
-  if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
-  return std::nullopt;
+struct Operator {
+  std::string_view symbol;
+  std::string_view op;
+  int precedence = 0;
+};
+
+constexpr int kComparison = 1;
+
+constexpr auto kBinaryOperators = std::to_array<Operator>({
+    {"<", "less", kComparison},
+    {"<=", "less_equal", kComparison},
+    {">", "greater", kComparison},
+    {">=", "greater_equal", kComparison},
+    {"==", "equal", kComparison},
+    {"!=", "not_equal", kComparison},
+    {"|", "bitwise_or", 2},
+    {"^", "bitwise_xor", 3},
+    {"&", "bitwise_and", 4},
+    {"<<", "bitwise_left_shift", 5},
+    {">>", "bitwise_right_shift", 5},
+    {"+", "add", 6},
+    {"-", "subtract", 6},
+    {"*", "multiply", 7},
+    {"/", "divide", 7},
+    {"//", "floor_divide", 7},
+    {"%", "remainder", 7},
+});
+
+constexpr auto kUnaryOperators =
+    std::to_array<Operator>({{"-", "negative"}, {"+", "positive"}, {"~", "bitwise_invert"}});
+
+const Operator* FindOperator(std::span<const Operator> operators, const Token& token) {
+  const auto found = std::ranges::find(operators, token.text, &Operator::symbol);
+  return found != operators.end() ? &*found : nullptr;
 }
 
-// As in Python, an underscore stands between digits, and a decimal integer has no leading zero.
-bool IsSpelledLikePython(std::string_view text, int base) {
-  const auto is_digit = [&](std::size_t i) {
-    return i < text.size() &&
-           (base == 10 ? absl::ascii_isdigit(text[i]) : absl::ascii_isalnum(text[i]));
-  };
-  for (std::size_t i = 1; i < text.size(); ++i) {
-    const bool between_digits = is_digit(i - 1) && is_digit(i + 1);
-    if (text[i] == '_' && !between_digits) return false;
-  }
-  const bool is_decimal_integer = text.find_first_not_of("0123456789_") == std::string_view::npos;
-  return !is_decimal_integer || text[0] != '0' ||
-         text.find_first_not_of("0_") == std::string_view::npos;
-}
-
-absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
-  std::string digits = absl::AsciiStrToLower(std::string(token.text));
-  std::erase(digits, '_');
-  int base = 10;
-  for (const auto& [prefix, prefix_base] : {std::pair{"0x", 16}, {"0o", 8}, {"0b", 2}}) {
-    if (digits.starts_with(prefix)) base = prefix_base;
-  }
-  if (base != 10) digits.erase(0, 2);
-  absl::Status malformed = ErrorAt(token.position, Quote(token.text) + " is not a number");
-  if (!IsSpelledLikePython(token.text, base)) return malformed;
-
-  if (base == 10 && digits.find_first_of(".e") != std::string::npos) {
-    double value = 0;
-    if (absl::SimpleAtod(digits, &value)) return negative ? -value : value;
-  } else {
-    if (negative) digits.insert(0, "-");
-    std::int64_t value = 0;
-    const char* const end = digits.data() + digits.size();
-    const auto [rest, error] = std::from_chars(digits.data(), end, value, base);
-    if (rest == end && error == std::errc()) return value;
-    if (rest == end && error == std::errc::result_out_of_range) {
-      return ErrorAt(token.position, Quote(token.text) + " does not fit in int64; write a float");
-    }
-  }
-  return malformed;
+// What to write in place of a piece of Python that programs lack.
+std::string_view HintFor(std::string_view text) {
+  if (text == "and" || text == "or" || text == "not") return "; use &, | and ~";
+  if (text == "if") return "; use where(condition, x, y)";
+  if (text == "@") return "; for a product of matrices, use sum(a[:, :, None] * b, axis=1)";
+  if (text == "[") return "; a list must be an input, and a shape is written (2, 3)";
+  if (text == "'" || text == "\"") return "; there are no strings, so write dtype=float32";
+  return "";
 }
 
 class Parser {
+  using Kind = Expression::Kind;
+  using Parsed = absl::StatusOr<int>;
+
  public:
   explicit Parser(std::string_view text) : tokens_(Tokenize(text)) {}
 
   absl::StatusOr<Syntax> ParseProgram() && {
     SkipSeparators();
-    while (Peek().kind == Token::Kind::kName && Peek(1).text == "=" && Peek(2).text != "=") {
-      const Token name = Peek();
-      next_ += 2;
-      TW_ASSIGN_OR_RETURN(const int value, ParseExpression());
-      Add({Expression::Kind::kAssignment, name.position, name.text, {}, {value}});
+    while (StartsBinding()) {
+      TW_RETURN_IF_ERROR(ParseBinding(Kind::kAssignment).status());
       if (Peek().kind != Token::Kind::kEnd && Peek().text != ";") return Expected("';'");
       SkipSeparators();
     }
-    if (Peek().kind == Token::Kind::kEnd) return Expected("a result, such as erfinv(x)");
-    const bool enclosed = StartsTuple() && Accept("(");
-    TW_ASSIGN_OR_RETURN(syntax_.results, ParseList());
-    if (enclosed && !Accept(")")) return Expected("',' or ')'");
+    TW_ASSIGN_OR_RETURN(syntax_.results, ParseList(&Parser::ParseExpression));
+    if (syntax_.results.empty()) return Expected("a result, such as erfinv(x)");
     SkipSeparators();
     if (Peek().kind != Token::Kind::kEnd) return Expected("the end of the program");
-    if (syntax_.results.empty()) return Expected("a result, such as erfinv(x)");
     return std::move(syntax_);
   }
 
  private:
-  // Whether the next token opens parentheses that have a comma directly inside them.
-  bool StartsTuple() const {
-    if (Peek().text != "(") return false;
-    int depth = 1;
-    for (std::size_t ahead = 1; depth > 0 && Peek(ahead).kind != Token::Kind::kEnd; ++ahead) {
-      const std::string_view text = Peek(ahead).text;
-      if (text == "," && depth == 1) return true;
-      depth += (text == "(" ? 1 : 0) - (text == ")" ? 1 : 0);
-    }
-    return false;
+  bool StartsBinding() const { return Peek().kind == Token::Kind::kName && Peek(1).text == "="; }
+
+  Parsed ParseBinding(Kind kind) {
+    const Token name = Peek();
+    next_ += 2;
+    TW_ASSIGN_OR_RETURN(const int value, ParseExpression());
+    return Add({kind, name.position, name.text, {}, {value}});
   }
 
-  // Expressions with commas between them, and perhaps after them.
-  absl::StatusOr<std::vector<int>> ParseList() {
+  // Items with commas between them, and perhaps after them.
+  absl::StatusOr<std::vector<int>> ParseList(Parsed (Parser::*parse_item)()) {
     std::vector<int> list;
-    while (Peek().text != ")" && Peek().text != ";" && Peek().kind != Token::Kind::kEnd) {
-      TW_ASSIGN_OR_RETURN(list.emplace_back(), ParseExpression());
+    while (!AtOneOf({")", "]", ";", ""})) {
+      TW_ASSIGN_OR_RETURN(list.emplace_back(), (this->*parse_item)());
       if (!Accept(",")) break;
     }
     return list;
   }
 
-  absl::StatusOr<int> ParseExpression() {
+  Parsed ParseExpression() { return ParseBinary(kComparison); }
+
+  Parsed ParseBinary(int least_precedence) {
+    TW_ASSIGN_OR_RETURN(int left, ParseUnary());
+    for (bool compared = false;;) {
+      const Operator* binary = FindOperator(kBinaryOperators, Peek());
+      if (binary == nullptr || binary->precedence < least_precedence) return left;
+      const Position position = tokens_[next_++].position;
+      if (std::exchange(compared, binary->precedence == kComparison)) {
+        return ErrorAt(position, "comparisons cannot be chained; write (a < b) & (b < c)");
+      }
+      TW_ASSIGN_OR_RETURN(const int right, ParseBinary(binary->precedence + 1));
+      TW_ASSIGN_OR_RETURN(left, Add({Kind::kOperator, position, binary->op, {}, {left, right}}));
+    }
+  }
+
+  // Every recursion that has no bound of its own passes through here.
+  Parsed ParseUnary() {
     // The outermost expression is not nested in anything.
     if (depth_ > kMaxProgramNesting) {
       return ErrorAt(Peek().position,
                      absl::StrFormat("nesting is deeper than the limit of %d", kMaxProgramNesting));
     }
     ++depth_;
-    absl::StatusOr<int> expression = ParseSigned();
+    const Operator* unary = FindOperator(kUnaryOperators, Peek());
+    Parsed parsed = unary != nullptr ? ParsePrefixed(*unary) : ParsePower();
     --depth_;
-    if (expression.ok() && nodes_ > kMaxProgramNodes) {
-      return InvalidArgument("the program has more than the limit of %d nodes (calls and literals)",
-                             kMaxProgramNodes);
-    }
-    return expression;
+    return parsed;
   }
 
-  absl::StatusOr<int> ParseSigned() {
+  Parsed ParsePrefixed(const Operator& unary) {
+    const Position position = tokens_[next_++].position;
+    if (unary.symbol != "~" && Peek().kind == Token::Kind::kNumber && Peek(1).text != "**") {
+      return ParseLiteral(position, unary.symbol == "-");
+    }
+    TW_ASSIGN_OR_RETURN(const int operand, ParseUnary());
+    return Add({Kind::kOperator, position, unary.op, {}, {operand}});
+  }
+
+  Parsed ParsePower() {
+    TW_ASSIGN_OR_RETURN(int base, ParsePrimary());
+    while (AtOneOf({"[", "."})) {
+      TW_ASSIGN_OR_RETURN(base, Peek().text == "[" ? ParseSubscript(base) : ParseAttribute(base));
+    }
+    const Position position = Peek().position;
+    if (!Accept("**")) return base;
+    TW_ASSIGN_OR_RETURN(const int exponent, ParseUnary());
+    return Add({Kind::kOperator, position, "pow", {}, {base, exponent}});
+  }
+
+  Parsed ParseSubscript(int target) {
+    const Position position = tokens_[next_++].position;
+    TW_ASSIGN_OR_RETURN(std::vector<int> operands, ParseList(&Parser::ParseIndex));
+    if (operands.empty()) return Expected("an index");
+    if (!Accept("]")) return Expected("',' or ']'");
+    operands.insert(operands.begin(), target);
+    return Add({Kind::kSubscript, position, {}, {}, std::move(operands)});
+  }
+
+  Parsed ParseIndex() {
+    const Position position = Peek().position;
+    if (Accept("...")) return Add({Kind::kEllipsis, position});
+    std::vector<int> parts;
+    do {
+      const bool omitted = AtOneOf({":", ",", "]"}) && (!parts.empty() || Peek().text == ":");
+      TW_ASSIGN_OR_RETURN(parts.emplace_back(),
+                          omitted ? Add({Kind::kNone, position}) : ParseExpression());
+    } while (parts.size() < 3 && Accept(":"));
+    if (parts.size() == 1) return parts[0];
+    parts.resize(3, Add({Kind::kNone, position}).value());
+    return Add({Kind::kSlice, position, {}, {}, std::move(parts)});
+  }
+
+  Parsed ParseAttribute(int target) {
+    const Position position = tokens_[next_++].position;
+    if (Accept("T")) return Add({Kind::kCall, position, "transpose", {}, {target}});
+    return ErrorAt(position,
+                   "the only attribute is .T; call functions by name alone, as in sum(x, axis=0)");
+  }
+
+  Parsed ParsePrimary() {
     const Token first = Peek();
-    bool negative = false;
-    for (; Peek().text == "-" || Peek().text == "+"; ++next_) negative ^= Peek().text == "-";
-    if (Peek().kind == Token::Kind::kNumber) {
-      TW_ASSIGN_OR_RETURN(const Number number, ParseNumber(tokens_[next_++], negative));
-      return AddLiteral(first.position, number);
+    if (first.kind == Token::Kind::kNumber) return ParseLiteral(first.position, false);
+    if (Accept("(")) return ParseEnclosed(first.position);
+    if (Accept("None")) return Add({Kind::kNone, first.position});
+    const std::optional<Number> constant = FindConstant(first.text);
+    if (first.kind != Token::Kind::kName || (!constant && IsReserved(first.text))) {
+      return Expected("a name, a number or a call");
     }
-    TW_ASSIGN_OR_RETURN(const int operand, ParsePrimary());
-    if (!negative) return operand;
-
-    Expression& expression = syntax_.expressions[operand];
-    if (expression.kind != Expression::Kind::kLiteral) return NoOperator(first);
-    if (const auto* real = std::get_if<double>(&expression.literal)) {
-      expression.literal = -*real;
-    } else {
-      const auto wide = std::visit([](auto value) { return static_cast<std::uint64_t>(value); },
-                                   expression.literal);
-      expression.literal = static_cast<std::int64_t>(0 - wide);
-    }
-    return operand;
-  }
-
-  absl::StatusOr<int> ParsePrimary() {
-    if (Accept("(")) {
-      TW_ASSIGN_OR_RETURN(const int inner, ParseExpression());
-      if (!Accept(")")) return Expected("')'");
-      return inner;
-    }
-    if (Peek().kind != Token::Kind::kName) return Expected("a name, a number or a call");
-    const Token name = tokens_[next_++];
-    if (const std::optional<Number> constant = FindConstant(name.text)) {
-      return AddLiteral(name.position, *constant);
-    }
-    if (!Accept("(")) return Add({Expression::Kind::kName, name.position, name.text});
-    TW_ASSIGN_OR_RETURN(std::vector<int> operands, ParseList());
+    ++next_;
+    if (constant) return Add({Kind::kLiteral, first.position, {}, *constant});
+    if (!Accept("(")) return Add({Kind::kName, first.position, first.text});
+    TW_ASSIGN_OR_RETURN(std::vector<int> arguments, ParseList(&Parser::ParseArgument));
     if (!Accept(")")) return Expected("',' or ')'");
-    ++nodes_;
-    return Add({Expression::Kind::kCall, name.position, name.text, {}, std::move(operands)});
+    return Add({Kind::kCall, first.position, first.text, {}, std::move(arguments)});
   }
 
-  int AddLiteral(Position position, Number number) {
-    ++nodes_;
-    return Add({Expression::Kind::kLiteral, position, {}, number});
+  Parsed ParseArgument() {
+    return StartsBinding() ? ParseBinding(Kind::kKeyword) : ParseExpression();
   }
 
-  int Add(Expression expression) {
+  Parsed ParseEnclosed(Position position) {
+    TW_ASSIGN_OR_RETURN(std::vector<int> items, ParseList(&Parser::ParseExpression));
+    const bool is_tuple = items.size() != 1 || tokens_[next_ - 1].text == ",";
+    if (!Accept(")")) return Expected(is_tuple ? "',' or ')'" : "')'");
+    return is_tuple ? Add({Kind::kTuple, position, {}, {}, std::move(items)}) : items[0];
+  }
+
+  Parsed ParseLiteral(Position position, bool negative) {
+    TW_ASSIGN_OR_RETURN(const Number number, ParseNumber(tokens_[next_++], negative));
+    return Add({Kind::kLiteral, position, {}, number});
+  }
+
+  Parsed Add(Expression expression) {
+    const Kind kind = expression.kind;
+    const bool is_node = kind == Kind::kLiteral || kind == Kind::kCall || kind == Kind::kOperator ||
+                         kind == Kind::kSubscript;
+    if (is_node && ++nodes_ > kMaxProgramNodes) {
+      return InvalidArgument(
+          "the program has more than the limit of %d nodes (calls, operators and literals)",
+          kMaxProgramNodes);
+    }
     syntax_.expressions.push_back(std::move(expression));
     return static_cast<int>(syntax_.expressions.size()) - 1;
   }
@@ -186,8 +230,13 @@ class Parser {
     return tokens_[std::min(next_ + ahead, tokens_.size() - 1)];
   }
 
-  bool Accept(std::string_view symbol) {
-    if (Peek().text != symbol) return false;
+  // The end of the program is "".
+  bool AtOneOf(std::initializer_list<std::string_view> texts) const {
+    return std::ranges::find(texts, Peek().text) != texts.end();
+  }
+
+  bool Accept(std::string_view text) {
+    if (Peek().text != text) return false;
     ++next_;
     return true;
   }
@@ -197,19 +246,11 @@ class Parser {
     }
   }
 
-  static absl::Status NoOperator(const Token& token) {
-    return ErrorAt(token.position, absl::StrFormat("there is no operator %s; a program is made of "
-                                                   "calls, such as logaddexp2(exp2(x), -3)",
-                                                   Quote(token.text)));
-  }
-
   absl::Status Expected(std::string_view what) const {
     const Token& found = Peek();
-    const bool is_operator = found.kind == Token::Kind::kSymbol &&
-                             found.text.find_first_of("+-*/%@&|^~<>") != std::string_view::npos;
-    if (is_operator) return NoOperator(found);
     const std::string name = found.kind == Token::Kind::kEnd ? "the end" : Quote(found.text);
-    return ErrorAt(found.position, absl::StrFormat("expected %s, but found %s", what, name));
+    return ErrorAt(found.position,
+                   absl::StrFormat("expected %s, but found %s%s", what, name, HintFor(found.text)));
   }
 
   const std::vector<Token> tokens_;
@@ -220,15 +261,6 @@ class Parser {
 };
 
 }  // namespace
-
-bool IsReserved(std::string_view name) {
-  constexpr auto kKeywords = std::to_array<std::string_view>(
-      {"None",  "and",    "as",   "assert", "async",  "await",    "break", "class", "continue",
-       "def",   "del",    "elif", "else",   "except", "finally",  "for",   "from",  "global",
-       "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",   "or",    "pass",
-       "raise", "return", "try",  "while",  "with",   "yield"});
-  return FindConstant(name) || std::ranges::find(kKeywords, name) != kKeywords.end();
-}
 
 absl::StatusOr<Syntax> Parse(std::string_view text) {
   if (text.size() > kMaxProgramBytes) {

@@ -17,7 +17,15 @@ struct Expression {
     kLiteral,
     kName,
     kCall,
+    kOperator,    // `name` is that of its op, such as "add".
+    kSubscript,   // Its first operand, indexed by the others.
     kAssignment,  // Binds `name` to its one operand, for the expressions after it.
+    // The rest are parts of calls and subscripts, and have no value of their own.
+    kKeyword,  // An argument given by `name`.
+    kTuple,
+    kSlice,  // Start, stop and step. Those left out are kNone.
+    kNone,
+    kEllipsis,
   };
 
   Kind kind;
@@ -32,15 +40,14 @@ struct Syntax {
   std::vector<int> results;
 };
 
-//   program    = { name "=" expression ";" } ( list | "(" list ")" )
+//   program    = { name "=" expression ";" } list
 //   list       = expression { "," expression } [ "," ]
-//   expression = literal | name | name "(" [ list ] ")" | "(" expression ")"
+//   expression = unary { operator unary }, with Python's precedence
+//   unary      = ( "-" | "+" | "~" ) unary | postfix [ "**" unary ]
+//   postfix    = primary { "[" index { "," index } "]" | ".T" }
+//   primary    = literal | name | name "(" [ arguments ] ")" | "(" [ list ] ")"
 //
-// Literals are Python's and may have signs. The result points into `text`.
+// The result points into `text`.
 absl::StatusOr<Syntax> Parse(std::string_view text);
-
-// The literals that are spelled like names: True, False, true, false, inf and nan.
-// Those, and Python's keywords, cannot name a value.
-bool IsReserved(std::string_view name);
 
 }  // namespace tensorwire::plan

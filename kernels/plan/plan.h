@@ -1,4 +1,4 @@
-// What a backend runs: a program, lowered for the shapes, strides and numbers of one request.
+// A program, lowered for the shapes, strides and numbers of one request.
 
 #pragma once
 
@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <variant>
 #include <vector>
 
@@ -15,57 +14,9 @@
 #include <tensorwire/tensor.h>
 
 #include "kernels/plan/program.h"
+#include "kernels/plan/stage.h"
 
 namespace tensorwire::plan {
-
-// How elements are laid out in one of a plan's buffers. Both fields count elements.
-struct View {
-  int buffer = 0;
-  std::int64_t offset = 0;
-  Strides strides = {};
-};
-
-// One step of a stage's body, which works on single elements.
-struct Instruction {
-  enum class Kind {
-    kLoad,    // From inputs[index]. Never a bool: those are loaded as uint8 and cast.
-    kScalar,  // scalars[index].
-    kCast,
-    kApply,
-  };
-
-  Kind kind;
-  DType dtype;
-  int index = 0;
-  const Op* op = nullptr;
-  NodeList operands = {};  // Earlier instructions.
-};
-
-// One pass over memory: for each index of `shape`, run the body and store some of its values.
-struct Stage {
-  struct Operand {
-    DType dtype;
-    View view;  // Has a stride for each dimension of the stage; a broadcast is a stride of 0.
-  };
-
-  std::vector<Instruction> body;
-  std::vector<int> stores;  // For each output, the instruction whose value it gets.
-
-  Shape shape;  // Coalesced: at least one dimension, and never empty.
-  std::vector<Operand> inputs;
-  std::vector<Operand> outputs;
-  std::vector<Scalar> scalars;
-};
-
-// Equal for two stages exactly if their bodies and stores are.
-std::string BodyKey(const Stage& stage);
-
-// Roughly how many instructions the body takes for one element.
-std::int64_t BodyCost(const Stage& stage);
-
-// Whether both backends give the same bits for it. They do not for a sum of floats, whose order
-// differs, or for an op from their own math libraries.
-bool HasSameBitsEverywhere(const Stage& stage);
 
 struct Plan {
   struct Buffer {

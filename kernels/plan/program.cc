@@ -1,37 +1,44 @@
 #include "kernels/plan/program.h"
 
-#include <map>
 #include <string_view>
 #include <utility>
 
 #include "core/status.h"
+#include "kernels/plan/arguments.h"
+#include "kernels/plan/builder.h"
+#include "kernels/plan/functions.h"
 #include "kernels/plan/limits.h"
+#include "kernels/plan/literal.h"
 #include "kernels/plan/parser.h"
-#include "kernels/plan/promotion.h"
 #include "kernels/plan/suggest.h"
 
 namespace tensorwire::plan {
 namespace {
 
-absl::Status UnknownOp(const Expression& call) {
+std::string UnknownOp(std::string_view name) {
   std::vector<std::string_view> names;
   for (const Op& op : Catalogue()) {
     names.emplace_back(op.traits.name);
     if (*op.traits.alias != '\0') names.emplace_back(op.traits.alias);
   }
-  const std::string suggestion = Suggest(call.name, names);
-  return ErrorAt(call.position, "unknown op " + Quote(call.name) +
-                                    (suggestion.empty() ? "; ListOps gives the ops" : suggestion));
+  for (const Function& function : AllFunctions()) names.push_back(function.name);
+  for (const DType dtype : AllDTypes()) names.push_back(NameOf(dtype));
+  const std::string suggestion = Suggest(name, names);
+  return "unknown op " + Quote(name) +
+         (suggestion.empty() ? "; ListOps gives the ops" : suggestion);
 }
 
 class Checker {
+  using Kind = Expression::Kind;
+
  public:
   absl::StatusOr<Program> Check(const Source& source) && {
     TW_RETURN_IF_ERROR(AddParameters(source.parameters));
     TW_ASSIGN_OR_RETURN(const Syntax syntax, Parse(source.text));
     for (const Expression& expression : syntax.expressions) {
-      TW_ASSIGN_OR_RETURN(const int node, AddExpression(expression));
-      node_of_expression_.push_back(node);
+      builder_.MoveTo(expression.position);
+      scope_.Append(MeaningOf(expression));
+      TW_RETURN_IF_ERROR(builder_.status());
     }
     TW_RETURN_IF_ERROR(AddOutputs(syntax, source.output_dtypes));
     return std::move(program_);
@@ -47,15 +54,14 @@ class Checker {
           IsReserved(parameter.name)) {
         return InvalidArgument(
             "%s cannot name an input: a name has up to %d letters, digits and underscores, does "
-            "not start "
-            "with a digit, and is not a Python keyword, true, false, inf or nan",
+            "not start with a digit, and is not a Python keyword, true, false, inf or nan",
             Quote(parameter.name), kMaxInputNameBytes);
       }
-      const int node = Add({.kind = Node::Kind::kParameter,
-                            .dtype = parameter.dtype,
-                            .is_number = parameter.is_number,
-                            .parameter = static_cast<int>(program_.nodes.size())});
-      if (!scope_.emplace(parameter.name, node).second) {
+      const int node = builder_.Add({.kind = Node::Kind::kParameter,
+                                     .dtype = parameter.dtype,
+                                     .is_number = parameter.is_number,
+                                     .parameter = static_cast<int>(program_.nodes.size())});
+      if (!scope_.Bind(parameter.name, {.node = node})) {
         return InvalidArgument("two inputs are named %s", Quote(parameter.name));
       }
     }
@@ -63,82 +69,112 @@ class Checker {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<int> AddExpression(const Expression& expression) {
+  Meaning MeaningOf(const Expression& expression) {
     switch (expression.kind) {
-      case Expression::Kind::kLiteral: {
-        const Scalar value = ScalarFrom(expression.literal);
-        return Add({.kind = Node::Kind::kLiteral,
-                    .dtype = value.dtype,
-                    .is_number = true,
-                    .literal = value});
-      }
-      case Expression::Kind::kName:
-        return LookUp(expression);
-      case Expression::Kind::kAssignment:
-        if (IsReserved(expression.name)) {
-          return ErrorAt(expression.position, "cannot assign to " + Quote(expression.name));
-        }
-        return scope_[expression.name] = node_of_expression_[expression.operands[0]];
+      case Kind::kLiteral:
+        return {&expression, builder_.Literal(expression.literal)};
+      case Kind::kName:
+        return scope_.LookUp(expression);
+      case Kind::kCall:
+        return {&expression, AddCall(expression)};
+      case Kind::kOperator:
+        return {&expression, expression.name == "pow"
+                                 ? AddPower(expression)
+                                 : AddOp(OpNamed(expression.name), expression)};
+      case Kind::kSubscript:
+        return {&expression, AddSubscript(expression)};
+      case Kind::kAssignment:
+        if (IsReserved(expression.name))
+          builder_.Fail("cannot assign to " + Quote(expression.name));
+        scope_.Bind(expression.name, scope_[expression.operands[0]]);
+        return {&expression};
       default:
-        return AddCall(expression);
+        return {&expression};
     }
   }
 
-  absl::StatusOr<int> LookUp(const Expression& name) const {
-    if (const auto found = scope_.find(name.name); found != scope_.end()) return found->second;
-    if (FindOp(name.name) != nullptr) {
-      return ErrorAt(name.position, absl::StrFormat("%s is an op; call it, as in %s(x)",
-                                                    Quote(name.name), name.name));
+  int AddCall(const Expression& call) {
+    if (const Function* function = FindFunction(call.name)) {
+      const Arguments arguments(call, function->parameters, scope_, builder_);
+      return builder_.status().ok() ? function->expand(arguments, builder_) : 0;
     }
-    std::vector<std::string_view> names;
-    names.reserve(scope_.size());
-    for (const auto& [known, node] : scope_) names.push_back(known);
-    return ErrorAt(name.position,
-                   "no input is named " + Quote(name.name) + Suggest(name.name, names));
-  }
-
-  absl::StatusOr<int> AddCall(const Expression& call) {
+    if (const std::optional<DType> dtype = DTypeNamed(call.name)) {
+      const Arguments arguments(call, "x", scope_, builder_);
+      return builder_.status().ok() ? builder_.CastToTensor(arguments.Value("x"), *dtype) : 0;
+    }
     const Op* op = FindOp(call.name);
-    if (op == nullptr) return UnknownOp(call);
-    if (std::ssize(call.operands) != op->traits.arity) {
-      return ErrorAt(call.position,
-                     absl::StrFormat("%s takes %d operand%s, not %d", call.name, op->traits.arity,
-                                     op->traits.arity == 1 ? "" : "s", call.operands.size()));
-    }
-    Node node{.kind = Node::Kind::kApply, .is_number = true, .op = op, .position = call.position};
-    for (const int operand : call.operands) {
-      node.operands.push_back(node_of_expression_[operand]);
-      node.is_number &= program_.nodes[node.operands.back()].is_number;
-    }
-    TW_ASSIGN_OR_RETURN(const DType dtype, OperandDType(node));
-    for (int& operand : node.operands) operand = Cast(operand, dtype, call.position);
-    node.dtype = op->result(dtype).value();
-    return Add(std::move(node));
+    return op != nullptr ? AddOp(*op, call) : builder_.Fail(UnknownOp(call.name));
   }
 
-  // The dtype that the operands of a call are all cast to.
-  absl::StatusOr<DType> OperandDType(const Node& call) const {
-    DType tensors = DType::kBool;
-    DType numbers = DType::kBool;
-    bool has_fractions = false;
-    for (const int index : call.operands) {
-      const Node& operand = program_.nodes[index];
-      DType& dtype = operand.is_number ? numbers : tensors;
-      dtype = Promote(dtype, operand.dtype);
-      has_fractions |= KindOf(operand.dtype) >= DTypeKind::kFloat;
+  int AddOp(const Op& op, const Expression& call) {
+    if (std::ssize(call.operands) != op.traits.arity) {
+      return builder_.Fail(absl::StrFormat("%s takes %d operand%s, not %d", call.name,
+                                           op.traits.arity, op.traits.arity == 1 ? "" : "s",
+                                           call.operands.size()));
     }
-    if (call.is_number) return call.op->result(numbers) ? numbers : DType::kFloat64;
-    // Decided before promotion, which makes float64 of uint64 and a signed integer.
-    if (!has_fractions && call.op->traits.accepts == ops::Accepts::kFloats) return DType::kFloat32;
+    NodeList operands;
+    for (const int operand : call.operands) {
+      if (scope_.Is(operand, Kind::kKeyword)) {
+        return builder_.Fail(absl::StrFormat("%s takes no keywords", call.name));
+      }
+      operands.push_back(scope_.Value(operand));
+    }
+    return builder_.Apply(op, std::move(operands));
+  }
 
-    const DType promoted = PromoteWithNumber(tensors, numbers);
-    if (const std::optional<DType> dtype = ComputeDType(*call.op, promoted)) return *dtype;
-    return ErrorAt(call.position, absl::StrFormat("%s takes real operands, not %s",
-                                                  call.op->traits.name, NameOf(promoted)));
+  // Some literal exponents have a faster op that is as accurate.
+  int AddPower(const Expression& power) {
+    const Op& pow = OpNamed("pow");
+    if (!scope_.Is(power.operands[1], Kind::kLiteral)) return AddOp(pow, power);
+    const double exponent = std::visit([](auto value) { return static_cast<double>(value); },
+                                       scope_[power.operands[1]].expression->literal);
+    NodeList operands = {scope_.Value(power.operands[0]), scope_.Value(power.operands[1])};
+    if (builder_.IsNumber(operands[0])) {
+      if (exponent < 0) operands[1] = builder_.Cast(operands[1], DType::kFloat64);
+      return builder_.Apply(pow, operands);
+    }
+    const DType dtype = builder_.OperandDType(pow, operands);
+    if (exponent < 0 && KindOf(dtype) < DTypeKind::kFloat) {
+      return builder_.Fail(
+          "an integer tensor has no negative powers; write the exponent as a float");
+    }
+    const int base = builder_.Cast(operands[0], dtype);
+    if (exponent == 2) return builder_.Apply("multiply", {base, base});
+    if (exponent == 0.5) return builder_.Apply("sqrt", {base});
+    if (exponent == -1) return builder_.Apply("reciprocal", {base});
+    return builder_.Apply(pow, operands);
+  }
+
+  int AddSubscript(const Expression& subscript) {
+    const int target = scope_.Value(subscript.operands[0]);
+    Node node{
+        .kind = Node::Kind::kSubscript, .dtype = builder_.DTypeOf(target), .operands = {target}};
+    // Each dimension may be dropped and another added, beside one ellipsis.
+    if (subscript.operands.size() > 2 * kMaxRank + 2) return builder_.Fail("too many indices");
+    for (const int item : std::span(subscript.operands).subspan(1)) {
+      node.selectors.push_back(SelectorOf(item));
+    }
+    return builder_.Add(std::move(node));
+  }
+
+  Selector SelectorOf(int item) {
+    if (scope_.Is(item, Kind::kNone)) return {Selector::Kind::kNewAxis};
+    if (scope_.Is(item, Kind::kEllipsis)) return {Selector::Kind::kEllipsis};
+    if (!scope_.Is(item, Kind::kSlice)) return {Selector::Kind::kIndex, {scope_.Indices(item)}};
+    Selector slice{Selector::Kind::kSlice};
+    for (std::size_t i = 0; i < slice.parts.size(); ++i) {
+      const int part = scope_[item].expression->operands[i];
+      if (scope_.Is(part, Kind::kNone)) continue;
+      slice.parts[i] = scope_.IntegerNumber(part, "each part of a slice");
+    }
+    return slice;
   }
 
   absl::Status AddOutputs(const Syntax& syntax, const std::vector<std::optional<DType>>& dtypes) {
-    const std::size_t count = syntax.results.size();
+    const std::vector<int> results =
+        syntax.results.size() == 1 ? scope_.Items(syntax.results[0]) : syntax.results;
+    const std::size_t count = results.size();
+    if (count == 0) builder_.Fail("expected a result, such as erfinv(x), but found ()");
     if (count > kMaxOutputs) {
       return InvalidArgument("the program has %d results; the limit is %d", count, kMaxOutputs);
     }
@@ -147,8 +183,10 @@ class Checker {
                              count == 1 ? "" : "s", dtypes.size(), dtypes.size() == 1 ? "" : "s");
     }
     for (std::size_t i = 0; i < count; ++i) {
-      const int node = node_of_expression_[syntax.results[i]];
-      const DType own = program_.nodes[node].dtype;
+      builder_.MoveTo(syntax.expressions[results[i]].position);
+      const int node = scope_.Value(results[i]);
+      TW_RETURN_IF_ERROR(builder_.status());
+      const DType own = builder_.DTypeOf(node);
       const DType wanted = dtypes.empty() ? own : dtypes[i].value_or(own);
       if (KindOf(wanted) < KindOf(own)) {
         return InvalidArgument(
@@ -156,29 +194,14 @@ class Checker {
             "a higher one (bool, integer, float, complex)",
             i, NameOf(own), NameOf(wanted));
       }
-      program_.outputs.push_back(
-          Cast(node, wanted, syntax.expressions[syntax.results[i]].position));
+      program_.outputs.push_back(builder_.Cast(node, wanted));
     }
-    return absl::OkStatus();
-  }
-
-  int Cast(int operand, DType dtype, Position position) {
-    if (program_.nodes[operand].dtype == dtype) return operand;
-    return Add({.kind = Node::Kind::kCast,
-                .dtype = dtype,
-                .is_number = program_.nodes[operand].is_number,
-                .operands = {operand},
-                .position = position});
-  }
-
-  int Add(Node node) {
-    program_.nodes.push_back(std::move(node));
-    return static_cast<int>(program_.nodes.size()) - 1;
+    return builder_.status();
   }
 
   Program program_;
-  std::map<std::string_view, int> scope_;
-  std::vector<int> node_of_expression_;
+  Builder builder_{program_};
+  Scope scope_{builder_};
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,11 +32,51 @@ struct Source {
   std::vector<std::optional<DType>> output_dtypes = {};
 };
 
-using NodeList = absl::InlinedVector<int, 2>;
+using NodeList = absl::InlinedVector<int, 3>;
 
-// One value. The operands of a kApply all have the dtype that its op computes in.
+// As the program gives them, so perhaps negative or out of range. Nothing stands for all of them.
+using Axes = std::optional<absl::InlinedVector<std::int64_t, 2>>;
+
+// One of the things between a subscript's brackets.
+struct Selector {
+  enum class Kind { kIndex, kSlice, kNewAxis, kEllipsis };
+
+  Kind kind;
+  // Earlier nodes: the index, or the start, stop and step of a slice. An index may be a tensor.
+  std::array<std::optional<int>, 3> parts = {};
+};
+
+// One value. Extents and offsets among the operands are int64 numbers.
 struct Node {
-  enum class Kind { kParameter, kLiteral, kCast, kApply };
+  enum class Kind {
+    kParameter,
+    kLiteral,
+    kCast,   // Of a number, it is a tensor if it says so.
+    kApply,  // The operands have the dtypes that the op computes in.
+
+    // Numbers that depend on shapes, or decide them.
+    kCount,        // How many elements lie along `axes` of the operand.
+    kRangeLength,  // How many numbers lie from start to stop by step.
+
+    // Tensors of int64 that take no memory.
+    kIota,      // Operands: offset, then extents. Element i is offset + i.
+    kPosition,  // Each element's row-major position along `axes` of the operand.
+
+    // Other views of the first operand.
+    kSubscript,
+    kReshape,    // Then extents.
+    kBroadcast,  // Then extents.
+    kTranspose,  // Into the order `axes`.
+    kSqueeze,    // Without `axes`, which have extent 1.
+    kTake,       // Then int64 indices along the one axis in `axes`.
+
+    // Combines the elements along `axes` with `op`, whose identity is `literal`, and keeps those
+    // axes with extent 1. The nodes up to the next kFinish may combine its value only with numbers,
+    // and run in the same pass. No others use it.
+    kFold,
+    kRunningFold,  // The same along one axis, giving the result so far at each element.
+    kFinish,
+  };
 
   Kind kind;
   DType dtype;
@@ -44,6 +86,9 @@ struct Node {
   int parameter = 0;
   Scalar literal = {};
   const Op* op = nullptr;
+  Axes axes = {};
+  bool needs_elements = false;  // A fold for which the identity is no answer.
+  std::vector<Selector> selectors = {};
   Position position = {};
 };
 

@@ -1,43 +1,93 @@
-#include <cstring>
+#include "kernels/plan/stage.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
-
-#include "kernels/plan/plan.h"
 
 namespace tensorwire::plan {
+namespace {
 
-std::string BodyKey(const Stage& stage) {
-  std::string key;
-  for (const Instruction& instruction : stage.body) {
+void AppendKey(std::span<const Instruction> instructions, std::string& key) {
+  for (const Instruction& instruction : instructions) {
     absl::StrAppend(&key, static_cast<int>(instruction.kind), ":",
                     static_cast<int>(instruction.dtype), ":",
                     instruction.op != nullptr ? instruction.op->id : instruction.index);
     for (const int operand : instruction.operands) absl::StrAppend(&key, ",", operand);
     key += ';';
   }
+}
+
+bool HaveSameBits(std::span<const Instruction> instructions) {
+  return std::ranges::all_of(instructions, [](const Instruction& instruction) {
+    return instruction.op == nullptr || instruction.op->traits.same_bits;
+  });
+}
+
+}  // namespace
+
+Reach ReachOf(const View& view, const Shape& shape) {
+  Reach reach;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    (view.strides[d] < 0 ? reach.lowest : reach.highest) += (shape[d] - 1) * view.strides[d];
+  }
+  return reach;
+}
+
+FoldExtents ExtentsOfFold(const Stage& stage) {
+  const auto* const folded = stage.shape.begin() + stage.fold->kept_rank;
+  return {ElementCount(Shape(stage.shape.begin(), folded)),
+          ElementCount(Shape(folded, stage.shape.end()))};
+}
+
+const Stage::Operand* LargestInput(const Stage& stage) {
+  const Stage::Operand* largest = nullptr;
+  std::size_t most = 0;
+  for (const Stage::Operand& input : stage.inputs) {
+    std::size_t bytes = input.view.buffer == kIota ? 0 : SizeOf(input.dtype);
+    for (std::size_t d = 0; d < stage.shape.size(); ++d) {
+      if (input.view.strides[d] != 0) bytes *= stage.shape[d];
+    }
+    if (bytes > most) largest = &input;
+    most = std::max(most, bytes);
+  }
+  return largest;
+}
+
+bool FoldsAcrossMemory(const Stage& stage) {
+  const Stage::Operand* input = LargestInput(stage);
+  if (input == nullptr) return false;
+  const std::int64_t across = std::abs(input->view.strides[stage.fold->kept_rank - 1]);
+  const std::int64_t along = std::abs(input->view.strides.back());
+  return across != 0 && (along == 0 || across < along);
+}
+
+std::string BodyKey(const Stage& stage) {
+  std::string key;
+  AppendKey(stage.body, key);
+  for (const Stage::Operand& input : stage.inputs) key += input.view.buffer == kIota ? 'i' : 'm';
   for (const int store : stage.stores) absl::StrAppend(&key, "=", store);
+  if (stage.fold) {
+    absl::StrAppend(&key, stage.fold->running ? "r" : "f", stage.fold->op->id, ";");
+    AppendKey(stage.fold->finish, key);
+  }
   return key;
 }
 
 std::int64_t BodyCost(const Stage& stage) {
-  std::int64_t cost = std::ssize(stage.stores);
+  std::int64_t cost = stage.fold ? stage.fold->op->traits.cost : std::ssize(stage.stores);
   for (const Instruction& instruction : stage.body) {
     cost += instruction.op != nullptr ? instruction.op->traits.cost : 1;
   }
   return cost;
 }
 
-absl::Status RunChecks(const Plan& plan, std::span<std::byte* const> buffers) {
-  for (const Plan::Check& check : plan.checks) {
-    std::int64_t index = 0;
-    std::memcpy(&index, buffers[check.buffer], sizeof(index));
-    if (index == 0) continue;
-    return ErrorAt(check.position,
-                   absl::StrFormat("index %d is out of range for an axis of extent %d", index,
-                                   check.extent));
-  }
-  return absl::OkStatus();
+bool HasSameBitsEverywhere(const Stage& stage) {
+  if (!stage.fold) return HaveSameBits(stage.body);
+  const bool exact = KindOf(stage.scalars[stage.fold->identity].dtype) < DTypeKind::kFloat ||
+                     stage.fold->op == &OpNamed("minimum") || stage.fold->op == &OpNamed("maximum");
+  return exact && HaveSameBits(stage.body) && HaveSameBits(stage.fold->finish);
 }
 
 }  // namespace tensorwire::plan

@@ -4,8 +4,8 @@
 
 #include "core/layout.h"
 #include "core/memory.h"
-#include "core/thread_pool.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "tests/kernels/on_each_backend.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
 #include "tests/support/naive.h"
@@ -15,23 +15,8 @@ namespace {
 
 const plan::Op& Op(const char* name) { return *plan::FindOp(name); }
 
-class BackendTest : public ::testing::TestWithParam<const char*> {
+class BackendTest : public OnEachBackend {
  protected:
-  void SetUp() override { Start(256_MiB); }
-
-  void Start(std::size_t host_memory) {
-    engine_.reset();
-    absl::StatusOr<std::unique_ptr<Backend>> backend = NewBackend(GetParam());
-    TW_SKIP_WITHOUT_GPU(backend.status());
-    TW_ASSERT_OK_AND_ASSIGN(
-        engine_, engine::Engine::Create(*std::move(backend), {.host_memory_limit = host_memory}));
-  }
-
-  Tensor Evaluate(const std::string& program, const std::vector<Input>& inputs,
-                  std::optional<DType> dtype = {}) {
-    return std::move(EvaluateLocal(*engine_, program, inputs, {dtype}).value().at(0));
-  }
-
   void ExpectAsNaive(const plan::Op& op, const std::vector<TensorView>& operands,
                      std::optional<DType> dtype = {}) {
     const Shape shape = BroadcastShapes(operands.front().shape(), operands.back().shape()).value();
@@ -42,13 +27,9 @@ class BackendTest : public ::testing::TestWithParam<const char*> {
         << op.traits.name << " of " << Describe(operands.front()) << " and "
         << Describe(operands.back());
   }
-
-  std::unique_ptr<engine::Engine> engine_;
-  ThreadPool helpers_{"test", 7};  // Lets kernels compile side by side.
 };
 
-INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::Values("cpu", "cuda"),
-                         [](const auto& param) { return param.param; });
+TW_ON_EACH_BACKEND(BackendTest);
 
 TEST_P(BackendTest, RandomShapesStridesAndDtypesMatchANaiveEvaluator) {
   helpers_.ParallelFor(300, [&](std::int64_t seed) {

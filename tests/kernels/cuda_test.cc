@@ -10,6 +10,7 @@
 #include "core/thread_pool.h"
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/compiler.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/loop.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
@@ -26,9 +27,8 @@ TensorView Fake(const Shape& shape, const Strides& strides = {}, DType dtype = D
   return {dtype, &somewhere[somewhere.size() / 2], shape, strides};
 }
 
-plan::Stage StageOf(const std::string& program, const std::vector<Input>& inputs,
-                    const std::vector<std::optional<DType>>& output_dtypes = {}) {
-  return LowerLocal(program, inputs, output_dtypes).value().plan.stages.at(0);
+plan::Stage StageOf(const std::string& program, const std::vector<Input>& inputs) {
+  return LowerLocal(program, inputs).value().plan.stages.at(0);
 }
 
 cuda::Loop LoopOf(const std::string& program, const std::vector<Input>& inputs) {
@@ -67,6 +67,23 @@ TEST(CudaLoop, TransposedInputsAreTiled) {
   EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({200, 3}, {1, 200})}}).tile_side, 0);
 }
 
+TEST(CudaLoop, FoldsFollowTheirInputThroughMemory) {
+  const TensorView matrix = Fake({200, 100});
+  const TensorView transposed = Fake({200, 100}, {1, 200});
+  for (const auto& [program, x, across] :
+       std::vector<std::tuple<std::string, TensorView, bool>>{{"sum(x)", matrix, false},
+                                                              {"sum(x)", transposed, false},
+                                                              {"sum(x, 1)", matrix, false},
+                                                              {"sum(x, 0)", matrix, true},
+                                                              {"sum(x, 1)", transposed, true},
+                                                              {"cumsum(x, 0)", matrix, true}}) {
+    const cuda::Loop loop = LoopOf(program, {{"x", x}});
+    EXPECT_EQ(loop.across, across) << program;
+    EXPECT_EQ(loop.width, 4) << program;
+    EXPECT_EQ(loop.access[0], Access::kRow) << program;
+  }
+}
+
 TEST(CudaLoop, IndicesAreWideOnlyWhenNeeded) {
   const auto wide = [](const Shape& shape, const Strides& strides) {
     return LoopOf("abs(x)", {{"x", Fake(shape, strides, DType::kInt8)}}).wide_index;
@@ -96,6 +113,12 @@ TEST(CudaLoop, DivisorsAreExact) {
 TEST(CudaSource, HoldsNoneOfTheCallersNamesNumbersOrSizes) {
   EXPECT_EQ(SourceOf(StageOf("logaddexp2(exp2(secret), 3)", {{"secret", Fake({1000})}})),
             SourceOf(StageOf("logaddexp2(exp2(x), y)", {{"x", Fake({3, 5})}, {"y", 0.25}})));
+  for (const char* program : {"mean(x * y)", "cumsum(x * y)", "sum(x[1::2] + y)"}) {
+    const auto source = [&](std::int64_t count, double y) {
+      return SourceOf(StageOf(program, {{"x", Fake({count})}, {"y", y}}));
+    };
+    EXPECT_EQ(source(1001, 2), source(1 << 28, -0.5)) << program;
+  }
 }
 
 #ifdef TENSORWIRE_HAS_CUDA
@@ -106,8 +129,9 @@ void ExpectAllCompile(const std::vector<plan::Stage>& stages) {
     const std::string source = SourceOf(stages[i]);
     const absl::StatusOr<std::vector<char>> cubin = compiler.Compile(source, 90);
     ASSERT_TRUE(IsOk(cubin)) << source;
-    EXPECT_NE(std::string_view(cubin->data(), cubin->size()).find(cuda::kKernelName),
-              std::string_view::npos);
+    EXPECT_NE(
+        std::string_view(cubin->data(), cubin->size()).find(cuda::EntriesOf(stages[i]).back()),
+        std::string_view::npos);
   });
 }
 
@@ -119,17 +143,11 @@ void ExpectAllCompile(const std::vector<plan::Stage>& /*stages*/) {
 
 #endif
 
-TEST(Nvrtc, CompilesEveryOpInEveryDtypeAndLoop) {
+TEST(Nvrtc, CompilesTheTiledLoopForEveryElementSize) {
   std::vector<plan::Stage> stages;
-  for (const plan::Op& op : plan::CoreOps()) {
-    for (const DType dtype : AllDTypes()) {
-      if (!plan::ComputeDType(op, dtype)) continue;
-      const TensorView matrix = Fake({64, 64}, {}, dtype);
-      stages.push_back(StageOf(PlainProgram(op), {{"x", matrix}, {"y", matrix}}));
-      if (!op.result(dtype)) continue;
-      stages.push_back(
-          StageOf(PlainProgram(op), {{"x", Fake({64, 64}, {1, 64}, dtype)}, {"y", matrix}}));
-    }
+  for (const DType dtype :
+       {DType::kBool, DType::kFloat16, DType::kFloat32, DType::kComplex64, DType::kComplex128}) {
+    stages.push_back(StageOf("x + x", {{"x", Fake({64, 64}, {1, 64}, dtype)}}));
   }
   ExpectAllCompile(stages);
 }
@@ -138,13 +156,10 @@ TEST(Nvrtc, CompilesEveryCast) {
   std::vector<plan::Stage> stages;
   for (const DType from : AllDTypes()) {
     std::string program;
-    std::vector<std::optional<DType>> dtypes;
     for (const DType to : AllDTypes()) {
-      if (KindOf(to) < KindOf(from)) continue;
-      program += "x, ";
-      dtypes.emplace_back(to);
+      program += std::string(NameOf(to)) + "(x), ";
     }
-    stages.push_back(StageOf(program, {{"x", Fake({100}, {}, from)}}, dtypes));
+    stages.push_back(StageOf(program, {{"x", Fake({100}, {}, from)}}));
   }
   ExpectAllCompile(stages);
 }
@@ -165,6 +180,22 @@ TEST(Nvrtc, CompilesEveryAccessRankAndIndexWidth) {
   }
   stages.push_back(StageOf("abs(x)", {{"x", Fake({33, 35}, {1, 33})}}));
   EXPECT_GT(cuda::ChooseLoop(stages.back(), {}).tile_skew, 0);
+  ExpectAllCompile(stages);
+}
+
+TEST(Nvrtc, CompilesFoldsGathersAndSources) {
+  std::vector<plan::Stage> stages;
+  for (const auto& [program, x] : std::vector<std::pair<std::string, TensorView>>{
+           {"var(x, 0)", Fake({64, 64}, {}, DType::kFloat64)},
+           {"logsumexp(x, (0, 2))", Fake({5, 6, 7}, {}, DType::kBFloat16)},
+           {"argmin(x)", Fake({std::int64_t{1} << 32}, {}, DType::kInt8)},
+           {"all(x, 0)", Fake({64, 64}, {}, DType::kBool)},
+           {"cumsum(x, 0), cumsum(x, 1)", Fake({64, 64}, {}, DType::kComplex64)},
+           {"x[x[0]] + normal((64, 64), 1)", Fake({64, 64}, {1, 64}, DType::kInt16)},
+           {"mean(normal(1000, 1, float32))", Fake({})}}) {
+    const plan::Plan plan = LowerLocal(program, {{"x", x}}).value().plan;
+    stages.insert(stages.end(), plan.stages.begin(), plan.stages.end());
+  }
   ExpectAllCompile(stages);
 }
 

@@ -57,6 +57,29 @@ TEST(Parser, ReadsPythonsLiterals) {
   ExpectNumber("false", false);
 }
 
+TEST(Parser, FollowsPythonsPrecedenceAndAssociativity) {
+  for (const auto& [program, want] : std::vector<std::pair<std::string, std::int64_t>>{
+           {"1 + 2 * 3", 7},
+           {"10 - 4 - 3", 3},
+           {"-2 ** 2", -4},
+           {"(-2) ** 2", 4},
+           {"2 ** 3 ** 2", 512},
+           {"-7 // 2", -4},
+           {"-7 % 3 * 2", 4},
+           {"1 << 2 + 1", 8},
+           {"6 & 3 << 1", 6},
+           {"1 | 6 ^ 3 & 5", 7},
+           {"~5 + 1", -5},
+           {"3 - -2", 5},
+           {"where(1 | 2 == 3, 10, 20)", 10},
+       }) {
+    ExpectNumber(program, want);
+  }
+  ExpectNumber("7 / 2", 3.5);
+  ExpectNumber("2 ** -2", 0.25);
+  ExpectNumber("(1 < 2) == (2 >= 2)", true);
+}
+
 TEST(Parser, ReadsStatementsLinesAndComments) {
   TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local,
                           LowerWithX("\r\nt = exp2(x)  # once\r\nx = abs(\n t,\n);; t, (x),\n"));
@@ -78,8 +101,72 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
            {"abs", "'abs' is an op"},
            {"abs(x", "column 6: expected ',' or ')', but found the end"},
            {"abs(x))", "column 7: expected the end of the program"},
-           {"x + 1", "column 3: there is no operator '+'"},
-           {"-x", "column 1: there is no operator '-'"},
+           {"x +", "column 4: expected a name, a number or a call, but found the end"},
+           {"0 < x < 1", "column 7: comparisons cannot be chained"},
+           {"x and x", "found 'and'; use &, | and ~"},
+           {"not x", "found 'not'; use &, | and ~"},
+           {"x if x else x", "use where"},
+           {"x @ x", "column 3: expected the end of the program, but found '@'; for a product"},
+           {"x + [1, 2]", "a list must be an input"},
+           {"x.sum()", "column 2: the only attribute is .T"},
+           {"x & x", "column 3: bitwise_and takes bool or integer operands, not float32"},
+           {"-(x > 0)", "negative takes integer or float or complex operands, not bool"},
+           {"1.5 << 2", "takes integer operands, not float64"},
+           {"x + (1, 2)", "expected a tensor or a number, but found a tuple"},
+           {"x + None", "but found None"},
+           {"float32", "but found the dtype 'float32'"},
+           {"()", "expected a result"},
+           {"exp(x=x)", "exp takes no keywords"},
+           {"int32(x) ** -1", "an integer tensor has no negative powers"},
+           {"2 ** (1 - 2)", "an integer has no negative powers"},
+           {"int8(300)", "the integer 300 does not fit in int8"},
+           {"flot32(x)", "did you mean 'float32'?"},
+           {"summ(x)", "did you mean 'sum'?"},
+           {"add_compensated(x, x)", "unknown op"},
+           {"sum()", "needs 'x'"},
+           {"sum(x, keepdim=true)", "has no parameter 'keepdim'; did you mean 'keepdims'?"},
+           {"sum(x, 0, axis=0)", "is given 'axis' twice"},
+           {"sum(x, 0, true)", "takes at most 2 without a keyword"},
+           {"sum(axis=0, x)", "has an argument without a keyword after one with"},
+           {"sum(x, axis=1)", "column 1: axis 1 is out of range for a tensor of 1 dimension"},
+           {"var(x, axis=(0, -1))", "axis 0 is given twice"},
+           {"sum(x, keepdims=1)", "keepdims must be the literal true or false"},
+           {"sum(x, dtype=3)", "dtype must name a dtype"},
+           {"sum(x, dtype='float32')", "there are no strings"},
+           {"mean(x, dtype=int32)", "mean of float32 cannot have dtype int32"},
+           {"max(x, 0.5)", "to compare two values, use maximum"},
+           {"max(complex64(x))", "max takes real operands, not complex64"},
+           {"var(complex64(x))", "var takes real operands"},
+           {"argmin(x[:0])", "there is no minimum along an empty axis of shape [0]"},
+           {"cumsum(x, axis=())", "cumsum takes one axis"},
+           {"x[]", "expected an index"},
+           {"x[3]", "column 2: index 3 is out of range for an axis of extent 3"},
+           {"x[-4]", "index -4 is out of range"},
+           {"x[0, 0]", "too many indices: 2 for shape [3]"},
+           {"x[..., ...]", "only one index may be '...'"},
+           {"x[::0]", "the step of a slice cannot be 0"},
+           {"x[0.0]", "an index must be an integer, not float64"},
+           {"x[x > 0]", "for a mask, use where"},
+           {"x[:int8(x)]", "each part of a slice must be an integer number, not a tensor of int8"},
+           {"x[1:2:1:1]", "expected ',' or ']'"},
+           {"x[None, None, None, None, None, None, None, None]", "9 dimensions; the limit is 8"},
+           {"x[None][0, int8(x)]", "use take for each axis"},
+           {"take(x, 3)", "index 3 is out of range"},
+           {"take(x[:0], int8(x))", "no index is in range for an axis of extent 0"},
+           {"reshape(x, (2, -1))", "shape [3] cannot be reshaped to [2, -1]"},
+           {"reshape(x, (-1, -1))", "cannot be reshaped"},
+           {"reshape(x[:0], (0, -1))", "cannot be reshaped"},
+           {"transpose(x[None], (0,))", "axes [0] do not name each dimension of shape [1, 3]"},
+           {"broadcast_to(x, (2, 2))", "shape [3] does not broadcast to [2, 2]"},
+           {"full(-1, 0)", "negative extent"},
+           {"full((2**40, 2**40), 0)", "overflows"},
+           {"full(2.0, 0)", "an extent must be an integer number"},
+           {"arange(0, 5, 0)", "the step of arange is 0"},
+           {"arange(nan)", "NaN or too large"},
+           {"arange(x)", "start must be a number"},
+           {"uniform(3, -1)", "the integer -1 does not fit in uint64"},
+           {"uniform(3, 0, offset=-1)", "the offset is -1"},
+           {"normal(3, 0, int32)", "normal gives floats, not int32"},
            {"abs(1x)", "'1x' is not a number"},
            {"abs(1e)", "'1e' is not a number"},
            {"010", "'010' is not a number"},
@@ -104,6 +191,14 @@ TEST(Program, LimitsHoldExactly) {
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("abs(", 200) + "x" + Repeat(")", 200))));
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("abs(", 201) + "x" + Repeat(")", 201)), "limit of 200"));
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("(", 60'000)), "limit of 200"));
+  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("-", 60'000) + "x"), "limit of 200"));
+  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x**", 20'000) + "x"), "limit of 200"));
+  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x[", 20'000)), "limit of 200"));
+  EXPECT_TRUE(IsOk(LowerWithX(Repeat("x+", 1024) + "x")));
+  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x+", 1025) + "x"), "limit of 1024 nodes"));
+  EXPECT_TRUE(IsOk(LowerWithX(Repeat("sum(x)+", 127) + "x")));
+  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("var(x)+", 100) + "x"), "too much compiled code"));
+  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x[0]+", 128) + "x"), "129 views; the limit is 128"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("x = abs(x);", 1024) + "x")));
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x = abs(x);", 1025) + "x"), "limit of 1024 nodes"));
   EXPECT_TRUE(IsOk(LowerWithX("x" + Repeat(" ", 65'535))));
@@ -142,6 +237,34 @@ TEST(Promotion, IntegersGiveFloat32AndRankNeverMatters) {
             kFloat64);
 }
 
+TEST(Promotion, OperatorsAndReductionsHaveTheDocumentedDtypes) {
+  for (const auto& [program, from, want] : std::vector<std::tuple<std::string, DType, DType>>{
+           {"x + 1", kUInt8, kUInt8},
+           {"x + 1", kBool, kInt64},
+           {"x * 0.5", kInt64, kFloat32},
+           {"x / x", kInt64, kFloat32},
+           {"x // x", kInt16, kInt16},
+           {"x ** 2", kInt8, kInt8},
+           {"x ** 2.0", kInt8, kFloat32},
+           {"x < 1", kFloat16, kBool},
+           {"x + float64(1)", kFloat16, kFloat64},
+           {"where(x, 1, 2)", kFloat64, kInt64},
+           {"where(x > 0, x, 0.5)", kBFloat16, kBFloat16},
+           {"sum(x)", kBool, kInt64},
+           {"sum(x)", kUInt8, kUInt64},
+           {"cumsum(x)", kInt8, kInt64},
+           {"prod(x, dtype=int8)", kFloat32, kInt8},
+           {"sum(x)", kComplex32, kComplex32},
+           {"mean(x)", kInt64, kFloat32},
+           {"std(x)", kFloat16, kFloat16},
+           {"max(x)", kInt8, kInt8},
+           {"argmax(x)", kFloat16, kInt64},
+           {"any(x)", kComplex64, kBool},
+       }) {
+    EXPECT_EQ(ResultDType(program, {{"x", Fake(from)}}), want) << program << " of " << from;
+  }
+}
+
 TEST(Numbers, TakeTheTensorsDtypeAndAreWorkedOutOnTheHost) {
   EXPECT_EQ(ResultDType("logaddexp2(x, 0.5)", {{"x", Fake(kFloat16)}}), kFloat16);
   EXPECT_EQ(ResultDType("logaddexp2(x, exp2(y))", {{"x", Fake(kBFloat16)}, {"y", 0.5}}), kBFloat16);
@@ -170,6 +293,53 @@ TEST(Lowering, GivesEachOutputShapeAStageAndEmptyOnesNone) {
   ASSERT_EQ(local.plan.stages.size(), 2);
   EXPECT_EQ(local.plan.stages[0].outputs.size(), 2);
   EXPECT_EQ(local.plan.stages[0].inputs.size(), 1);
+}
+
+std::size_t TemporaryBytes(const plan::Plan& plan) {
+  std::size_t bytes = 0;
+  for (const plan::Plan::Buffer& buffer : plan.buffers) {
+    if (buffer.role == plan::Plan::Buffer::Role::kTemporary) bytes += buffer.bytes;
+  }
+  return bytes;
+}
+
+TEST(Lowering, NeverStoresWhatIsUnderAReduction) {
+  const std::vector<Input> inputs = {
+      {"m", Fake(kFloat32, {1 << 26})}, {"a", Fake(kFloat32, {64})}, {"i", Fake(kInt32, {1000})}};
+  for (const auto& [program, stages] : std::vector<std::pair<std::string, std::size_t>>{
+           {"sum(log(m / 2) - (m - 3)**2 / (2 * 2) + log(i0e(m * 3 / 2)))", 1},
+           {"mean(log(i0e(m * a[:, None])), axis=1)", 1},
+           {"std(m * a[:, None], axis=-1)", 2},
+           {"argmax((m * a[:, None]).T[::2], axis=0)", 2},
+           {"sum(reshape(m * a[:, None], -1))", 1},
+           {"max(take(m * a[:, None], i, axis=0), axis=1)", 2},
+           {"exp(m - logsumexp(m, keepdims=true))", 3},
+           {"mean(maximum(exp(normal(2**30, 1, float32)) - 1, 0))", 1},
+       }) {
+    TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local, LowerLocal(program, inputs));
+    EXPECT_EQ(local.plan.stages.size(), stages) << program;
+    EXPECT_LT(TemporaryBytes(local.plan), 8 << 20) << program;
+  }
+}
+
+TEST(Lowering, ViewsOfViewsDoNotMultiplyWithoutBound) {
+  const std::string program = Repeat("x = x[1:] + x[:-1];", 60) + "x";
+  TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local,
+                          LowerLocal(program, {{"x", Fake(kFloat32, {99})}}));
+  EXPECT_EQ(local.plan.outputs[0].type.shape, Shape{39});
+}
+
+TEST(Describing, OnlyElementwiseProgramsAreChunkable) {
+  const auto chunkable = [](const std::string& text) {
+    const plan::Argument x = plan::TensorArgument{{4, 4}};
+    return plan::Describe(plan::Check({text, {{"x", kFloat32}}}).value(), {&x, 1})
+        .value()
+        .chunkable;
+  };
+  EXPECT_TRUE(chunkable("where(x > 0, x ** 2, float16(x) / 3)"));
+  for (const char* text : {"x.T", "x[::-1]", "x - mean(x)", "cumsum(x, 0)", "x + arange(4)"}) {
+    EXPECT_FALSE(chunkable(text)) << text;
+  }
 }
 
 TEST(Lowering, AcceptsAViewExactlyIfItStaysInItsBuffer) {

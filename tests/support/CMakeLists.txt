@@ -15,6 +15,6 @@ tensorwire_library(tensorwire_test_local
 target_include_directories(tensorwire_test_local PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
 
 tensorwire_library(tensorwire_test_support
-  SOURCES faulty_backend.cc matchers.cc naive.cc
+  SOURCES faulty_backend.cc matchers.cc model.cc naive.cc
   LIBRARIES tensorwire_test_local GTest::gtest
   PRIVATE tensorwire_ops)

@@ -22,17 +22,23 @@ struct Geometry {
   static constexpr int kSteps = kStepCount;
 };
 
-template <int kSlotValue, class Element, Access kAccessValue, bool kIsOutputValue>
+enum class Role { kInput, kIota, kOutput };
+
+template <int kSlotValue, class Element, Access kAccessValue, Role kRoleValue, class Unit = Element>
 struct Operand {
   using T = Element;
+  using Pointer = Unit*;
   static constexpr int kSlot = kSlotValue;  // In Params::operands.
   static constexpr Access kAccess = kAccessValue;
-  static constexpr bool kIsOutput = kIsOutputValue;
+  static constexpr Role kRole = kRoleValue;
 };
 template <int kSlot, class T, Access kAccess>
-using Input = Operand<kSlot, T, kAccess, false>;
+using Input = Operand<kSlot, T, kAccess, Role::kInput>;
 template <int kSlot, class T, Access kAccess>
-using Output = Operand<kSlot, T, kAccess, true>;
+using Output = Operand<kSlot, T, kAccess, Role::kOutput>;
+// Is never read: each element's value is its address, as if it took one byte.
+template <int kSlot, class T, Access kAccess>
+using Iota = Operand<kSlot, T, kAccess, Role::kIota, char>;
 
 template <class T, int kWidth>
 struct Vector {
@@ -69,6 +75,12 @@ TW_INLINE T ScalarFrom(const U64 (&words)[2]) {
   return BitCast<Vector<T, 16 / sizeof(T)>>(Vector<U64, 2>{words[0], words[1]}).at[0];
 }
 
+template <class T>
+TW_INLINE T Gather(const U64 (&table)[2], I64 offset) {
+  return Load<T>(reinterpret_cast<const T*>(table[0]) + offset,
+                 static_cast<U64>(offset) < table[1]);
+}
+
 // A call in place of inlined code, for bodies that would otherwise take too long to compile.
 template <class Op, class... T>
 __device__ __noinline__ auto ApplyOutOfLine(T... operands) {
@@ -83,18 +95,18 @@ TW_INLINE U64 DivideIndex(U64 n, const Divisor& divisor) {
   return (__umul64hi(n, divisor.multiplier) + n) >> static_cast<U32>(divisor.shift);
 }
 
-// From a row-major position to an index along each dimension.
-template <class G>
-TW_INLINE Vector<typename G::Offset, G::kRank> Unravel(typename G::Index position,
-                                                       const Divisor (&extents)[G::kRank]) {
-  Vector<typename G::Offset, G::kRank> index;
+// From a row-major position in dimensions [kFirst, kEnd) to an index along each. The others keep
+// what `index` has.
+template <class G, int kFirst = 0, int kEnd = G::kRank>
+TW_INLINE auto Unravel(typename G::Index position, const Divisor (&extents)[G::kRank],
+                       Vector<typename G::Offset, G::kRank> index = {}) {
 #pragma unroll
-  for (int d = G::kRank - 1; d > 0; --d) {
+  for (int d = kEnd - 1; d > kFirst; --d) {
     const auto outer = DivideIndex(position, extents[d]);
     index.at[d] = position - outer * static_cast<typename G::Index>(extents[d].value);
     position = outer;
   }
-  index.at[0] = position;
+  index.at[kFirst] = position;
   return index;
 }
 
@@ -107,9 +119,9 @@ TW_INLINE Offset OffsetOf(const auto& operand, const Vector<Offset, kRank>& inde
 }
 
 template <class O>
-TW_INLINE typename O::T* AddressOf(const auto& params, const auto& index) {
+TW_INLINE typename O::Pointer AddressOf(const auto& params, const auto& index) {
   const auto& operand = params.operands[O::kSlot];
-  return static_cast<typename O::T*>(operand.data) + OffsetOf(operand, index);
+  return static_cast<typename O::Pointer>(operand.data) + OffsetOf(operand, index);
 }
 
 // The elements of one operand that a thread holds in registers.
@@ -121,8 +133,16 @@ struct Fragment {
   // `address(k)` is where element k of the vector is. Does nothing for an output.
   template <class Address>
   TW_INLINE void Read(int step, bool wanted, Address address) {
-    if constexpr (O::kIsOutput) {
+    if constexpr (O::kRole == Role::kOutput) {
       return;
+    } else if constexpr (O::kRole == Role::kIota) {
+      // Spelling out the low bits of an aligned vector lets its elements share work on the others.
+      constexpr bool kAligned = O::kAccess == Access::kFlat || O::kAccess == Access::kRow;
+#pragma unroll
+      for (int k = 0; k < kWidth; ++k) {
+        const auto position = reinterpret_cast<T>(address(kAligned ? 0 : k));
+        steps[step].at[k] = kAligned ? (position & -kWidth) | k : position;
+      }
     } else if constexpr (O::kAccess == Access::kRepeated || O::kAccess == Access::kScattered) {
 #pragma unroll
       for (int k = 0; k < kWidth; ++k) {
@@ -137,10 +157,10 @@ struct Fragment {
   // Does nothing for an input.
   template <class Address>
   TW_INLINE void Write(int step, Address address) const {
-    if constexpr (O::kIsOutput && O::kAccess == Access::kScattered) {
+    if constexpr (O::kRole == Role::kOutput && O::kAccess == Access::kScattered) {
 #pragma unroll
       for (int k = 0; k < kWidth; ++k) Store(address(k), steps[step].at[k]);
-    } else if constexpr (O::kIsOutput) {
+    } else if constexpr (O::kRole == Role::kOutput) {
       Store(address(0), steps[step]);
     }
   }

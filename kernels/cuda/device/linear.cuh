@@ -13,7 +13,7 @@ template <class G, class O, class P>
 TW_INLINE auto LinearAddresses(const P& params, typename G::Index position) {
   return [&params, position](int k) {
     if constexpr (O::kAccess == Access::kFlat) {
-      return static_cast<typename O::T*>(params.operands[O::kSlot].data) + position + k;
+      return static_cast<typename O::Pointer>(params.operands[O::kSlot].data) + position + k;
     } else {
       return AddressOf<O>(params, Unravel<G>(position + k, params.extents));
     }

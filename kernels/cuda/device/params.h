@@ -24,7 +24,8 @@ struct Divisor {
   ops::U64 shift;
 };
 
-// A kernel's one argument. It is all 64-bit words, so the host writes it without knowing the type.
+// A kernel's first argument. It is all 64-bit words, so the host writes it without knowing the
+// type.
 template <int kRank, int kOperands, int kScalars>
 struct Params {
   struct Operand {
@@ -37,7 +38,19 @@ struct Params {
   ops::U64 columns;        //
   Divisor extents[kRank];  // The tiled loop counts the last two in tiles.
   Operand operands[kOperands];
-  ops::U64 scalars[kScalars + 1][2];  // One is spare, since an array cannot be empty.
+  // Scalars, then tables as an address and a count. One is spare, since an array cannot be empty.
+  ops::U64 scalars[kScalars + 1][2];
+};
+
+// A kernel's second argument, which only folds read. Row y of the grid takes segment y of each
+// fold.
+struct FoldParams {
+  ops::U64 outputs;    // How many folds.
+  ops::U64 length;     // How many values in each.
+  ops::U64 segment;    // How many in a segment: a whole number of vectors.
+  ops::U64 segments;   //
+  ops::U64 lane_bits;  // 2 to this power is how many threads share one.
+  void* partials;      // With more than one segment, the result of each, by fold and then segment.
 };
 
 }  // namespace tensorwire::cuda

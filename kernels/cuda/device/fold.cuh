@@ -1,0 +1,202 @@
+// The loop for folds. A team of threads shares one segment of a fold: each folds its own values in
+// registers, and the team then combines those in a fixed tree. Nothing is atomic, so every run
+// gives the same bits.
+//
+// Vectors and neighbouring threads follow the input through memory. That is either along a fold, or
+// across neighbouring folds, in which case a team takes a vector of folds at once.
+
+#ifndef TENSORWIRE_KERNELS_CUDA_DEVICE_FOLD_CUH_
+#define TENSORWIRE_KERNELS_CUDA_DEVICE_FOLD_CUH_
+
+#include "kernels/cuda/device/common.cuh"
+
+namespace tensorwire::cuda {
+
+// The value of the thread whose number differs from this one's by the bit `distance`. The whole
+// block calls it together.
+template <int kThreads, class T>
+TW_INLINE T Exchange(T value, unsigned distance) {
+  if (distance >= 32) {
+    __shared__ T shared[kThreads];
+    __syncthreads();
+    shared[threadIdx.x] = value;
+    __syncthreads();
+    return shared[threadIdx.x ^ distance];
+  }
+  U32 words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (U32& word : words) word = __shfl_xor_sync(~0U, word, distance);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+
+template <class G, bool kAcross, class Body>
+struct Team {
+  using Index = typename G::Index;
+  static constexpr int kFolds = kAcross ? G::kWidth : 1;
+  using Partials = Vector<typename Body::Partial, kFolds>;
+
+  TW_INLINE explicit Team(const FoldParams& fold) : lanes(1U << fold.lane_bits) {
+    const unsigned teams = G::kThreads >> fold.lane_bits;
+    pitch = kAcross ? teams : 1;
+    lane = kAcross ? threadIdx.x >> (31 - __clz(teams)) : threadIdx.x & (lanes - 1);
+    const unsigned team = kAcross ? threadIdx.x & (teams - 1) : threadIdx.x >> fold.lane_bits;
+    output = (Index{blockIdx.x} * teams + team) * kFolds;
+    live = output < static_cast<Index>(fold.outputs);
+  }
+
+  static TW_INLINE Partials Identity(const Body& body) {
+    Partials partials;
+#pragma unroll
+    for (int k = 0; k < kFolds; ++k) partials.at[k] = body.Identity();
+    return partials;
+  }
+
+  static TW_INLINE Partials Combine(Partials a, const Partials& b) {
+#pragma unroll
+    for (int k = 0; k < kFolds; ++k) a.at[k] = Body::Op::Apply(a.at[k], b.at[k]);
+    return a;
+  }
+
+  // Gives every lane the fold of all lanes' values. The whole block calls it together.
+  TW_INLINE Partials Total(Partials mine) const {
+#pragma unroll 1
+    for (unsigned bit = 1; bit < lanes; bit *= 2) {
+      mine = Combine(mine, Exchange<G::kThreads>(mine, bit * pitch));
+    }
+    return mine;
+  }
+
+  TW_INLINE auto& Stored(const FoldParams& fold, int k, unsigned segment) const {
+    return static_cast<typename Body::Partial*>(
+        fold.partials)[(output + k) * fold.segments + segment];
+  }
+
+  // The fold of the stored results of the first `count` segments.
+  TW_INLINE Partials TotalOfSegments(const Body& body, const FoldParams& fold,
+                                     unsigned count) const {
+    Partials mine = Identity(body);
+    for (unsigned segment = lane; live && segment < count; segment += lanes) {
+#pragma unroll
+      for (int k = 0; k < kFolds; ++k) {
+        mine.at[k] = Body::Op::Apply(mine.at[k], Stored(fold, k, segment));
+      }
+    }
+    return Total(mine);
+  }
+
+  unsigned lanes;  // Threads in the team.
+  unsigned lane;   // This one's place among them.
+  unsigned pitch;  // How far apart in the block they are.
+  Index output;    // The team's first fold.
+  bool live;       // False past the last fold.
+};
+
+// The first kKept dimensions number the folds, and the rest run along each.
+template <class Geometry, int kKept, bool kIsAcross, class OutputOperand, class... Inputs>
+struct FoldLayout {
+  using G = Geometry;
+  using Index = typename G::Index;
+  using Out = OutputOperand;
+  static constexpr bool kAcross = kIsAcross;
+  static constexpr int kAlong = kAcross ? 1 : G::kWidth;  // How far along a fold a vector reaches.
+
+  // This block's segment. The vectors end at `whole`, and single elements follow.
+  struct Segment {
+    TW_INLINE explicit Segment(const FoldParams& fold)
+        : begin(static_cast<Index>(fold.segment) * blockIdx.y),
+          end(min(begin + static_cast<Index>(fold.segment), static_cast<Index>(fold.length))),
+          whole(end - end % kAlong) {}
+    Index begin, end, whole;
+  };
+
+  template <class O>
+  static TW_INLINE auto Addresses(const auto& params, Index output, Index position) {
+    return [&params, output, position](int k) {
+      const auto kept = Unravel<G, 0, kKept>(output + (kAcross ? k : 0), params.extents);
+      return AddressOf<O>(params,
+                          Unravel<G, kKept>(position + (kAcross ? 0 : k), params.extents, kept));
+    };
+  }
+
+  // Calls use(step, k, value) for the vectors at `first` and every `pitch` after it, up to `end`.
+  // All loads come before the first use, so that they are in flight together.
+  template <int kWidth, int kSteps, class Body, class Use>
+  static TW_INLINE void Evaluate(const Body& body, Index output, Index first, Index pitch,
+                                 Index end, Use use) {
+    [&](Fragment<Inputs, kWidth, kSteps>... fragments) {
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        const Index position = first + step * pitch;
+        (fragments.Read(step, position < end, Addresses<Inputs>(body.params, output, position)),
+         ...);
+      }
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        if (first + step * pitch >= end) break;
+#pragma unroll
+        for (int k = 0; k < kWidth; ++k) {
+          typename Body::Partial value;
+          body(fragments.steps[step].at[k]..., value);
+          use(step, k, value);
+        }
+      }
+    }(Fragment<Inputs, kWidth, kSteps>{}...);
+  }
+
+  template <class Body, class Partial, int kWidth>
+  static TW_INLINE void Finish(const Body& body, Index output, Index position,
+                               const Vector<Partial, kWidth>& folded) {
+    Fragment<Out, kWidth, 1> results;
+#pragma unroll
+    for (int k = 0; k < kWidth; ++k) results.steps[0].at[k] = body.Finish(folded.at[k]);
+    results.Write(0, Addresses<Out>(body.params, output, position));
+  }
+};
+
+// Folds each segment, and stores its partial result. A fold of one segment is finished instead.
+template <class Layout, class Body>
+TW_INLINE void FoldSegments(const Body& body, const FoldParams& fold) {
+  using G = typename Layout::G;
+  using Index = typename G::Index;
+  const Team<G, Layout::kAcross, Body> team(fold);
+  const typename Layout::Segment segment(fold);
+  auto mine = team.Identity(body);
+  const auto add = [&](int /*step*/, int k, typename Body::Partial value) {
+    auto& partial = mine.at[Layout::kAcross ? k : 0];
+    partial = Body::Op::Apply(partial, value);
+  };
+  if (team.live) {
+    const Index pitch = team.lanes * Layout::kAlong;
+#pragma unroll 1
+    for (Index first = segment.begin + team.lane * Layout::kAlong; first < segment.whole;
+         first += pitch * G::kSteps) {
+      Layout::template Evaluate<G::kWidth, G::kSteps>(body, team.output, first, pitch,
+                                                      segment.whole, add);
+    }
+    if constexpr (Layout::kAlong > 1) {
+#pragma unroll 1
+      for (Index first = segment.whole + team.lane; first < segment.end; first += team.lanes) {
+        Layout::template Evaluate<1, 1>(body, team.output, first, 0, segment.end, add);
+      }
+    }
+  }
+  const auto total = team.Total(mine);
+  if (!team.live || team.lane != 0) return;
+  if (fold.segments == 1) return Layout::Finish(body, team.output, 0, total);
+#pragma unroll
+  for (int k = 0; k < team.kFolds; ++k) team.Stored(fold, k, blockIdx.y) = total.at[k];
+}
+
+// Finishes each fold from the partial results of its segments.
+template <class Layout, class Body>
+TW_INLINE void CombineSegments(const Body& body, const FoldParams& fold) {
+  const Team<typename Layout::G, false, Body> team(fold);
+  const auto total = team.TotalOfSegments(body, fold, fold.segments);
+  if (team.live && team.lane == 0) Layout::Finish(body, team.output, 0, total);
+}
+
+}  // namespace tensorwire::cuda
+
+#endif  // TENSORWIRE_KERNELS_CUDA_DEVICE_FOLD_CUH_

@@ -1,0 +1,136 @@
+#include "kernels/cuda/launch.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include <absl/numeric/int128.h>
+
+#include "core/memory.h"
+
+namespace tensorwire::cuda {
+namespace {
+
+// The most that is a power of two and at most `count`, or else 1.
+std::int64_t PowerOfTwoUpTo(std::int64_t count) {
+  return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(count, 1)));
+}
+
+// How many threads of a block share a fold. Few waste the least on combining their results, but
+// there must be enough to coalesce their accesses and to fill the GPU.
+std::int64_t LanesFor(const plan::FoldExtents& extents, const Loop& loop) {
+  constexpr std::int64_t kEnoughThreads = 1 << 17;
+  constexpr std::int64_t kWarp = 32;
+  const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
+  const std::int64_t vectors = loop.across ? extents.length : extents.length / loop.width;
+  const std::int64_t wanted = std::max({vectors / std::max(loop.steps, 4), kEnoughThreads / folds,
+                                        std::int64_t{loop.across ? 1 : 2}});
+  const std::int64_t side_by_side =
+      loop.across ? std::min(PowerOfTwoUpTo(2 * folds - 1), kWarp) : 1;
+  return PowerOfTwoUpTo(std::min({wanted, vectors, loop.threads / side_by_side}));
+}
+
+Launch::Grid FoldGrid(int entry, const Loop& loop, std::int64_t folds, std::int64_t lanes,
+                      FoldParams fold) {
+  fold.lane_bits = std::countr_zero<std::uint64_t>(lanes);
+  return {entry, DivideUp(folds, loop.threads / lanes), static_cast<int>(fold.segments), fold};
+}
+
+// Entry 0 folds each segment. Entry 1 combines the segments, or for a running fold scans them.
+void AddFoldGrids(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
+                  std::span<std::byte* const> buffers, Launch& launch) {
+  const plan::FoldExtents extents = plan::ExtentsOfFold(stage);
+  const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
+  const std::int64_t lanes = LanesFor(extents, loop);
+  const std::int64_t round = lanes * loop.steps * (loop.across ? 1 : loop.width);
+  const std::int64_t most =
+      std::min({tuning.fold_blocks / DivideUp(folds, loop.threads / lanes),
+                extents.length / (2 * round), stage.fold->partials.count / extents.outputs});
+  const std::int64_t segment =
+      RoundUp(DivideUp(extents.length, std::max<std::int64_t>(most, 1)), round);
+  const std::int64_t segments = DivideUp(extents.length, segment);
+  const FoldParams fold{static_cast<std::uint64_t>(extents.outputs),
+                        static_cast<std::uint64_t>(extents.length),
+                        static_cast<std::uint64_t>(segment),
+                        static_cast<std::uint64_t>(segments),
+                        0,
+                        segments > 1 ? buffers[stage.fold->partials.buffer] : nullptr};
+
+  if (segments > 1 || !stage.fold->running)
+    launch.grids.push_back(FoldGrid(0, loop, folds, lanes, fold));
+  if (stage.fold->running) {
+    launch.grids.push_back(FoldGrid(1, loop, folds, lanes, fold));
+  } else if (segments > 1) {
+    const std::int64_t combiners =
+        PowerOfTwoUpTo(std::min<std::int64_t>(segments / 4, loop.threads));
+    launch.grids.push_back(FoldGrid(1, loop, extents.outputs, combiners, fold));
+    launch.grids.back().rows = 1;
+  }
+}
+
+}  // namespace
+
+Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
+                     std::span<std::byte* const> buffers) {
+  const std::int64_t count = ElementCount(stage.shape);
+  Shape order(stage.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (loop.tile_side != 0) std::swap(order[loop.tile_dimension], order[order.size() - 2]);
+  Shape extents;
+  for (const std::int64_t d : order) extents.push_back(stage.shape[d]);
+
+  Launch launch;
+  const auto add = [&](auto word) { launch.params.push_back(std::bit_cast<std::uint64_t>(word)); };
+  add(count);
+  add(extents.size() > 1 ? extents[extents.size() - 2] : 1);
+  add(extents.back());
+
+  if (stage.fold) {
+    AddFoldGrids(stage, loop, tuning, buffers, launch);
+  } else if (loop.tile_side != 0) {
+    std::int64_t& rows = extents[extents.size() - 2];
+    rows = DivideUp<std::int64_t>(rows, loop.tile_side);
+    extents.back() =
+        DivideUp<std::int64_t>(extents.back() + loop.tile_skew, loop.tile_side - loop.tile_skew);
+    launch.grids.push_back({.blocks = ElementCount(extents)});
+  } else {
+    launch.grids.push_back(
+        {.blocks = DivideUp(count, std::int64_t{loop.threads} * loop.steps * loop.width)});
+  }
+  for (const std::int64_t extent : extents) {
+    const Divisor divisor = MakeDivisor(extent, loop.wide_index ? 64 : 32);
+    add(divisor.value);
+    add(divisor.multiplier);
+    add(divisor.shift);
+  }
+  for (const plan::Stage::Operand* operand : OperandsOf(stage)) {
+    const plan::View& view = operand->view;
+    if (view.buffer == plan::kIota) {
+      add(view.offset);
+    } else {
+      add(buffers[view.buffer] + view.offset * static_cast<std::int64_t>(SizeOf(operand->dtype)));
+    }
+    for (const std::int64_t d : order) add(view.strides[d]);
+  }
+  for (const plan::Scalar& scalar : stage.scalars) {
+    for (const std::uint64_t word : scalar.As<std::array<std::uint64_t, 2>>()) add(word);
+  }
+  for (const plan::Stage::Table& table : stage.tables) {
+    add(buffers[table.buffer]);
+    add(table.count);
+  }
+  launch.params.resize(launch.params.size() + 2);  // The spare scalar.
+  return launch;
+}
+
+// With 2^shift the least power of two not below d, and N = bits, m = floor(2^(N + shift) / d) + 1
+// gives floor(n m / 2^(N + shift)) = floor(n / d) for every n below 2^N, since n m / 2^(N + shift)
+// exceeds n / d by less than 1 / d. m lies in (2^N, 2^(N+1)), so its top bit is applied by adding
+// n.
+Divisor MakeDivisor(std::uint64_t value, int bits) {
+  const auto shift = static_cast<std::uint64_t>(std::bit_width(value - 1));
+  const absl::uint128 excess = (std::uint64_t{1} << shift) - value;
+  return {value, absl::Uint128Low64((excess << bits) / value) + 1, shift};
+}
+
+}  // namespace tensorwire::cuda

@@ -1,0 +1,36 @@
+// Lays out a stage's launches. Pure functions, with no CUDA in them. They do not ask what the GPU
+// is, so a fold combines its values in the same order on every one.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <absl/container/inlined_vector.h>
+
+#include "kernels/cuda/device/params.h"
+#include "kernels/cuda/loop.h"
+#include "kernels/plan/stage.h"
+
+namespace tensorwire::cuda {
+
+struct Launch {
+  struct Grid {
+    int entry = 0;  // Among EntriesOf(stage).
+    std::int64_t blocks = 0;
+    int rows = 1;
+    FoldParams fold = {};
+  };
+
+  absl::InlinedVector<std::uint64_t, 32> params;  // A Params.
+  absl::InlinedVector<Grid, 2> grids;             // To launch in this order.
+};
+
+Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
+                     std::span<std::byte* const> buffers);
+
+// For indices of `bits` bits, 32 or 64.
+Divisor MakeDivisor(std::uint64_t value, int bits);
+
+}  // namespace tensorwire::cuda

@@ -1,0 +1,29 @@
+// What programs can call besides ops and casts. Each function is a formula over a few kinds of
+// node, so the backends know none of them.
+
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "kernels/plan/arguments.h"
+#include "kernels/plan/builder.h"
+
+namespace tensorwire::plan {
+
+struct Function {
+  std::string_view name;
+  std::string_view parameters;  // As Arguments takes them.
+  int (*expand)(const Arguments& arguments, Builder& builder);
+};
+
+std::span<const Function> Reductions();
+std::span<const Function> Sources();
+
+// Those, and the ones that rearrange or limit their operand.
+std::span<const Function> AllFunctions();
+
+// Null if there is none.
+const Function* FindFunction(std::string_view name);
+
+}  // namespace tensorwire::plan

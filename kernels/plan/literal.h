@@ -1,0 +1,24 @@
+// How numbers are spelled in a program.
+
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+#include <tensorwire/tensor.h>
+
+#include "kernels/plan/lexer.h"
+
+namespace tensorwire::plan {
+
+// The literals that are spelled like names: True, False, true, false, inf and nan.
+std::optional<Number> FindConstant(std::string_view name);
+
+// A kNumber token, by Python's rules. It takes the sign, since the least int64 has no opposite.
+absl::StatusOr<Number> ParseNumber(const Token& token, bool negative);
+
+// The constants and Python's keywords, which cannot name a value.
+bool IsReserved(std::string_view name);
+
+}  // namespace tensorwire::plan

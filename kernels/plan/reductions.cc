@@ -1,0 +1,245 @@
+// Each reduction is made of folds with add, multiply, minimum or maximum. Those that need two
+// passes compute the expression under them twice, and so never store it.
+
+#include <array>
+#include <limits>
+#include <utility>
+
+#include <absl/functional/function_ref.h>
+#include <absl/strings/str_format.h>
+
+#include "kernels/plan/functions.h"
+
+namespace tensorwire::plan {
+namespace {
+
+// The widest dtype of the same sort. Bools count as signed.
+DType Widest(DType dtype) {
+  if (KindOf(dtype) == DTypeKind::kComplex) return DType::kComplex128;
+  if (KindOf(dtype) == DTypeKind::kFloat) return DType::kFloat64;
+  return dtype >= DType::kUInt8 ? DType::kUInt64 : DType::kInt64;
+}
+
+Scalar IdentityOf(std::string_view op, DType dtype) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  // An infinity saturates to the end of an integer's range.
+  double value = op == "multiply" ? 1 : 0;
+  if (op == "minimum") value = kInfinity;
+  if (op == "maximum" && dtype != DType::kBool) value = -kInfinity;
+  return ConvertNumber(ScalarFrom(value), dtype).value();
+}
+
+class Reduction {
+  // What becomes of a fold's value before it is stored. It may use numbers, but no other tensor.
+  using Finish = absl::FunctionRef<int(int folded)>;
+
+ public:
+  Reduction(const Arguments& arguments, Builder& builder)
+      : arguments_(arguments),
+        b_(builder),
+        x_(arguments.Value("x")),
+        dtype_(builder.DTypeOf(x_)),
+        axes_(arguments.AxisList("axis")) {
+    x_ = b_.CastToTensor(x_, dtype_);
+  }
+
+  int Sum() {
+    const DType result = TotalDType();
+    return Shaped(Total(b_.Cast(x_, result), result, CastTo(result)));
+  }
+
+  int Cumsum() {
+    fold_kind_ = Node::Kind::kRunningFold;
+    if (!arguments_.OneAxis()) {
+      x_ = b_.Flatten(x_);
+      axes_ = Axes{{0}};
+    }
+    const DType result = TotalDType();
+    return Total(b_.Cast(x_, result), result, CastTo(result));
+  }
+
+  int Prod() {
+    const DType result = TotalDType();
+    RefuseComplex(result);
+    return Shaped(Fold("multiply", b_.Cast(b_.Cast(x_, result), Widest(result)), CastTo(result)));
+  }
+
+  int Mean() {
+    const DType result = FractionDType();
+    const bool complex = KindOf(result) == DTypeKind::kComplex;
+    return Shaped(Average(b_.Cast(x_, complex ? DType::kComplex128 : DType::kFloat64), result,
+                          Count(), CastTo(result)));
+  }
+
+  int Var() { return Spread(false); }
+  int Std() { return Spread(true); }
+
+  int Min() { return Shaped(Extreme("minimum")); }
+  int Max() { return Shaped(Extreme("maximum")); }
+  int Argmin() { return FirstPlaceOf(Extreme("minimum")); }
+  int Argmax() { return FirstPlaceOf(Extreme("maximum")); }
+
+  int Any() { return Shaped(Fold("maximum", b_.Cast(x_, DType::kBool), Keep)); }
+  int All() { return Shaped(Fold("minimum", b_.Cast(x_, DType::kBool), Keep)); }
+
+  // The sum's low part goes into the logarithm too, which keeps the terms that are tiny beside the
+  // largest: logsumexp([0, -50]) is 2e-22, and not 0.
+  int Logsumexp() {
+    const DType result = FractionDType();
+    RefuseComplex(result);
+    const bool wide = result == DType::kFloat64 || dtype_ == DType::kFloat64;
+    const int x = b_.Cast(x_, wide ? DType::kFloat64 : DType::kFloat32);
+    const int shift = Fold("maximum", x, [&](int most) { return FiniteOrZero(most); });
+    const int terms = b_.Apply("exp", {b_.Apply("subtract", {x, shift})});
+    const int log = Fold("add_compensated", b_.Cast(terms, DType::kComplex128), [&](int sum) {
+      const int high = b_.Apply("real", {sum});
+      const int excess = FiniteOrZero(b_.Apply("divide", {b_.Apply("imag", {sum}), high}));
+      return b_.Apply("add", {b_.Apply("log", {high}), excess});
+    });
+    return Shaped(b_.Cast(b_.Apply("add", {log, shift}), result));
+  }
+
+ private:
+  static int Keep(int folded) { return folded; }
+
+  struct Caster {
+    int operator()(int node) const { return builder->Cast(node, dtype); }
+    Builder* builder;
+    DType dtype;
+  };
+  Caster CastTo(DType dtype) { return {&b_, dtype}; }
+
+  int Fold(std::string_view op, int x, Finish finish, bool needs_elements = false) {
+    if (!b_.status().ok()) return x;
+    const DType dtype = b_.DTypeOf(x);
+    const int folded = b_.Add({.kind = fold_kind_,
+                               .dtype = dtype,
+                               .operands = {x},
+                               .literal = IdentityOf(op, dtype),
+                               .op = &OpNamed(op),
+                               .axes = axes_,
+                               .needs_elements = needs_elements});
+    return b_.View(Node::Kind::kFinish, {finish(folded)});
+  }
+
+  // Adds in a type wider than `result`. For float64 that is a pair: the sum and its error.
+  int Total(int x, DType result, Finish finish) {
+    if (result != DType::kFloat64) return Fold("add", b_.Cast(x, Widest(b_.DTypeOf(x))), finish);
+    return Fold("add_compensated", b_.Cast(x, DType::kComplex128),
+                [&](int sum) { return finish(b_.Apply("round_compensated", {sum})); });
+  }
+
+  int Average(int x, DType result, int count, Finish finish) {
+    return Total(x, result, [&](int sum) { return finish(b_.Apply("divide", {sum, count})); });
+  }
+
+  int Spread(bool root) {
+    const DType result = FractionDType();
+    RefuseComplex(result);
+    int freedom = Count();
+    if (arguments_.Has("ddof")) {
+      freedom = b_.Apply("subtract", {freedom, arguments_.RealNumber("ddof")});
+      freedom = b_.Apply("maximum", {freedom, b_.Integer(0)});
+    }
+    const int x = b_.Cast(x_, DType::kFloat64);
+    const int deviation = b_.Apply("subtract", {x, Average(x, result, Count(), Keep)});
+    const int square = b_.Apply("multiply", {deviation, deviation});
+    return Shaped(Average(square, result, freedom, [&](int variance) {
+      return b_.Cast(root ? b_.Apply("sqrt", {variance}) : variance, result);
+    }));
+  }
+
+  int Extreme(std::string_view op) {
+    const DType dtype = arguments_.GivenDType().value_or(dtype_);
+    RefuseComplex(dtype);
+    return Fold(op, b_.Cast(x_, dtype), Keep, /*needs_elements=*/true);
+  }
+
+  // If there is a NaN, it is the extreme, and equals nothing.
+  int FirstPlaceOf(int extreme) {
+    int found = b_.Apply("equal", {x_, extreme});
+    if (KindOf(dtype_) == DTypeKind::kFloat) {
+      found = b_.Apply("logical_or", {found, b_.Apply("isnan", {x_})});
+    }
+    const int place = b_.Add(
+        {.kind = Node::Kind::kPosition, .dtype = DType::kInt64, .operands = {x_}, .axes = axes_});
+    const int nowhere = b_.Integer(std::numeric_limits<std::int64_t>::max());
+    return Shaped(Fold("minimum", b_.Apply("where", {found, place, nowhere}), Keep));
+  }
+
+  int Count() {
+    return b_.Add({.kind = Node::Kind::kCount,
+                   .dtype = DType::kInt64,
+                   .is_number = true,
+                   .operands = {x_},
+                   .axes = axes_});
+  }
+
+  int FiniteOrZero(int x) {
+    return b_.Apply("where", {b_.Apply("isfinite", {x}), x, b_.Integer(0)});
+  }
+
+  int Shaped(int kept) {
+    return arguments_.Flag("keepdims") ? kept : b_.View(Node::Kind::kSqueeze, {kept}, axes_);
+  }
+
+  DType TotalDType() const {
+    const bool whole = KindOf(dtype_) < DTypeKind::kFloat;
+    return arguments_.GivenDType().value_or(whole ? Widest(dtype_) : dtype_);
+  }
+
+  DType FractionDType() {
+    const DType natural = KindOf(dtype_) < DTypeKind::kFloat ? DType::kFloat32 : dtype_;
+    const DType dtype = arguments_.GivenDType().value_or(natural);
+    if (KindOf(dtype) < KindOf(natural)) {
+      b_.Fail(absl::StrFormat("%s of %s cannot have dtype %s", arguments_.function(),
+                              NameOf(dtype_), NameOf(dtype)));
+    }
+    return dtype;
+  }
+
+  void RefuseComplex(DType dtype) {
+    if (KindOf(dtype) != DTypeKind::kComplex) return;
+    b_.Fail(
+        absl::StrFormat("%s takes real operands, not %s", arguments_.function(), NameOf(dtype)));
+  }
+
+  const Arguments& arguments_;
+  Builder& b_;
+  int x_;
+  const DType dtype_;
+  Axes axes_;
+  Node::Kind fold_kind_ = Node::Kind::kFold;
+};
+
+template <int (Reduction::*kMethod)()>
+int Reduce(const Arguments& arguments, Builder& builder) {
+  Reduction reduction(arguments, builder);
+  return (reduction.*kMethod)();
+}
+
+}  // namespace
+
+std::span<const Function> Reductions() {
+  constexpr std::string_view kPlain = "x, axis?, *, keepdims?";
+  constexpr std::string_view kTyped = "x, axis?, *, keepdims?, dtype?";
+  constexpr std::string_view kSpread = "x, axis?, *, keepdims?, dtype?, ddof?";
+  static constexpr auto kFunctions = std::to_array<Function>({
+      {"sum", kTyped, &Reduce<&Reduction::Sum>},
+      {"prod", kTyped, &Reduce<&Reduction::Prod>},
+      {"mean", kTyped, &Reduce<&Reduction::Mean>},
+      {"var", kSpread, &Reduce<&Reduction::Var>},
+      {"std", kSpread, &Reduce<&Reduction::Std>},
+      {"logsumexp", kTyped, &Reduce<&Reduction::Logsumexp>},
+      {"min", kTyped, &Reduce<&Reduction::Min>},
+      {"max", kTyped, &Reduce<&Reduction::Max>},
+      {"argmin", kPlain, &Reduce<&Reduction::Argmin>},
+      {"argmax", kPlain, &Reduce<&Reduction::Argmax>},
+      {"any", kPlain, &Reduce<&Reduction::Any>},
+      {"all", kPlain, &Reduce<&Reduction::All>},
+      {"cumsum", "x, axis?, *, dtype?", &Reduce<&Reduction::Cumsum>},
+  });
+  return kFunctions;
+}
+
+}  // namespace tensorwire::plan

@@ -1,0 +1,112 @@
+// What a backend runs: one pass over memory.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tensorwire/shape.h>
+
+#include "core/layout.h"
+#include "kernels/plan/program.h"
+
+namespace tensorwire::plan {
+
+// In place of a buffer: the int64 tensor whose element i is i. It takes no memory.
+inline constexpr int kIota = -1;
+
+// How elements are laid out in one of a plan's buffers. Both fields count elements.
+struct View {
+  friend bool operator==(const View&, const View&) = default;
+
+  int buffer = 0;
+  std::int64_t offset = 0;
+  Strides strides = {};
+};
+
+// For a view that has been checked, with a stride for each dimension of a non-empty shape.
+Reach ReachOf(const View& view, const Shape& shape);
+
+// One step of a stage's body, which works on single elements.
+struct Instruction {
+  enum class Kind {
+    kLoad,    // From inputs[index]. Never a bool: those are loaded as uint8 and cast.
+    kGather,  // The element of tables[index] that its int64 operand names, or 0 if there is none.
+    kScalar,  // scalars[index].
+    kFolded,  // The value that a fold has reached.
+    kCast,
+    kApply,
+  };
+
+  Kind kind;
+  DType dtype;
+  int index = 0;
+  const Op* op = nullptr;
+  NodeList operands = {};  // Earlier instructions.
+};
+
+// For each index of `shape`, run the body and store some of its values, or else fold one of them.
+struct Stage {
+  struct Operand {
+    DType dtype;
+    View view;  // Has a stride for each dimension of the stage; a broadcast is a stride of 0.
+  };
+
+  struct Table {
+    int buffer;
+    std::int64_t count;
+  };
+
+  // Combines the values along the last dimensions. The order is the backend's choice, but depends
+  // only on the stage, so that every run gives the same bits.
+  struct Fold {
+    const Op* op;
+    int identity;  // Among the scalars. It has the dtype of the values.
+    int kept_rank;
+    // Whether to store the result so far at each index, along one folded dimension. If not, the
+    // output has strides of 0 along the folded dimensions.
+    bool running = false;
+    // From a folded value, by way of scalars alone, to what the one output gets: its last value.
+    std::vector<Instruction> finish = {};
+    // Room for partial results, for a backend that shares out a long fold. There may be none.
+    Table partials = {};
+  };
+
+  std::vector<Instruction> body;
+  std::vector<int> stores;  // For each output, the instruction whose value it gets or folds.
+  std::optional<Fold> fold;
+
+  Shape shape;  // Coalesced and never empty. At least one dimension, or one kept and one folded.
+  // An output shares elements with an input only if the two have equal views.
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::vector<Table> tables;
+  std::vector<Scalar> scalars;
+};
+
+// How many folds a stage has, and how many values each one takes.
+struct FoldExtents {
+  std::int64_t outputs;
+  std::int64_t length;
+};
+FoldExtents ExtentsOfFold(const Stage& stage);
+
+// The input whose layout matters most, since it reads the most memory. Null if none reads any.
+const Stage::Operand* LargestInput(const Stage& stage);
+
+// Whether a fold's neighbours in memory are more often in neighbouring folds than in the same one.
+bool FoldsAcrossMemory(const Stage& stage);
+
+// Equal for two stages exactly if their bodies, stores and folds are.
+std::string BodyKey(const Stage& stage);
+
+// Roughly how many instructions the body takes for one element.
+std::int64_t BodyCost(const Stage& stage);
+
+// Whether both backends give the same bits for it. They do not for a sum of floats, whose order
+// differs, or for an op from their own math libraries.
+bool HasSameBitsEverywhere(const Stage& stage);
+
+}  // namespace tensorwire::plan
