@@ -2,7 +2,7 @@ tensorwire_program(kernel_bench SOURCES kernel_bench.cc LIBRARIES tensorwire_tes
 tensorwire_program(engine_bench SOURCES engine_bench.cc LIBRARIES tensorwire_test_local)
 tensorwire_program(accuracy_sweep
   SOURCES accuracy_sweep.cc
-  LIBRARIES tensorwire_test_local tensorwire_test_numerics absl::flags_parse)
+  LIBRARIES tensorwire_test_survey absl::flags_parse)
 
 add_test(NAME AccuracySweep.Sample COMMAND accuracy_sweep --backend=cpu --step=4099 --samples=100000)
 add_dependencies(all_tests accuracy_sweep)

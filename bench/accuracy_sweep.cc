@@ -1,9 +1,14 @@
 // Measures each op's worst error on a backend against an oracle that shares no code with the ops,
 // and compares its bits with the CPU backend's. Unary ops see all float32 and 16-bit inputs; the
 // rest is sampled. Exits with 1 if an error is past its bound or any bit differs.
+//
+// That is for the five core ops. With --ops, it samples any ops against MPFR, which is far slower.
+
+#include <fnmatch.h>
 
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -16,6 +21,8 @@
 #include "core/memory.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "tests/ops/samples.h"
+#include "tests/ops/survey.h"
 #include "tests/support/elements.h"
 #include "tests/support/local.h"
 #include "tests/support/oracle.h"
@@ -23,6 +30,8 @@
 ABSL_FLAG(std::string, backend, "cuda", "cuda or cpu");
 ABSL_FLAG(std::uint32_t, step, 1, "Takes only every so many of the 2^32 float32 inputs");
 ABSL_FLAG(std::int64_t, samples, 1 << 24, "Inputs for each case that cannot be exhaustive");
+ABSL_FLAG(std::string, ops, "", "A shell pattern for the ops to sample against MPFR, such as '*'");
+ABSL_FLAG(std::int64_t, mpfr_samples, 1 << 15, "Inputs for each op and dtype, with --ops");
 
 namespace tensorwire::bench {
 namespace {
@@ -45,12 +54,6 @@ struct Findings {
   double worst_x = 0;
   double worst_y = 0;
 };
-
-testing::FloatFormat FormatOf(DType dtype) {
-  if (dtype == DType::kFloat16) return testing::kFloat16Format;
-  if (dtype == DType::kBFloat16) return testing::kBFloat16Format;
-  return dtype == DType::kFloat32 ? testing::kFloat32Format : testing::kFloat64Format;
-}
 
 // The inputs whose bits are first * step, (first + 1) * step and so on.
 Tensor BitPatterns(DType dtype, std::int64_t first, std::int64_t count, std::uint32_t step) {
@@ -132,7 +135,53 @@ class Sweep {
     return all.worst_ulp <= bound && all.differing_batches == 0;
   }
 
+  // Prints a row for each op that matches, and gives whether all are within their bounds.
+  bool RunAgainstMpfr(const std::string& pattern) {
+    std::map<int, std::string> rows;  // By op.
+    bool within_bounds = true;
+    absl::PrintF("| Op | Worst ULP by dtype |\n|---|---|\n");
+    for (const DType dtype : AllDTypes()) {
+      if (KindOf(dtype) < DTypeKind::kFloat) continue;
+      for (std::vector<const plan::Op*> group : testing::OpGroups(dtype)) {
+        std::erase_if(group, [&](const plan::Op* op) {
+          return fnmatch(pattern.c_str(), op->traits.name, 0) != 0;
+        });
+        for (const auto& [op, worst_ulp, worst_case, difference] : Survey(group, dtype)) {
+          const double bound = plan::MaxUlp(*op, dtype);
+          if (bound > 0)
+            absl::StrAppendFormat(&rows[op->id], " %s %.3f/%g", NameOf(dtype), worst_ulp, bound);
+          if (worst_ulp <= bound && difference.empty()) continue;
+          std::cerr << absl::StrFormat("%s: %g ULP: %s %s\n", NameOf(dtype), worst_ulp, worst_case,
+                                       difference);
+          within_bounds = false;
+        }
+      }
+    }
+    for (const auto& [id, row] : rows)
+      absl::PrintF("| %s |%s |\n", plan::Catalogue()[id].traits.name, row);
+    return within_bounds;
+  }
+
  private:
+  std::vector<testing::Finding> Survey(const std::vector<const plan::Op*>& group, DType dtype) {
+    constexpr std::int64_t kCount = 1024;
+    if (group.empty()) return {};
+    std::mutex mutex;
+    std::vector<testing::Finding> worst(group.size());
+    helpers_.ParallelFor(
+        DivideUp(absl::GetFlag(FLAGS_mpfr_samples), kCount), [&](std::int64_t seed) {
+          const auto findings =
+              Must(testing::Survey(*tested_, *reference_, group, dtype, kCount, seed));
+          const std::lock_guard lock(mutex);
+          for (std::size_t i = 0; i < group.size(); ++i) {
+            const std::string difference = std::max(worst[i].difference, findings[i].difference);
+            if (findings[i].worst_ulp >= worst[i].worst_ulp) worst[i] = findings[i];
+            worst[i].difference = difference;
+          }
+        });
+    return worst;
+  }
+
   static std::unique_ptr<engine::Engine> NewEngine(std::unique_ptr<Backend> backend) {
     return Must(engine::Engine::Create(std::move(backend),
                                        {.host_memory_limit = 256_MiB, .executors = UsableCores()}));
@@ -151,7 +200,7 @@ class Sweep {
       std::cerr << absl::StrFormat("%s: %s\n", program, *difference);
       findings.differing_batches = 1;
     }
-    const testing::Oracle oracle(op.traits.name, FormatOf(got.dtype()));
+    const testing::Oracle oracle(op.traits.name, testing::FormatOf(got.dtype()));
     const auto measure = [&](double result, double x, double y) {
       const double error = oracle.UlpError(result, x, y);
       if (error > findings.worst_ulp) findings.Add({0, 0, error, x, y});
@@ -179,6 +228,7 @@ class Sweep {
 
 bool Main() {
   Sweep sweep;
+  if (!absl::GetFlag(FLAGS_ops).empty()) return sweep.RunAgainstMpfr(absl::GetFlag(FLAGS_ops));
   absl::PrintF("| Op | Dtype | Inputs | Worst ULP | Bound | At x, y | Bits against the CPU |\n");
   absl::PrintF("|---|---|---|---|---|---|---|\n");
   bool within_bounds = true;

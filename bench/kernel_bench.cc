@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include <array>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include <absl/flags/flag.h>
 #include <absl/flags/parse.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include "bench/support.h"
 #include "core/memory.h"
@@ -22,6 +24,8 @@
 ABSL_FLAG(std::string, backend, "cuda", "cuda or cpu");
 ABSL_FLAG(std::string, bytes, "512MiB", "The size of an operand");
 ABSL_FLAG(std::string, filter, "*", "A shell pattern for cases, which are named OP/DTYPE/LAYOUT");
+ABSL_FLAG(bool, every_op, false,
+          "Takes the cases from all listed ops, not only the five core ones");
 ABSL_FLAG(int, repeats, 25, "Timed launches of each case; the median counts");
 ABSL_FLAG(int, cpu_threads, 0, "Threads of the CPU backend; 0 is all");
 ABSL_FLAG(int, threads, tensorwire::cuda::Tuning{}.threads, "See cuda::Tuning");
@@ -58,9 +62,17 @@ void Lower(Case& test, std::size_t bytes, const std::byte* somewhere) {
   if (test.layout.starts_with("transposed"))
     last = {test.dtype, somewhere, {rows, columns}, {1, rows}};
 
-  std::vector<Input> inputs = {{"x", last}};
-  if (test.op->traits.arity == 2) inputs = {{"x", matrix}, {"y", last}};
-  test.plan = Must(testing::LowerLocal(testing::PlainProgram(*test.op), inputs)).plan;
+  const ops::Traits& traits = test.op->traits;
+  const TensorView condition(DType::kBool, somewhere, {rows, columns});
+  std::vector<std::string> names;
+  std::vector<Input> inputs;
+  for (int k = 0; k < traits.arity; ++k) {
+    const TensorView& other = k < traits.conditions ? condition : matrix;
+    names.push_back(absl::StrFormat("x%d", k));
+    inputs.push_back({names.back(), k + 1 == traits.arity ? last : other});
+  }
+  const std::string program = absl::StrFormat("%s(%s)", traits.name, absl::StrJoin(names, ", "));
+  test.plan = Must(testing::LowerLocal(program, inputs)).plan;
   for (const plan::Plan::Buffer& buffer : test.plan.buffers) {
     test.bytes += static_cast<double>(buffer.bytes);
   }
@@ -69,14 +81,13 @@ void Lower(Case& test, std::size_t bytes, const std::byte* somewhere) {
 std::vector<Case> Cases() {
   const std::string filter = absl::GetFlag(FLAGS_filter);
   std::vector<Case> cases;
-  for (const plan::Op& op : plan::CoreOps()) {
+  for (const plan::Op& op : absl::GetFlag(FLAGS_every_op) ? plan::Catalogue() : plan::CoreOps()) {
     for (const DType dtype :
          {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kComplex64}) {
       for (const std::string layout :
            {"contiguous", "row", "transposed", "row-odd", "transposed-odd"}) {
         const std::string name = absl::StrFormat("%s/%s/%s", op.traits.name, NameOf(dtype), layout);
-        const bool exists =
-            op.result(dtype) && (op.traits.arity == 2 || !layout.starts_with("row"));
+        const bool exists = op.result(dtype) && (op.traits.arity > 1 || !layout.starts_with("row"));
         if (exists && fnmatch(filter.c_str(), name.c_str(), 0) == 0)
           cases.push_back({&op, dtype, layout});
       }
@@ -90,41 +101,43 @@ class Bench {
   Bench(Backend& backend, std::size_t bytes)
       : bytes_(bytes),
         stream_(Must(backend.NewStream(Backend::Priority::kNormal))),
-        x_(Must(stream_->Allocate(bytes))),
-        y_(Must(stream_->Allocate(bytes))),
-        out_(Must(stream_->Allocate(bytes))) {}
+        out_(Must(stream_->Allocate(bytes))) {
+    for (Memory& operand : operands_) operand = Must(stream_->Allocate(bytes));
+  }
 
-  const std::byte* somewhere() const { return x_.get(); }
+  const std::byte* somewhere() const { return out_.get(); }
 
   void Run(const Case& test) {
-    if (test.op != filled_op_ || test.dtype != filled_dtype_) {
-      Fill(test, x_.get(), 1);
-      Fill(test, y_.get(), 2);
-      filled_op_ = test.op;
-      filled_dtype_ = test.dtype;
+    std::vector<std::byte*> buffers;
+    for (int k = 0; k < test.op->traits.arity; ++k) {
+      buffers.push_back(operands_.at(k).get());
+      if (test.op != filled_op_ || test.dtype != filled_dtype_) Fill(test, k, buffers.back());
     }
-    std::vector<std::byte*> buffers = {x_.get(), y_.get()};
-    buffers.resize(test.op->traits.arity);
+    filled_op_ = test.op;
+    filled_dtype_ = test.dtype;
     buffers.push_back(out_.get());
-    const double copy = Time([&] { return stream_->Copy(x_.get(), out_.get(), bytes_); });
+    const double copy = Time([&] { return stream_->Copy(buffers.front(), out_.get(), bytes_); });
     const double kernel =
         Time([&] { return stream_->Launch(*test.kernel, test.plan.stages.front(), buffers); });
     const Shape& shape = test.plan.outputs.front().type.shape;
     const ops::Range range = test.op->traits.useful_range;
     absl::PrintF(R"({"op": "%s", "dtype": "%s", "layout": "%s", "shape": %s, "range": [%g, %g], )"
-                 R"("bytes": %.0f, "gb_s": %.2f, "copy_gb_s": %.2f})"
+                 R"("arity": %d, "conditions": %d, "bytes": %.0f, "gb_s": %.2f, "copy_gb_s": %.2f})"
                  "\n",
                  test.op->traits.name, NameOf(test.dtype), test.layout, ToString(shape), range.low,
-                 range.high, test.bytes, test.bytes / kernel / 1e9,
-                 2 * static_cast<double>(bytes_) / copy / 1e9);
+                 range.high, test.op->traits.arity, test.op->traits.conditions, test.bytes,
+                 test.bytes / kernel / 1e9, 2 * static_cast<double>(bytes_) / copy / 1e9);
   }
 
  private:
   // Random data over the op's useful range, repeated.
-  void Fill(const Case& test, std::byte* to, std::uint64_t seed) {
-    const auto count = static_cast<std::int64_t>(std::min(bytes_, 2_MiB) / SizeOf(test.dtype));
-    const ops::Range range = test.op->traits.useful_range;
-    const Tensor sample = testing::RandomTensor(test.dtype, {count}, range.low, range.high, seed);
+  void Fill(const Case& test, int operand, std::byte* to) {
+    // A condition is bytes that are 0 or 1.
+    const bool is_condition = operand < test.op->traits.conditions;
+    const DType dtype = is_condition ? DType::kUInt8 : test.dtype;
+    const ops::Range range = is_condition ? ops::Range{0, 2} : test.op->traits.useful_range;
+    const auto count = static_cast<std::int64_t>(std::min(bytes_, 2_MiB) / SizeOf(dtype));
+    const Tensor sample = testing::RandomTensor(dtype, {count}, range.low, range.high, operand + 1);
     Must(stream_->Copy(sample.bytes().data(), to, sample.bytes().size()));
     for (std::size_t done = sample.bytes().size(); done < bytes_; done *= 2) {
       Must(stream_->Copy(to, to + done, std::min(done, bytes_ - done)));
@@ -148,9 +161,8 @@ class Bench {
 
   const std::size_t bytes_;
   const std::unique_ptr<DeviceStream> stream_;
-  const Memory x_;
-  const Memory y_;
   const Memory out_;
+  std::array<Memory, 3> operands_;
   const plan::Op* filled_op_ = nullptr;
   DType filled_dtype_ = DType::kBool;
 };

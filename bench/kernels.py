@@ -29,6 +29,18 @@ TORCH_OPS: dict[str, Op] = {
     "i0e": torch.special.i0e,
     "logaddexp2": torch.logaddexp2,
 }
+# Where PyTorch's name differs. Any other op is looked for in torch.special, and then in torch.
+TORCH_NAMES = {
+    "equal": "eq",
+    "fma": "addcmul",
+    "j0": "bessel_j0",
+    "j1": "bessel_j1",
+    "y0": "bessel_y0",
+    "y1": "bessel_y1",
+}
+# PyTorch has no kernel for these on real input: it gives a view or the input itself, or refuses.
+NO_TORCH_KERNEL = {"positive", "real", "imag", "conj"}
+SLOWEST_ALLOWED = 1.1
 FLAG_GEMS_FILES = {
     "abs": "experimental_ops/abs.py",
     "exp2": "experimental_ops/exp2.py",
@@ -76,7 +88,8 @@ def make_operands(row: dict[str, Any], device: str) -> list[Any]:
         last = random(columns, rows).T
     else:
         last = random(rows, columns)
-    return [random(rows, columns), last] if row["op"] == "logaddexp2" else [last]
+    others = [random(rows, columns) for _ in range(row["arity"] - 1)]
+    return [x > 0 if k < row["conditions"] else x for k, x in enumerate(others)] + [last]
 
 
 def gpu_seconds(work: Callable[[], Any], repeats: int = 15) -> float:
@@ -141,6 +154,41 @@ def gpu_table(binary: Path, pattern: str) -> None:
         print(gpu_table_row(row, flag_gems), flush=True)
 
 
+def torch_counterpart(op: str) -> Op | None:
+    name = TORCH_NAMES.get(op, op)
+    found = getattr(torch.special, name, getattr(torch, name, None))
+    return None if op in NO_TORCH_KERNEL else found
+
+
+def time_against_torch(row: dict[str, Any]) -> float | None:
+    """Our time over PyTorch's, whose results come from its caching allocator."""
+    peer = torch_counterpart(row["op"])
+    if peer is None:
+        return None
+    operands = make_operands(row, "cuda")
+    seconds: float = row["bytes"] / row["gb_s"] / 1e9
+    return seconds / gpu_seconds(lambda: peer(*operands), repeats=9)
+
+
+def every_op_table(binary: Path, pattern: str) -> bool:
+    """Prints three ops a line, and gives whether none is too slow."""
+    rows = our_rows(binary, "--every_op", "--repeats=9", f"--filter={pattern}/float32/contiguous")
+    ratios = {row["op"]: time_against_torch(row) for row in rows}
+    slow = [op for op, ratio in ratios.items() if ratio is not None and ratio > SLOWEST_ALLOWED]
+
+    def cells(row: dict[str, Any]) -> str:
+        ratio = ratios[row["op"]]
+        against = "none" if ratio is None else f"{ratio:.2f}"
+        return f"| {row['op']} | {row['gb_s'] / row['copy_gb_s']:.0%} | {against} "
+
+    print(f"{torch.cuda.get_device_name()}, float32, against PyTorch {torch.__version__}\n")
+    print("| Op | Of a copy | Time / PyTorch's " * 3 + "|\n" + "|---" * 9 + "|")
+    for first in range(0, len(rows), 3):
+        print("".join(cells(row) for row in rows[first : first + 3]) + "|")
+    print(f"\nOver {SLOWEST_ALLOWED} times PyTorch's time: {', '.join(slow) or 'no op'}")
+    return not slow
+
+
 def cpu_rates(row: dict[str, Any]) -> tuple[float, float]:
     operands = make_operands(row, "cpu")
     out = torch.empty_like(operands[0])
@@ -168,8 +216,15 @@ def main() -> None:
     parser.add_argument("bin", type=Path, help="the folder that holds kernel_bench")
     parser.add_argument("--backend", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--filter", default="*", help="a shell pattern for OP/DTYPE/LAYOUT")
+    parser.add_argument(
+        "--every-op",
+        action="store_true",
+        help="race all float32 ops on the GPU, not only the core five; --filter is then for OP",
+    )
     arguments = parser.parse_args()
-    if arguments.backend == "cuda":
+    if arguments.every_op:
+        sys.exit(0 if every_op_table(arguments.bin / "kernel_bench", arguments.filter) else 1)
+    elif arguments.backend == "cuda":
         gpu_table(arguments.bin / "kernel_bench", arguments.filter)
     else:
         cpu_table(arguments.bin / "kernel_bench", sorted({1, torch.get_num_threads()}))

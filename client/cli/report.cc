@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <set>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -31,40 +30,37 @@ std::string CallOf(const OpInfo& op) {
   return absl::StrCat(op.name, "(", absl::StrJoin(operands, ", "), ")");
 }
 
-// Names a whole kind where all of it is there: "bool, integers, float32".
-std::string Describe(const std::set<DType>& dtypes) {
-  if (dtypes.size() == AllDTypes().size()) return "all";
-  constexpr std::array kKindNames = {"bool", "integers", "floats", "complex"};
-  std::vector<std::string> names;
-  for (const DType dtype : dtypes) {
-    const bool whole_kind = std::ranges::all_of(AllDTypes(), [&](DType other) {
-      return KindOf(other) != KindOf(dtype) || dtypes.contains(other);
-    });
-    std::string name(whole_kind ? kKindNames.at(static_cast<std::size_t>(KindOf(dtype)))
-                                : NameOf(dtype));
-    if (names.empty() || names.back() != name) names.push_back(std::move(name));
-  }
-  return absl::StrJoin(names, ", ");
-}
-
-std::string AcceptedDTypes(const OpInfo& op) {
-  std::set<DType> dtypes;
-  for (const OpInfo::Signature& signature : op.signatures) dtypes.insert(signature.input);
-  return Describe(dtypes);
-}
-
 std::string Bound(double max_ulp) { return max_ulp == 0 ? "exact" : absl::StrCat(max_ulp, " ULP"); }
 
-// "0.5 ULP: float16, bfloat16; 1 ULP: float32".
-std::string Bounds(const OpInfo& op) {
-  std::map<double, std::set<DType>> groups;
-  for (const OpInfo::Signature& signature : op.signatures) {
-    groups[signature.max_ulp].insert(signature.input);
+// A column of the table of ops, which stands for a run of dtypes.
+struct BoundColumn {
+  std::string_view title;
+  DType first, last;
+};
+
+constexpr auto kBoundColumns = std::to_array<BoundColumn>({
+    {"bool", DType::kBool, DType::kBool},
+    {"int", DType::kInt8, DType::kUInt64},
+    {"f16", DType::kFloat16, DType::kBFloat16},
+    {"f32", DType::kFloat32, DType::kFloat32},
+    {"f64", DType::kFloat64, DType::kFloat64},
+    {"c64", DType::kComplex32, DType::kComplex64},
+    {"c128", DType::kComplex128, DType::kComplex128},
+});
+
+constexpr std::string_view kBoundsLegend =
+    "The columns give the largest error in ULP for each input dtype: 0 is exact, 0.5 is correctly\n"
+    "rounded, f32 is computed in float32, and - is refused. f16 covers bfloat16, and c64 "
+    "complex32.\n";
+
+std::string BoundCell(const OpInfo& op, const BoundColumn& column) {
+  std::optional<double> largest;
+  for (const auto& [input, output, max_ulp] : op.signatures) {
+    if (input < column.first || input > column.last) continue;
+    if (KindOf(input) < DTypeKind::kFloat && output == DType::kFloat32) return "f32";
+    largest = std::max(largest.value_or(0), max_ulp);
   }
-  if (groups.size() == 1) return Bound(groups.begin()->first);
-  return absl::StrJoin(groups, "; ", [](std::string* out, const auto& group) {
-    absl::StrAppend(out, Bound(group.first), ": ", Describe(group.second));
-  });
+  return largest ? absl::StrCat(*largest) : "-";
 }
 
 // Nothing for an empty value.
@@ -99,20 +95,28 @@ std::string Dump(const Json& json) {
 }  // namespace
 
 absl::StatusOr<OpInfo> FindOp(std::span<const OpInfo> ops, const std::string& name) {
-  std::vector<std::string> names;
   for (const OpInfo& op : ops) {
     if (op.name == name || std::ranges::count(op.aliases, name) > 0) return op;
-    names.push_back(op.name);
   }
   return absl::NotFoundError(
-      absl::StrCat("there is no op ", Quote(name), "; the ops are ", absl::StrJoin(names, ", ")));
+      absl::StrCat("there is no op ", Quote(name), "; `tensorwire ops` lists them"));
 }
 
 std::string OpsText(std::span<const OpInfo> ops) {
-  return absl::StrJoin(ops, "\n", [](std::string* out, const OpInfo& op) {
-    absl::StrAppend(out, Heading(op), Field("dtypes", AcceptedDTypes(op)),
-                    Field("error", Bounds(op)), Field("note", op.accuracy_note));
-  });
+  constexpr int kCallWidth = 26;
+  std::string text = absl::StrFormat("%s\n%-*s", kBoundsLegend, kCallWidth, "op");
+  for (const BoundColumn& column : kBoundColumns)
+    absl::StrAppendFormat(&text, "%-5s", column.title);
+  text += " computes\n";
+  for (const OpInfo& op : ops) {
+    absl::StrAppendFormat(&text, "%-*s", kCallWidth, CallOf(op));
+    for (const BoundColumn& column : kBoundColumns)
+      absl::StrAppendFormat(&text, "%-5s", BoundCell(op, column));
+    absl::StrAppend(&text, " ", op.summary);
+    for (const std::string& alias : op.aliases) absl::StrAppend(&text, " (also ", alias, ")");
+    absl::StrAppend(&text, "\n", Field("note", op.accuracy_note));
+  }
+  return text;
 }
 
 std::string OpText(const OpInfo& op) {
@@ -125,14 +129,19 @@ std::string OpText(const OpInfo& op) {
 }
 
 std::string OpsMarkdown(std::span<const OpInfo> ops) {
-  std::string text =
-      "| Op | Computes | Input dtypes | Largest error, by input dtype |\n|---|---|---|---|\n";
+  std::string text = std::string(kBoundsLegend) + "\n| Op | Computes |";
+  std::string rule = "|---|---|---|";
+  for (const BoundColumn& column : kBoundColumns) {
+    absl::StrAppendFormat(&text, " %s |", column.title);
+    rule += "---|";
+  }
+  absl::StrAppend(&text, " Note on the error |\n", rule, "\n");
   for (const OpInfo& op : ops) {
-    std::string names = absl::StrCat("`", CallOf(op), "`");
-    for (const std::string& alias : op.aliases) absl::StrAppend(&names, ", `", alias, "`");
-    std::string error = Bounds(op);
-    if (!op.accuracy_note.empty()) absl::StrAppend(&error, ". ", op.accuracy_note);
-    for (const std::string& cell : {names, op.summary, AcceptedDTypes(op), error}) {
+    std::vector<std::string> cells = {absl::StrCat("`", CallOf(op), "`"), op.summary};
+    for (const std::string& alias : op.aliases) absl::StrAppend(&cells.front(), ", `", alias, "`");
+    for (const BoundColumn& column : kBoundColumns) cells.push_back(BoundCell(op, column));
+    cells.push_back(op.accuracy_note);
+    for (const std::string& cell : cells) {
       absl::StrAppend(&text, "| ", absl::StrReplaceAll(cell, {{"|", "\\|"}, {"*", "\\*"}}), " ");
     }
     text += "|\n";

@@ -100,6 +100,8 @@ constexpr bool IsBuiltHere() {
 #if defined(__AVX512VL__) && defined(TW_NARROWER_ISA)
   return kIsLongFormula<Op, T>;
 #elif defined(TW_NARROWER_ISA)
+  // Given FMA instructions, g++ 12 fuses complex products in spite of -ffp-contract=off.
+  if (ops::kIsComplex<T> && std::is_base_of_v<ops::Widening<Op>, Op>) return false;
   // Narrow integers fill the baseline's vectors well enough.
   return Op::kTraits.same_bits && (!ops::IntegerOrBool<T> || sizeof(T) == 8);
 #else

@@ -18,7 +18,7 @@ struct Abs {
       .accepts = Accepts::kAll,
       .cost = 1,
       .same_bits = true,
-      .max_ulp = {.float16 = 0, .bfloat16 = 0, .float32 = 0, .float64 = 0, .complex = 1},
+      .max_ulp = Exact().AndComplex(1, 1),
       .accuracy_note = "Complex input gives the matching real dtype",
       .useful_range = {.low = -100, .high = 100},
   };

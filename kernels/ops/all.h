@@ -5,6 +5,7 @@
 
 #include "kernels/ops/abs.h"
 #include "kernels/ops/arithmetic.h"
+#include "kernels/ops/bessel.h"
 #include "kernels/ops/bitwise.h"
 #include "kernels/ops/cast.h"
 #include "kernels/ops/classification.h"
@@ -14,14 +15,24 @@
 #include "kernels/ops/erfinv.h"
 #include "kernels/ops/exp2.h"
 #include "kernels/ops/exponential.h"
+#include "kernels/ops/fma.h"
+#include "kernels/ops/gamma.h"
+#include "kernels/ops/hyperbolic.h"
 #include "kernels/ops/i0e.h"
 #include "kernels/ops/logaddexp2.h"
+#include "kernels/ops/logistic.h"
 #include "kernels/ops/math.h"
+#include "kernels/ops/modified_bessel.h"
+#include "kernels/ops/normal.h"
 #include "kernels/ops/parts.h"
 #include "kernels/ops/pow.h"
 #include "kernels/ops/random.h"
+#include "kernels/ops/representation.h"
 #include "kernels/ops/roots.h"
+#include "kernels/ops/rounding.h"
+#include "kernels/ops/sinc.h"
 #include "kernels/ops/traits.h"
+#include "kernels/ops/trigonometric.h"
 
 namespace tensorwire::ops::inline TW_ISA {
 
@@ -33,16 +44,22 @@ using AllOps =
     OpList<Abs, Exp2, Erfinv, I0e, Logaddexp2,
            // Arithmetic.
            Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Pow, Negative, Positive, Square,
-           Reciprocal,
+           Reciprocal, Sign, Fma,
            // Comparing and choosing.
            Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Minimum, Maximum, Clip, Where,
            // Bits and truth values.
            BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseInvert, BitwiseLeftShift, BitwiseRightShift,
            LogicalAnd, LogicalOr, LogicalXor, LogicalNot,
            // Taking numbers apart.
-           Isnan, Isinf, Isfinite, Real, Imag, Conj,
+           Ceil, Floor, Trunc, Round, Isnan, Isinf, Isfinite, Signbit, Copysign, Nextafter, Real,
+           Imag, Conj,
            // Roots, exponentials and logarithms.
-           Sqrt, Exp, Log,
+           Sqrt, Rsqrt, Cbrt, Hypot, Exp, Expm1, Log, Log1p, Log2, Log10, Logaddexp,
+           // Trigonometry.
+           Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
+           // Special functions.
+           Erf, Erfc, Erfcx, Ndtr, LogNdtr, Ndtri, Gammaln, Digamma, I0, I1, I1e, J0, J1, Y0, Y1,
+           Expit, Logit, Xlogy, Xlog1py, Sinc,
            // For reductions and sources.
            AddCompensated, RoundCompensated, RandomBits32, RandomBits64>;
 

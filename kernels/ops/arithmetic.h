@@ -28,7 +28,7 @@ struct Add : Widening<Add> {
       .accepts = Accepts::kAll,
       .cost = 1,
       .same_bits = true,
-      .max_ulp = CorrectlyRounded(0.5),
+      .max_ulp = CorrectlyRounded().AndComplex(0.5, 0.5),
   };
 
   static TW_INLINE bool Compute(bool x, bool y) { return x | y; }
@@ -58,7 +58,7 @@ struct Subtract : Widening<Subtract> {
       .accepts = Accepts::kNumbers,
       .cost = 1,
       .same_bits = true,
-      .max_ulp = CorrectlyRounded(0.5),
+      .max_ulp = CorrectlyRounded().AndComplex(0.5, 0.5),
   };
 
   template <Integer T>
@@ -86,7 +86,7 @@ struct Multiply : Widening<Multiply> {
       .accepts = Accepts::kAll,
       .cost = 1,
       .same_bits = true,
-      .max_ulp = CorrectlyRounded(2),
+      .max_ulp = CorrectlyRounded().AndComplex(2, 2),
       .accuracy_note = "Complex: while no product of two parts overflows",
   };
 
@@ -118,7 +118,7 @@ struct Square : Widening<Square> {
       .accepts = Accepts::kNumbers,
       .cost = 1,
       .same_bits = true,
-      .max_ulp = CorrectlyRounded(2),
+      .max_ulp = CorrectlyRounded().AndComplex(2, 2),
       .accuracy_note = "Complex: while no product of two parts overflows",
   };
 
@@ -171,6 +171,29 @@ struct Positive {
   template <class T>
   static TW_INLINE T Apply(T x) {
     return x;
+  }
+};
+
+struct Sign : Widening<Sign> {
+  static constexpr Traits kTraits = {
+      .name = "sign",
+      .header = "arithmetic",
+      .summary = "-1, 0 or 1, as x is negative, zero or positive",
+      .arity = 1,
+      .accepts = Accepts::kRealNumbers,
+      .cost = 3,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <Integer T>
+  static TW_INLINE T Compute(T x) {
+    return static_cast<T>(x > 0 ? 1 : -int{x != 0});
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x) {
+    return Fabs(x) > 0 ? CopySign(T{1}, x) : Fabs(x);
   }
 };
 

@@ -24,12 +24,9 @@ struct AddCompensated {
 
   using Operand = Complex<double>;
 
-  // Knuth's two-sum gives the rounding error of the high parts exactly.
   static TW_INLINE Operand Apply(Operand x, Operand y) {
     const double high = x.re + y.re;
-    const double from_y = high - x.re;
-    const double error = (x.re - (high - from_y)) + (y.re - from_y);
-    return {high, (x.im + y.im) + error};
+    return {high, (x.im + y.im) + SumError(x.re, y.re, high)};
   }
 };
 

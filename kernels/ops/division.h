@@ -22,7 +22,7 @@ struct Divide : Widening<Divide> {
       .accepts = Accepts::kFloats | Accepts::kComplex,
       .cost = 9,
       .same_bits = true,
-      .max_ulp = CorrectlyRounded(5),
+      .max_ulp = CorrectlyRounded().AndComplex(0.51, 6),
   };
 
   template <NativeFloat T>
@@ -74,7 +74,7 @@ struct Reciprocal : Widening<Reciprocal> {
       .accepts = Accepts::kFloats | Accepts::kComplex,
       .cost = 8,
       .same_bits = true,
-      .max_ulp = CorrectlyRounded(3),
+      .max_ulp = CorrectlyRounded().AndComplex(0.51, 3),
   };
 
   template <class T>

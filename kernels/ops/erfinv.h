@@ -40,11 +40,17 @@ struct Erfinv {
 
   template <NativeFloat T>
   static TW_INLINE T Apply(T x) {
-    const T u = MulAdd(-x, x, T{1});
+    return Given(x, MulAdd(-x, x, T{1}));
+  }
+
+  // erfinv(x), given u = 1 - x^2. That may be more accurate than x is, but no less than the u of
+  // the last T below 1.
+  template <NativeFloat T>
+  static TW_INLINE T Given(T x, T u) {
     const auto [exponent, excess] = SplitExponent(u);
     const T fraction = excess * ErfinvFit<T>::Log(excess);
     T result = Evaluate<ErfinvBodyFit<T>>(x, exponent, fraction);
-    if (u < ErfinvFit<T>::kTailBelow) [[unlikely]] {
+    if (!(u >= ErfinvFit<T>::kTailBelow)) [[unlikely]] {
       result = u > 0 ? Evaluate<ErfinvTailFit<T>>(x, exponent, fraction) : x * QuotientOutside(u);
     }
     return result;

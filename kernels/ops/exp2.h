@@ -44,17 +44,24 @@ struct Exp2 {
 
   static TW_INLINE float Apply(float x) {
     const auto [n, r] = SplitInteger(Clamp(x, 152.0F));
-    return Scale(Exp2Fit<float>::Power(r), n);
+    return Scale(Power(r), n);
   }
+
+  static TW_INLINE double Apply(double x) {
+    const auto [n, r] = SplitInteger(Clamp(x, 1080.0));
+    return Scale(Power(r), n);
+  }
+
+  // 2^r, for |r| <= 1/2.
+  static TW_INLINE float Power(float r) { return Exp2Fit<float>::Power(r); }
 
   // Keeps the rounding error of the linear part, so that only the last addition costs 1/2 ULP. That
   // part lies between 1/2 and 2, which makes its difference from 1 exact.
-  static TW_INLINE double Apply(double x) {
+  static TW_INLINE double Power(double r) {
     using Fit = Exp2Fit<double>;
-    const auto [n, r] = SplitInteger(Clamp(x, 1080.0));
     const double linear = MulAdd(r, Fit::kSlope, 1.0);
     const double lost = MulAdd(r, Fit::kSlope, 1.0 - linear);
-    return Scale(linear + MulAdd(r, Fit::Rest(r), lost), n);
+    return linear + MulAdd(r, Fit::Rest(r), lost);
   }
 
  private:

@@ -8,23 +8,65 @@
 
 namespace tensorwire::ops::inline TW_ISA::libm {
 
-#define TW_UNARY(Name, name)                                    \
-  TW_INLINE float Name(float x) { return TW_LIBM(name##f)(x); } \
-  TW_INLINE double Name(double x) { return TW_LIBM(name)(x); }
-#define TW_BINARY(Name, name)                                               \
-  TW_INLINE float Name(float x, float y) { return TW_LIBM(name##f)(x, y); } \
-  TW_INLINE double Name(double x, double y) { return TW_LIBM(name)(x, y); }
+// Templates, so that NVRTC spends time only on those that a kernel calls.
+#define TW_FUNCTION(Name, name)            \
+  template <NativeFloat T, class... Rest>  \
+  TW_INLINE T Name(T x, Rest... rest) {    \
+    if constexpr (kIsSame<T, float>) {     \
+      return TW_LIBM(name##f)(x, rest...); \
+    } else {                               \
+      return TW_LIBM(name)(x, rest...);    \
+    }                                      \
+  }
 
 // Exact.
-TW_UNARY(Floor, floor)
-TW_BINARY(Fmod, fmod)
+TW_FUNCTION(Ceil, ceil)
+TW_FUNCTION(Floor, floor)
+TW_FUNCTION(Rint, rint)
+TW_FUNCTION(Trunc, trunc)
+TW_FUNCTION(Fmod, fmod)
 
-TW_UNARY(Exp, exp)
-TW_UNARY(Log, log)
-TW_BINARY(Pow, pow)
+TW_FUNCTION(Cbrt, cbrt)
+TW_FUNCTION(Exp, exp)
+TW_FUNCTION(Expm1, expm1)
+TW_FUNCTION(Log, log)
+TW_FUNCTION(Log1p, log1p)
+TW_FUNCTION(Log2, log2)
+TW_FUNCTION(Log10, log10)
+TW_FUNCTION(Sin, sin)
+TW_FUNCTION(Cos, cos)
+TW_FUNCTION(Tan, tan)
+TW_FUNCTION(Asin, asin)
+TW_FUNCTION(Acos, acos)
+TW_FUNCTION(Atan, atan)
+TW_FUNCTION(Sinh, sinh)
+TW_FUNCTION(Cosh, cosh)
+TW_FUNCTION(Tanh, tanh)
+TW_FUNCTION(Asinh, asinh)
+TW_FUNCTION(Acosh, acosh)
+TW_FUNCTION(Atanh, atanh)
+TW_FUNCTION(Erf, erf)
+TW_FUNCTION(Erfc, erfc)
+TW_FUNCTION(J0, j0)
+TW_FUNCTION(J1, j1)
+TW_FUNCTION(Y0, y0)
+TW_FUNCTION(Y1, y1)
+TW_FUNCTION(Atan2, atan2)
+TW_FUNCTION(Pow, pow)
 
-#undef TW_UNARY
-#undef TW_BINARY
+#undef TW_FUNCTION
+
+// cos x + i sin x.
+template <NativeFloat T>
+TW_INLINE Complex<T> Cis(T x) {
+  Complex<T> z;
+  if constexpr (kIsSame<T, float>) {
+    TW_LIBM(sincosf)(x, &z.im, &z.re);
+  } else {
+    TW_LIBM(sincos)(x, &z.im, &z.re);
+  }
+  return z;
+}
 
 }  // namespace tensorwire::ops::inline TW_ISA::libm
 

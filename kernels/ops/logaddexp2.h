@@ -42,22 +42,38 @@ struct Logaddexp2 {
   static TW_INLINE float Apply(float x, float y) {
     const double high = Max(x, y);
     const double low = Select(x < y, x, y);
-    const auto [n, r] = SplitInteger(-LimitGap(high - low, 160.0));
-    const double p = Logaddexp2Fit<float>::Power(r) * PowerOfTwo<double>(n);
-    return Cast<float>(MulAdd(p, Logaddexp2Fit<float>::Quotient(1 - p), high));
+    const auto [p, quotient] = LogForFloat(high - low);
+    return Cast<float>(MulAdd(p, quotient, high));
   }
 
-  // With no wider type to work in, this carries the rounding errors of the gap and of 2^r along.
   static TW_INLINE double Apply(double x, double y) {
-    using Fit = Logaddexp2Fit<double>;
-    constexpr double kGapLimit = 1080;
     const double high = Max(x, y);
     const double low = Select(x < y, x, y);
-
-    // high - low = gap + gap_error exactly (Knuth's two-sum).
     const double gap = high - low;
-    const double high_part = gap + low;
-    const double gap_error = (high - high_part) + ((high_part - gap) - low);
+    const auto [p, rest, scale] = LogForDouble(gap, SumError(high, -low, gap));
+    return MulAdd(rest, scale, high + p);
+  }
+
+  // log2(1 + 2^-gap) = p quotient.
+  struct FloatLog {
+    double p, quotient;
+  };
+
+  static TW_INLINE FloatLog LogForFloat(double gap) {
+    const auto [n, r] = SplitInteger(-LimitGap(gap, 160.0));
+    const double p = Logaddexp2Fit<float>::Power(r) * PowerOfTwo<double>(n);
+    return {p, Logaddexp2Fit<float>::Quotient(1 - p)};
+  }
+
+  // log2(1 + 2^-(gap + gap_error)) = p + rest scale.
+  struct DoubleLog {
+    double p, rest, scale;
+  };
+
+  // With no wider type to work in, this carries the rounding errors of the gap and of 2^r along.
+  static TW_INLINE DoubleLog LogForDouble(double gap, double gap_error) {
+    using Fit = Logaddexp2Fit<double>;
+    constexpr double kGapLimit = 1080;
     const auto [n, r] = SplitInteger(-LimitGap(gap, kGapLimit));
 
     // p = scale (power + power_error).
@@ -77,7 +93,7 @@ struct Logaddexp2 {
     const double log = Fit::Log(p);
     const double slope = Horner(p, 1 / Fit::kLn2, -1.25, 0.5);
     const double rest = MulAdd(power, log, MulAdd(-p * power, log, power_error * slope));
-    return MulAdd(rest, scale, high + p);
+    return {p, rest, scale};
   }
 
  private:

@@ -1,7 +1,8 @@
 // The scalar types and IEEE 754 primitives that every op is built from.
 //
-// This is the only header that tells the host from the device. Each primitive gives the same bits
-// on both, NaN payloads aside, provided that the compiler contracts nothing (-ffp-contract=off,
+// This is the only header that tells the host from the device. Each primitive but LogGamma gives
+// the same bits on both, NaN payloads aside, provided that the compiler contracts nothing
+// (-ffp-contract=off,
 // --fmad=false). NVRTC has no standard library, so nothing in kernels/ops includes a system header.
 
 #ifndef TENSORWIRE_KERNELS_OPS_MATH_H_
@@ -62,6 +63,8 @@ concept NarrowFloat = kIsSame<T, Half> || kIsSame<T, BFloat16>;
 template <class T>
 concept NativeFloat = kIsSame<T, float> || kIsSame<T, double>;
 template <class T>
+concept Float = NarrowFloat<T> || NativeFloat<T>;
+template <class T>
 concept SignedInteger = kIsSame<T, I8> || kIsSame<T, I16> || kIsSame<T, I32> || kIsSame<T, I64>;
 template <class T>
 concept UnsignedInteger = kIsSame<T, U8> || kIsSame<T, U16> || kIsSame<T, U32> || kIsSame<T, U64>;
@@ -92,10 +95,18 @@ TW_INLINE bool IsNan(T x) {
 
 TW_INLINE U32 ToBits(float x) { return BitCast<U32>(x); }
 TW_INLINE U64 ToBits(double x) { return BitCast<U64>(x); }
+TW_INLINE U16 ToBits(NarrowFloat auto x) { return x.bits; }
 
-template <NativeFloat T>
+template <Float T>
 TW_INLINE bool SignBit(T x) {
   return (ToBits(x) >> (8 * sizeof(T) - 1)) != 0;
+}
+
+// What rounding took from sum = a + b, exactly (Knuth's two-sum).
+template <NativeFloat T>
+TW_INLINE T SumError(T a, T b, T sum) {
+  const T from_b = sum - a;
+  return (a - (sum - from_b)) + (b - from_b);
 }
 
 // condition ? a : b. Given the plain operator, g++ copies the code that follows into both arms
@@ -142,6 +153,8 @@ TW_INLINE float MulAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 TW_INLINE double MulAdd(double a, double b, double c) { return __fma_rn(a, b, c); }
 TW_INLINE float SquareRoot(float x) { return __fsqrt_rn(x); }
 TW_INLINE double SquareRoot(double x) { return __dsqrt_rn(x); }
+TW_INLINE float LogGamma(float x) { return lgammaf(x); }
+TW_INLINE double LogGamma(double x) { return lgamma(x); }
 
 #else
 
@@ -151,6 +164,10 @@ TW_INLINE float MulAdd(float a, float b, float c) { return __builtin_fmaf(a, b, 
 TW_INLINE double MulAdd(double a, double b, double c) { return __builtin_fma(a, b, c); }
 TW_INLINE float SquareRoot(float x) { return __builtin_sqrtf(x); }
 TW_INLINE double SquareRoot(double x) { return __builtin_sqrt(x); }
+
+// libm's plain lgamma writes a sign to a global variable, which threads would race for.
+TW_INLINE float LogGamma(float x, int sign = 0) { return __builtin_lgammaf_r(x, &sign); }
+TW_INLINE double LogGamma(double x, int sign = 0) { return __builtin_lgamma_r(x, &sign); }
 
 #endif
 

@@ -4,6 +4,8 @@
 #define TENSORWIRE_KERNELS_OPS_POW_H_
 
 #include "kernels/ops/arithmetic.h"
+#include "kernels/ops/cast.h"
+#include "kernels/ops/exponential.h"
 #include "kernels/ops/libm.h"
 #include "kernels/ops/math.h"
 #include "kernels/ops/traits.h"
@@ -18,9 +20,10 @@ struct Pow : Widening<Pow> {
       .header = "pow",
       .summary = "x ** y",
       .arity = 2,
-      .accepts = Accepts::kRealNumbers,
+      .accepts = Accepts::kNumbers,
       .cost = 70,
-      .max_ulp = Ulps(4.5, 2.5),
+      .max_ulp = Ulps(4.5, 2.5).AndComplex(0.51, 16),
+      .accuracy_note = "Complex: times 1 + |y log(x)|",
       .useful_range = {.low = 0, .high = 5},
   };
 
@@ -41,6 +44,14 @@ struct Pow : Widening<Pow> {
   template <NativeFloat T>
   static TW_INLINE T Compute(T x, T y) {
     return libm::Pow(x, y);
+  }
+
+  template <NativeFloat T>
+  static TW_INLINE Complex<T> Compute(Complex<T> x, Complex<T> y) {
+    if (y.re == 0 && y.im == 0) return {1, 0};
+    if (x.re == 0 && x.im == 0 && y.re > 0) return {0, 0};
+    const Complex<double> log = Log::Compute(Cast<Complex<double>>(x));
+    return Cast<Complex<T>>(Exp::Compute(Multiply::Compute(Cast<Complex<double>>(y), log)));
   }
 };
 

@@ -25,17 +25,22 @@ constexpr bool Contains(Accepts set, Accepts kinds) { return (set | kinds) == se
 // The largest error in ULP, on either backend: 0 is exact and 0.5 is correctly rounded. Integer and
 // bool results are always exact.
 struct ErrorBounds {
+  constexpr ErrorBounds AndComplex(double up_to_64, double for_128) const {
+    return {float16, bfloat16, float32, float64, up_to_64, for_128};
+  }
+
   double float16, bfloat16, float32, float64;
-  double complex = 0;  // Of each part, in ULP of the larger part of the result.
+  // Of each part, in ULP of the larger part of the result. The first is for complex32 too.
+  double complex64 = 0, complex128 = 0;
 };
 
 constexpr ErrorBounds Exact() { return {0, 0, 0, 0}; }
-constexpr ErrorBounds CorrectlyRounded(double complex = 0) { return {0.5, 0.5, 0.5, 0.5, complex}; }
+constexpr ErrorBounds CorrectlyRounded() { return {0.5, 0.5, 0.5, 0.5}; }
 
 // For an op whose 16-bit results are its float32 results, rounded again. An ULP of float32 is at
 // most 2^-13 of theirs, so this holds for a `float32` of up to 80.
-constexpr ErrorBounds Ulps(double float32, double float64, double complex = 0) {
-  return {0.51, 0.51, float32, float64, complex};
+constexpr ErrorBounds Ulps(double float32, double float64) {
+  return {0.51, 0.51, float32, float64};
 }
 
 struct Range {

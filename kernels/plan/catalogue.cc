@@ -82,6 +82,8 @@ const std::unordered_map<std::string_view, const Op*>& OpsByName() {
 
 std::span<const Op> Catalogue() { return std::span(kEveryOp).first(kListedCount); }
 
+std::span<const Op> ListedAndUnlistedOps() { return kEveryOp; }
+
 std::span<const Op> CoreOps() { return Catalogue().first(kCoreCount); }
 
 const Op* FindOp(std::string_view name) {
@@ -113,8 +115,13 @@ double MaxUlp(const Op& op, DType dtype) {
       return bounds.float32;
     case DType::kFloat64:
       return bounds.float64;
+    case DType::kComplex32:
+    case DType::kComplex64:
+      return bounds.complex64;
+    case DType::kComplex128:
+      return bounds.complex128;
     default:
-      return KindOf(dtype) == DTypeKind::kComplex ? bounds.complex : 0;
+      return 0;
   }
 }
 

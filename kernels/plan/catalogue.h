@@ -26,6 +26,9 @@ struct Op {
 // The ops that a program can name. Each is at the index of its id.
 std::span<const Op> Catalogue();
 
+// The Catalogue, and then the ops that only the planner uses.
+std::span<const Op> ListedAndUnlistedOps();
+
 // abs, exp2, erfinv, i0e and logaddexp2.
 std::span<const Op> CoreOps();
 

@@ -107,9 +107,14 @@ def fit_polynomial(
 
 
 def fit_rational(
-    function: Function, nodes: Vector, degree: int, weight: Function, at_zero: float
+    function: Function,
+    nodes: Vector,
+    degree: int,
+    weight: Function,
+    at_zero: float,
+    bits: int = DOUBLE,
 ) -> tuple[Fit, Fit]:
-    """Minimises |weight * (N / D - function)| over doubles, with D(0) = at_zero, for x >= 0.
+    """Minimises |weight * (N / D - function)|, with D(0) = at_zero, for x >= 0.
 
     Each pass solves the linear problem N - function * D = 0, divided by the D of the pass before
     (Sanathanan and Koerner).
@@ -128,7 +133,7 @@ def fit_rational(
     for _ in range(5):
         below = [at_zero, *_solve(*linearised(denominators), None)[degree + 1 :]]
         denominators = [mp.fdot(row, below) for row in zip(*powers, strict=True)]
-    fit = _fit(*linearised(denominators), [DOUBLE] * len(basis))
+    fit = _fit(*linearised(denominators), [bits] * len(basis))
     return (
         Fit(fit.coefficients[: degree + 1], fit.error),
         Fit([at_zero, *fit.coefficients[degree + 1 :]], fit.error),

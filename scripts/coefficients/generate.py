@@ -1,4 +1,4 @@
-"""Writes kernels/ops/coefficients.h. With --check, only reports whether it is up to date."""
+"""Writes the headers of coefficients in kernels/ops. With --check, only compares them."""
 
 import argparse
 import sys
@@ -10,21 +10,29 @@ import header
 import i0e
 import logaddexp2
 import rsqrt
+import special
 
-_OUTPUT = Path(__file__).resolve().parents[2] / "kernels" / "ops" / "coefficients.h"
+_FOLDER = Path(__file__).resolve().parents[2] / "kernels" / "ops"
+# Two headers, so that NVRTC does not parse the second for a program that needs only the first.
+_HEADERS = {
+    "coefficients": [rsqrt.section, exp2.section, erfinv.section, i0e.section, logaddexp2.section],
+    "special_coefficients": [special.section],
+}
 
 
 def main() -> None:
     """Runs every fit and search."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="compare instead of writing")
-    check = parser.parse_args().check
-    sections = [rsqrt.section, exp2.section, erfinv.section, i0e.section, logaddexp2.section]
-    text = header.render([section() for section in sections])
-    if not check:
-        _OUTPUT.write_text(text, encoding="utf-8")
-    elif _OUTPUT.read_text(encoding="utf-8") != text:
-        sys.exit(f"{_OUTPUT} differs from what the generator writes")
+    parser.add_argument("--only", choices=list(_HEADERS), help="leave the other header alone")
+    arguments = parser.parse_args()
+    for name in [arguments.only] if arguments.only else _HEADERS:
+        path = _FOLDER / f"{name}.h"
+        text = header.render(name, [section() for section in _HEADERS[name]])
+        if not arguments.check:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{path} differs from what the generator writes")
 
 
 if __name__ == "__main__":

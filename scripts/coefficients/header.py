@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import log2
+from string import Template
 
 from fitting import Fit
 
@@ -10,8 +11,8 @@ _OPENING = """\
 //
 // Each op's header says how its polynomials are used. Coefficients run from the constant term up.
 
-#ifndef TENSORWIRE_KERNELS_OPS_COEFFICIENTS_H_
-#define TENSORWIRE_KERNELS_OPS_COEFFICIENTS_H_
+#ifndef $guard
+#define $guard
 
 #include "kernels/ops/math.h"
 #include "kernels/ops/polynomial.h"
@@ -28,7 +29,7 @@ _CLOSING = """
 
 }  // namespace tensorwire::ops::inline TW_ISA
 
-#endif  // TENSORWIRE_KERNELS_OPS_COEFFICIENTS_H_
+#endif  // $guard
 """
 
 
@@ -74,6 +75,7 @@ def family(name: str, members_by_type: dict[str, str]) -> str:
     )
 
 
-def render(sections: Sequence[str]) -> str:
-    """The whole of coefficients.h."""
-    return _OPENING + "".join(sections) + _CLOSING
+def render(name: str, sections: Sequence[str]) -> str:
+    """The whole of kernels/ops/<name>.h."""
+    text = Template(_OPENING + "".join(sections) + _CLOSING)
+    return text.substitute(guard=f"TENSORWIRE_KERNELS_OPS_{name.upper()}_H_")

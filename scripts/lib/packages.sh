@@ -6,7 +6,7 @@ build_packages=(
   ccache cmake g++ ninja-build pkg-config
   grpc-proto libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libcli11-dev libspdlog-dev nlohmann-json3-dev
-  libgmock-dev libgtest-dev
+  libgmock-dev libgtest-dev libmpfr-dev
 )
 # shellcheck disable=SC2034
 lint_packages=(clang-format-19 clang-tidy-19 git python3-venv shellcheck)

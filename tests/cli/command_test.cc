@@ -206,7 +206,7 @@ TEST_F(Command, ListsOps) {
               AllOf(StartsWith("i0e(x)"), HasSubstr("float16     float16     0.5 ULP")));
   const std::string table = Output({"ops", "--markdown"});
   EXPECT_THAT(table, HasSubstr("\n| `i0e(x)`, `special_i0e` | "));
-  EXPECT_THAT(ReadBytes(testing::SourcePath("docs/language.md")), HasSubstr("\n\n" + table + "\n"));
+  EXPECT_THAT(ReadBytes(testing::SourcePath("docs/ops.md")), HasSubstr("\n\n" + table + "\n"));
   const auto op = nlohmann::json::parse(Output({"ops", "logaddexp2", "--json"}));
   EXPECT_EQ(op.at("arity").get<int>(), 2);
   EXPECT_THAT(nlohmann::json::parse(Output({"ops", "--json"})), ::testing::Contains(op));

@@ -1,4 +1,4 @@
-// The op functors against the golden vectors, the oracle and their promised special values.
+// The five core ops against the golden vectors, the oracle and their promised special values.
 
 #include <cmath>
 #include <cstdint>
@@ -9,7 +9,11 @@
 
 #include <gtest/gtest.h>
 
-#include "kernels/ops/all.h"
+#include "kernels/ops/abs.h"
+#include "kernels/ops/erfinv.h"
+#include "kernels/ops/exp2.h"
+#include "kernels/ops/i0e.h"
+#include "kernels/ops/logaddexp2.h"
 #include "tests/support/golden.h"
 #include "tests/support/oracle.h"
 

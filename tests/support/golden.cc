@@ -40,6 +40,8 @@ double FloatFormat::Ulp(double value) const {
   return std::bit_cast<double>(static_cast<std::uint64_t>(last_place + 1023) << 52);
 }
 
+double FloatFormat::Largest() const { return std::ldexp(2 - Ulp(1), max_exponent); }
+
 double GoldenCase::UlpError(double got) const {
   if (std::isnan(want)) return std::isnan(got) ? 0 : kInfinity;
   if (std::isinf(want) || !std::isfinite(got)) return got == want ? 0 : kInfinity;

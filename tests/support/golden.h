@@ -22,6 +22,7 @@ struct FloatFormat {
 
   // The spacing of this format's numbers at a finite `value`.
   double Ulp(double value) const;
+  double Largest() const;
 };
 
 inline constexpr FloatFormat kFloat16Format = {.precision = 11, .max_exponent = 15};
