@@ -52,7 +52,7 @@ TW_INLINE auto ApplyTo(Read read) {
   constexpr int kArity = Op::kTraits.arity;
   static_assert(kArity >= 1 && kArity <= 3 && Op::kTraits.conditions <= 1);
   using First = std::conditional_t<Op::kTraits.conditions == 1, bool, T>;
-  const First first = read.template operator()<First>(0);
+  const auto first = read.template operator()<First>(0);
   if constexpr (kArity == 1) {
     return Op::Apply(first);
   } else if constexpr (kArity == 2) {

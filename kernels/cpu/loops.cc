@@ -94,16 +94,18 @@ void WideningLoop(const void* const* operands, void* result, int groups) {
                                       groups);
 }
 
+template <class Op>
+constexpr bool kWidens = std::is_base_of_v<ops::Widening<Op>, Op>;
+
 template <class Op, class T>
-constexpr bool IsBuiltHere() {
-  if (!ops::ComputesIn<Op, T>) return false;
+constexpr bool BelongsInThisBuild() {
 #if defined(__AVX512VL__) && defined(TW_NARROWER_ISA)
   return kIsLongFormula<Op, T>;
 #elif defined(TW_NARROWER_ISA)
-  // Given FMA instructions, g++ 12 fuses complex products in spite of -ffp-contract=off.
-  if (ops::kIsComplex<T> && std::is_base_of_v<ops::Widening<Op>, Op>) return false;
-  // Narrow integers fill the baseline's vectors well enough.
-  return Op::kTraits.same_bits && (!ops::IntegerOrBool<T> || sizeof(T) == 8);
+  // Narrow integers fill the baseline's vectors well enough. Complex arithmetic stays there
+  // because, given FMA instructions, g++ 12 fuses its products in spite of -ffp-contract=off.
+  constexpr bool kIsNarrowInteger = ops::IntegerOrBool<T> && sizeof(T) < 8;
+  return Op::kTraits.same_bits && !kIsNarrowInteger && !(ops::kIsComplex<T> && kWidens<Op>);
 #else
   return true;
 #endif
@@ -111,9 +113,9 @@ constexpr bool IsBuiltHere() {
 
 template <class Op, class T>
 constexpr Loop LoopFor() {
-  if constexpr (!IsBuiltHere<Op, T>()) {
+  if constexpr (!ops::ComputesIn<Op, T> || !BelongsInThisBuild<Op, T>()) {
     return nullptr;
-  } else if constexpr (std::is_base_of_v<ops::Widening<Op>, Op> && !ops::kIsSame<T, Wide<T>>) {
+  } else if constexpr (kWidens<Op> && !ops::kIsSame<T, Wide<T>>) {
     return &WideningLoop<Op, T>;
   } else {
     return &ApplyLoop<Op, T>;

@@ -9,14 +9,14 @@
 namespace tensorwire::ops::inline TW_ISA::libm {
 
 // Templates, so that NVRTC spends time only on those that a kernel calls.
-#define TW_FUNCTION(Name, name)            \
-  template <NativeFloat T, class... Rest>  \
-  TW_INLINE T Name(T x, Rest... rest) {    \
-    if constexpr (kIsSame<T, float>) {     \
-      return TW_LIBM(name##f)(x, rest...); \
-    } else {                               \
-      return TW_LIBM(name)(x, rest...);    \
-    }                                      \
+#define TW_FUNCTION(Name, name)           \
+  template <NativeFloat T, class... Rest> \
+  TW_INLINE T Name(T x, Rest... rest) {   \
+    if constexpr (kIsSame<T, float>) {    \
+      return ::name##f(x, rest...);       \
+    } else {                              \
+      return ::name(x, rest...);          \
+    }                                     \
   }
 
 // Exact.
@@ -61,9 +61,9 @@ template <NativeFloat T>
 TW_INLINE Complex<T> Cis(T x) {
   Complex<T> z;
   if constexpr (kIsSame<T, float>) {
-    TW_LIBM(sincosf)(x, &z.im, &z.re);
+    ::sincosf(x, &z.im, &z.re);
   } else {
-    TW_LIBM(sincos)(x, &z.im, &z.re);
+    ::sincos(x, &z.im, &z.re);
   }
   return z;
 }

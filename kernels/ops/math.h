@@ -2,8 +2,8 @@
 //
 // This is the only header that tells the host from the device. Each primitive but LogGamma gives
 // the same bits on both, NaN payloads aside, provided that the compiler contracts nothing
-// (-ffp-contract=off,
-// --fmad=false). NVRTC has no standard library, so nothing in kernels/ops includes a system header.
+// (-ffp-contract=off, --fmad=false). NVRTC has no standard library, so no other header in
+// kernels/ops includes a system header.
 
 #ifndef TENSORWIRE_KERNELS_OPS_MATH_H_
 #define TENSORWIRE_KERNELS_OPS_MATH_H_
@@ -17,6 +17,7 @@
 #ifdef __CUDACC__
 #define TW_INLINE __device__ __forceinline__
 #else
+#include <cmath>  // NVRTC declares the math library's functions by itself.
 #define TW_INLINE inline __attribute__((always_inline))
 #endif
 
@@ -146,9 +147,6 @@ TW_INLINE T OrderedMax(T a, T b) {
 
 #ifdef __CUDACC__
 
-// A function of the CUDA math library, or of libm.
-#define TW_LIBM(function) ::function
-
 TW_INLINE float MulAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 TW_INLINE double MulAdd(double a, double b, double c) { return __fma_rn(a, b, c); }
 TW_INLINE float SquareRoot(float x) { return __fsqrt_rn(x); }
@@ -158,23 +156,21 @@ TW_INLINE double LogGamma(double x) { return lgamma(x); }
 
 #else
 
-#define TW_LIBM(function) __builtin_##function
-
 TW_INLINE float MulAdd(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 TW_INLINE double MulAdd(double a, double b, double c) { return __builtin_fma(a, b, c); }
 TW_INLINE float SquareRoot(float x) { return __builtin_sqrtf(x); }
 TW_INLINE double SquareRoot(double x) { return __builtin_sqrt(x); }
 
 // libm's plain lgamma writes a sign to a global variable, which threads would race for.
-TW_INLINE float LogGamma(float x, int sign = 0) { return __builtin_lgammaf_r(x, &sign); }
-TW_INLINE double LogGamma(double x, int sign = 0) { return __builtin_lgamma_r(x, &sign); }
+TW_INLINE float LogGamma(float x, int sign = 0) { return ::lgammaf_r(x, &sign); }
+TW_INLINE double LogGamma(double x, int sign = 0) { return ::lgamma_r(x, &sign); }
 
 #endif
 
-TW_INLINE float Fabs(float x) { return TW_LIBM(fabsf)(x); }
-TW_INLINE double Fabs(double x) { return TW_LIBM(fabs)(x); }
-TW_INLINE float CopySign(float x, float sign) { return TW_LIBM(copysignf)(x, sign); }
-TW_INLINE double CopySign(double x, double sign) { return TW_LIBM(copysign)(x, sign); }
+TW_INLINE float Fabs(float x) { return ::fabsf(x); }
+TW_INLINE double Fabs(double x) { return ::fabs(x); }
+TW_INLINE float CopySign(float x, float sign) { return ::copysignf(x, sign); }
+TW_INLINE double CopySign(double x, double sign) { return ::copysign(x, sign); }
 
 template <NativeFloat T>
 TW_INLINE bool IsInfinite(T x) {

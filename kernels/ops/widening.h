@@ -36,6 +36,10 @@ struct Widening {
       return result;
     }
   }
+
+ private:
+  Widening() = default;
+  friend Op;
 };
 
 }  // namespace tensorwire::ops::inline TW_ISA
