@@ -27,6 +27,9 @@ inline constexpr int kPayloadField = 15;
 inline constexpr std::size_t kMaxHeaderBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxPayloads = 1024;
 
+// The most resident tensors that one message lists, which keeps it within kMaxHeaderBytes.
+inline constexpr std::size_t kMaxListedTensors = 4096;
+
 // The pieces of one outgoing payload.
 using Pieces = absl::InlinedVector<grpc::Slice, 1>;
 

@@ -8,28 +8,19 @@
 
 #include "core/memory.h"
 #include "core/status.h"
+#include "server/engine/execution.h"
 
 namespace tensorwire::engine {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Role = plan::Plan::Buffer::Role;
 
-// A small job is over in some tens of microseconds on either backend.
-Lane LaneOf(const plan::Plan& plan) {
-  constexpr std::size_t kMostBytes = 128_KiB;
-  constexpr std::int64_t kMostInstructions = std::int64_t{1} << 21;
-  std::size_t bytes = 0;
-  for (const plan::Plan::Buffer& buffer : plan.buffers) {
-    bytes += buffer.bytes;
-    if (bytes > kMostBytes) return Lane::kLarge;
-  }
-  std::int64_t instructions = 0;
-  for (const plan::Stage& stage : plan.stages) {
-    // However few its elements, a stage takes as long as a block of threads or a vector loop does.
-    instructions += std::max<std::int64_t>(ElementCount(stage.shape), 1024) * plan::BodyCost(stage);
-  }
-  return instructions <= kMostInstructions ? Lane::kSmall : Lane::kLarge;
+Lane LaneOf(JobSize size) { return size == JobSize::kLarge ? Lane::kLarge : Lane::kSmall; }
+
+// The size of a job that only copies or clears that many bytes.
+JobSize SizeOfMoving(std::size_t bytes) {
+  if (bytes <= kSmallBytes) return JobSize::kSmall;
+  return bytes <= 64_MiB ? JobSize::kBrief : JobSize::kLarge;
 }
 
 // `op` applied to contiguous operands of one dtype.
@@ -57,6 +48,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
     resolved.host_memory_limit = std::min(UsableMemory() / 4, 2_GiB);
   }
   if (resolved.memory_limit == 0) resolved.memory_limit = backend->info().default_memory_limit;
+  if (resolved.compilers == 0) resolved.compilers = std::clamp(UsableCores() * 5 / 8, 2, 10);
 
   absl::StatusOr<Memory> host_memory = backend->AllocateHost(resolved.host_memory_limit);
   if (!host_memory.ok()) {
@@ -82,56 +74,139 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
       // One asleep on each large executor, and enough besides to fill buffers and send replies.
       workers_("tw-worker", options.executors + std::clamp(UsableCores(), 2, 16)),
       programs_(options.cached_programs),
-      kernels_(*backend_, options.cached_kernels, workers_),
+      kernels_(*backend_, options.cached_kernels, options.compilers, workers_),
       host_pool_(std::move(host_memory), options.host_memory_limit, options.max_waiting, workers_),
       budget_(options.memory_limit),
       small_executors_(std::move(small_streams), options.max_waiting, workers_),
-      large_executors_(std::move(large_streams), options.max_waiting, workers_) {}
+      large_executors_(std::move(large_streams), options.max_waiting, workers_),
+      locks_(options.max_waiting, workers_),
+      tensors_(budget_, options.max_tensors) {}
 
 Engine::~Engine() {
   stop_warming_.request_stop();
   if (warming_.valid()) warming_.wait();
 }
 
-Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& context) {
+Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& context,
+                                        std::vector<SharedTensor> tensors) {
   const auto start = Clock::now();
   TW_CO_RETURN_IF_ERROR(context.Check());
-  Job job;
-  job.lane = LaneOf(plan);
-  std::vector<std::size_t> sizes;
-  sizes.reserve(plan.buffers.size());
-  for (const plan::Plan::Buffer& buffer : plan.buffers) {
-    sizes.push_back(buffer.role == Role::kTemporary ? 0 : buffer.bytes);
+  Job job{std::move(plan), std::move(tensors)};
+  job.size = EstimateSize(job, backend_->info());
+  std::vector<Access> accesses = job.Accesses();
+  // Others may wait behind its claim, and so must not find it waiting for a compile or for memory.
+  if (!accesses.empty()) {
+    TW_CO_ASSIGN_OR_RETURN(job.kernels, co_await kernels_.Get(job.plan.stages, context));
   }
-  job.plan = std::move(plan);
-  TW_CO_ASSIGN_OR_RETURN(job.buffers, co_await host_pool_.Reserve(sizes, job.lane, context));
+  std::vector<std::size_t> sizes(job.plan.buffers.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = job.HostBytesAt(i);
+  TW_CO_ASSIGN_OR_RETURN(job.buffers,
+                         co_await host_pool_.Reserve(sizes, LaneOf(job.size), context));
+  if (!accesses.empty()) {
+    TW_CO_ASSIGN_OR_RETURN(job.claim, locks_.Join(std::move(accesses)));
+  }
   // Even filling a large job's buffers would hold up the thread that reads the network.
-  if (job.lane == Lane::kLarge) co_await workers_.Enter();
+  if (job.size == JobSize::kLarge) co_await workers_.Enter();
   job.waited = Clock::now() - start;
   co_return job;
 }
 
 Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& context) {
   const auto start = Clock::now();
-  std::vector<SharedKernel> kernels;
-  for (const plan::Stage& stage : job.plan.stages) {
-    TW_CO_RETURN_IF_ERROR(context.Check());
-    TW_CO_ASSIGN_OR_RETURN(SharedKernel kernel, co_await kernels_.Get(stage));
-    kernels.push_back(std::move(kernel));
+  std::vector<SharedKernel> found;
+  if (job.claim != nullptr) {
+    TW_CO_RETURN_IF_ERROR(co_await job.claim->Wait(context));
+  } else {
+    TW_CO_ASSIGN_OR_RETURN(found, co_await kernels_.Get(job.plan.stages, context));
   }
-  const bool large = job.lane == Lane::kLarge;
-  if (large) co_await workers_.Enter();
-  ExecutorPool& executors = large ? large_executors_ : small_executors_;
-  TW_CO_ASSIGN_OR_RETURN(const ExecutorPool::Lease stream,
-                         co_await executors.Acquire(job.lane, context));
-  TW_CO_RETURN_IF_ERROR(context.Check());
+  if (job.size == JobSize::kLarge) co_await workers_.Enter();
+  TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(job.size, context));
 
   const std::chrono::nanoseconds waited = job.waited + (Clock::now() - start);
   // A small job's kernel reaches across the bus sooner than a copy could be set up.
-  const bool on_device = large && backend_->info().has_device_memory;
-  TW_CO_ASSIGN_OR_RETURN(JobTimes times, Execute(job, kernels, *stream, on_device, budget_));
-  times.queue = waited;
+  const bool on_device = job.size != JobSize::kSmall && backend_->info().has_device_memory;
+  Execution execution(job, job.claim != nullptr ? job.kernels : found, *seat.stream, on_device,
+                      budget_);
+  // The worker that waits for a brief job wakes up while the device is already at work.
+  if (job.size == JobSize::kBrief) co_await workers_.Enter();
+  absl::StatusOr<JobTimes> times = execution.Finish(seat.wait_mode);
+  if (job.claim != nullptr) job.claim->Leave();
+  if (times.ok()) times->queue = waited;
   co_return times;
+}
+
+Task<absl::StatusOr<SharedTensor>> Engine::Allocate(const TensorType& type,
+                                                    const CallContext& context) {
+  TW_CO_ASSIGN_OR_RETURN(SharedTensor tensor, tensors_.Reserve(type, context));
+  if (tensor->bytes == 0) co_return tensor;
+  const JobSize size = SizeOfMoving(tensor->bytes);
+  if (size != JobSize::kSmall) co_await workers_.Enter();
+  TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(size, context));
+  TW_CO_ASSIGN_OR_RETURN(tensor->memory, seat.stream->Allocate(tensor->bytes));
+  absl::Status status = seat.stream->Zero(tensor->memory.get(), tensor->bytes);
+  status.Update(seat.stream->Wait(seat.wait_mode).status());
+  TW_CO_RETURN_IF_ERROR(status);
+  co_return tensor;
+}
+
+Task<absl::Status> Engine::Upload(const SharedTensor& tensor, std::size_t offset, std::size_t bytes,
+                                  absl::FunctionRef<void(std::byte*)> fill,
+                                  const CallContext& context) {
+  if (bytes == 0) co_return absl::OkStatus();
+  TW_CO_ASSIGN_OR_RETURN(const Buffer buffer, co_await ReserveChunk(bytes, context));
+  fill(buffer.data.get());
+  const Access access{tensor, offset, offset + bytes, /*writes=*/true};
+  const absl::StatusOr<std::uint64_t> moved = co_await Transfer(access, buffer.data.get(), context);
+  co_return moved.status();
+}
+
+Task<absl::StatusOr<Chunk>> Engine::Download(const SharedTensor& tensor, std::size_t offset,
+                                             std::size_t bytes, const CallContext& context) {
+  Chunk chunk{{}, tensor->version};
+  if (bytes == 0) co_return chunk;
+  TW_CO_ASSIGN_OR_RETURN(chunk.buffer, co_await ReserveChunk(bytes, context));
+  const Access access{tensor, offset, offset + bytes, /*writes=*/false};
+  TW_CO_ASSIGN_OR_RETURN(chunk.version,
+                         co_await Transfer(access, chunk.buffer.data.get(), context));
+  co_return chunk;
+}
+
+Task<absl::StatusOr<Engine::Seat>> Engine::TakeSeat(JobSize size, const CallContext& context) {
+  const bool small = size == JobSize::kSmall;
+  ExecutorPool& executors = small ? small_executors_ : large_executors_;
+  Seat seat;
+  TW_CO_ASSIGN_OR_RETURN(seat.stream,
+                         co_await executors.Acquire(small ? Lane::kSmall : Lane::kLarge, context));
+  TW_CO_RETURN_IF_ERROR(context.Check());
+  if (small) co_return seat;
+  // Among many jobs, even a brief one takes long, and the cores have better things to do.
+  const bool crowded = ++seated_ > most_spinners_;
+  seat.counted.reset(&seated_);
+  if (crowded || size == JobSize::kLarge) seat.wait_mode = DeviceStream::WaitMode::kSleep;
+  co_return seat;
+}
+
+Task<absl::StatusOr<Buffer>> Engine::ReserveChunk(std::size_t bytes, const CallContext& context) {
+  const Lane lane = bytes <= kSmallBytes ? Lane::kSmall : Lane::kLarge;
+  const std::span<const std::size_t> sizes(&bytes, 1);
+  TW_CO_ASSIGN_OR_RETURN(std::vector<Buffer> buffers,
+                         co_await host_pool_.Reserve(sizes, lane, context));
+  if (lane == Lane::kLarge) co_await workers_.Enter();
+  co_return std::move(buffers.front());
+}
+
+Task<absl::StatusOr<std::uint64_t>> Engine::Transfer(const Access& access, std::byte* host,
+                                                     const CallContext& context) {
+  TW_CO_ASSIGN_OR_RETURN(const std::unique_ptr<Claim> claim, locks_.Join({access}));
+  TW_CO_RETURN_IF_ERROR(co_await claim->Wait(context));
+  const std::size_t bytes = access.end - access.begin;
+  TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(SizeOfMoving(bytes), context));
+  std::byte* const device = access.tensor->memory.get() + access.begin;
+  absl::Status status = access.writes ? seat.stream->Copy(host, device, bytes)
+                                      : seat.stream->Copy(device, host, bytes);
+  status.Update(seat.stream->Wait(seat.wait_mode).status());
+  TW_CO_RETURN_IF_ERROR(status);
+  co_return access.tensor->version.load();
 }
 
 void Engine::WarmUp() { warming_ = StartFuture(CompileCommonKernels()); }
@@ -139,12 +214,12 @@ void Engine::WarmUp() { warming_ = StartFuture(CompileCommonKernels()); }
 // One at a time, which leaves a compiler free for calls. A call that needs a kernel that failed
 // here tries again and reports why.
 Task<absl::Status> Engine::CompileCommonKernels() {
+  const CallContext context{.stop = stop_warming_.get_token()};
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
     for (const plan::Op& op : plan::CoreOps()) {
-      if (stop_warming_.stop_requested()) co_return absl::CancelledError();
       TW_CO_ASSIGN_OR_RETURN(const plan::Plan plan, PlainPlan(op, dtype));
-      const absl::StatusOr<SharedKernel> kernel = co_await kernels_.Get(plan.stages.front());
-      TW_CO_RETURN_IF_ERROR(kernel.status());
+      const auto kernels = co_await kernels_.Get(plan.stages, context);
+      TW_CO_RETURN_IF_ERROR(kernels.status());
     }
   }
   co_return absl::OkStatus();

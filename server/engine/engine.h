@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <future>
@@ -7,8 +9,10 @@
 #include <stop_token>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
+#include "core/memory.h"
 #include "core/task.h"
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
@@ -19,6 +23,8 @@
 #include "server/engine/job.h"
 #include "server/engine/kernel_cache.h"
 #include "server/engine/program_cache.h"
+#include "server/engine/tensor_locks.h"
+#include "server/engine/tensor_store.h"
 
 namespace tensorwire::engine {
 
@@ -28,11 +34,19 @@ struct Options {
   int executors = 8;                  // For large jobs.
   int small_executors = 16;           // Best no fewer than the threads that submit jobs.
   std::size_t max_waiting = 4096;     // Calls in each queue.
+  std::size_t max_tensors = 65'536;   // Resident ones.
+  int compilers = 0;                  // Threads. 0 is five for every eight cores, from 2 to 10.
   std::size_t cached_programs = 256;
   std::size_t cached_kernels = 1024;
 };
 
-// Runs plans on a backend.
+// Some bytes of a resident tensor, in host memory.
+struct Chunk {
+  Buffer buffer;
+  std::uint64_t version;  // Of the tensor.
+};
+
+// Runs plans on a backend, and keeps tensors there.
 //
 //   Job job = *co_await engine.Admit(std::move(plan), context);
 //   ... fill the job's input buffers ...
@@ -54,8 +68,21 @@ class Engine {
     return programs_.Get(source);
   }
 
-  Task<absl::StatusOr<Job>> Admit(plan::Plan plan, const CallContext& context);
+  // `tensors` is as in Job. Jobs that share a resident tensor run in the order of their admission.
+  Task<absl::StatusOr<Job>> Admit(plan::Plan plan, const CallContext& context,
+                                  std::vector<SharedTensor> tensors = {});
   Task<absl::StatusOr<JobTimes>> Run(const Job& job, const CallContext& context);
+
+  // A tensor of zeros, for the caller to publish.
+  Task<absl::StatusOr<SharedTensor>> Allocate(const TensorType& type, const CallContext& context);
+  // These two are given a range inside the tensor. `fill` writes the range's new bytes.
+  Task<absl::Status> Upload(const SharedTensor& tensor, std::size_t offset, std::size_t bytes,
+                            absl::FunctionRef<void(std::byte*)> fill, const CallContext& context);
+  Task<absl::StatusOr<Chunk>> Download(const SharedTensor& tensor, std::size_t offset,
+                                       std::size_t bytes, const CallContext& context);
+
+  // `co_await engine.EnterWorker()` continues on a thread that does not read the network.
+  auto EnterWorker() { return workers_.Enter(); }
 
   // Starts compiling each op's commonest kernels in the background. Call it at most once.
   void WarmUp();
@@ -63,6 +90,7 @@ class Engine {
   const Backend::Info& backend_info() const { return backend_->info(); }
   const HostPool& host_pool() const { return host_pool_; }
   const Budget& budget() const { return budget_; }
+  TensorStore& tensors() { return tensors_; }
   std::int64_t compiles() const { return kernels_.compiles(); }
 
  private:
@@ -71,6 +99,22 @@ class Engine {
   Engine(std::unique_ptr<Backend> backend, const Options& options, Memory host_memory,
          Streams small_streams, Streams large_streams);
 
+  struct CountDown {
+    void operator()(std::atomic<int>* count) const { --*count; }
+  };
+
+  // An executor, and how to wait for it.
+  struct Seat {
+    ExecutorPool::Lease stream;
+    DeviceStream::WaitMode wait_mode = DeviceStream::WaitMode::kSpin;
+    std::unique_ptr<std::atomic<int>, CountDown> counted = {};
+  };
+
+  Task<absl::StatusOr<Seat>> TakeSeat(JobSize size, const CallContext& context);
+  Task<absl::StatusOr<Buffer>> ReserveChunk(std::size_t bytes, const CallContext& context);
+  // Copies between `host` and the accessed bytes, and gives the tensor's version.
+  Task<absl::StatusOr<std::uint64_t>> Transfer(const Access& access, std::byte* host,
+                                               const CallContext& context);
   Task<absl::Status> CompileCommonKernels();
 
   const std::unique_ptr<Backend> backend_;
@@ -81,6 +125,10 @@ class Engine {
   Budget budget_;
   ExecutorPool small_executors_;
   ExecutorPool large_executors_;
+  const int most_spinners_ = std::max(UsableCores() / 4, 1);
+  std::atomic<int> seated_ = 0;  // At the large executors.
+  TensorLocks locks_;
+  TensorStore tensors_;  // Their memory must go before the streams that allocated it.
   std::stop_source stop_warming_;
   std::future<absl::Status> warming_;
 };

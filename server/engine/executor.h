@@ -5,16 +5,12 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
 #include "core/task.h"
 #include "kernels/backend.h"
-#include "server/engine/budget.h"
-#include "server/engine/job.h"
-#include "server/engine/kernel_cache.h"
 #include "server/engine/wait_queue.h"
 
 namespace tensorwire::engine {
@@ -39,11 +35,5 @@ class ExecutorPool {
   WaitQueue queue_;
   std::vector<DeviceStream*> idle_;
 };
-
-// Copies in, launches one kernel for each stage, copies out and waits. With `on_device` false there
-// are no copies: the kernels work on the job's host buffers. Whatever fails, the stream is idle and
-// no longer uses the job's buffers when this returns.
-absl::StatusOr<JobTimes> Execute(const Job& job, std::span<const SharedKernel> kernels,
-                                 DeviceStream& stream, bool on_device, Budget& budget);
 
 }  // namespace tensorwire::engine

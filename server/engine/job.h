@@ -1,22 +1,56 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
+#include <memory>
 #include <vector>
 
+#include "core/memory.h"
 #include "kernels/plan/plan.h"
 #include "server/engine/buffer.h"
-#include "server/engine/wait_queue.h"
+#include "server/engine/kernel_cache.h"
+#include "server/engine/resident_tensor.h"
+#include "server/engine/tensor_locks.h"
 
 namespace tensorwire::engine {
 
+// Touching this much memory takes about as long as changing threads does.
+inline constexpr std::size_t kSmallBytes = 128_KiB;
+
+enum class JobSize {
+  kSmall,  // Over in some tens of microseconds on either backend.
+  kBrief,  // Carries as little, but works on the device for up to a few milliseconds.
+  kLarge,
+};
+
 // A plan that has been given its memory.
 struct Job {
+  // The resident tensor that is the plan's buffer `index`, if one is.
+  ResidentTensor* TensorAt(std::size_t index) const {
+    return index < tensors.size() ? tensors[index].get() : nullptr;
+  }
+
+  // What the plan's buffer `index` needs of the host pool.
+  std::size_t HostBytesAt(std::size_t index) const;
+
+  // Its kResident buffers. Those that are destinations are written.
+  std::vector<Access> Accesses() const;
+
   plan::Plan plan;
-  // One for each of the plan's buffers. Those of temporaries are empty: the executor makes them.
-  std::vector<Buffer> buffers;
-  Lane lane = Lane::kLarge;
-  std::chrono::nanoseconds waited{0};  // For that memory.
+  // By the plan's buffers, or none. A kResident has its tensor here. So has a kOutput that is to be
+  // kept: a reserved one, which the executor gives its memory.
+  std::vector<SharedTensor> tensors = {};
+  // One for each of the plan's buffers. Those that are only on the backend are empty.
+  std::vector<Buffer> buffers = {};
+  JobSize size = JobSize::kLarge;
+  // Only a job with resident buffers is admitted with these two.
+  std::vector<SharedKernel> kernels = {};
+  std::unique_ptr<Claim> claim = {};
+  std::chrono::nanoseconds waited{0};  // To be admitted.
 };
+
+// Judges by what the job carries and touches, however large the resident tensors that it is in.
+JobSize EstimateSize(const Job& job, const Backend::Info& backend);
 
 struct JobTimes {
   std::chrono::nanoseconds queue{0};

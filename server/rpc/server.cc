@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -18,15 +19,26 @@
 #include "core/wire/pollers.h"
 #include "server/rpc/drivers.h"
 #include "server/rpc/health_service.h"
+#include "server/rpc/resident_service.h"
 #include "server/rpc/tensor_service.h"
 
 namespace tensorwire::rpc {
 namespace {
 
 using Api = v1::TensorService;
+
+// The service, with each of `Methods` wrapped around it.
+template <template <class> class... Methods>
+struct With : Api::Service {};
+template <template <class> class First, template <class> class... Rest>
+struct With<First, Rest...> : First<With<Rest...>> {};
+
 using Generated =
-    Api::WithRawMethod_Evaluate<Api::WithRawMethod_EvaluateStream<Api::WithRawMethod_Describe<
-        Api::WithRawMethod_ListOps<Api::WithRawMethod_GetServerInfo<Api::Service>>>>>;
+    With<Api::WithRawMethod_Evaluate, Api::WithRawMethod_EvaluateStream,
+         Api::WithRawMethod_Describe, Api::WithRawMethod_Allocate, Api::WithRawMethod_Upload,
+         Api::WithRawMethod_Download, Api::WithRawMethod_Renew, Api::WithRawMethod_Release,
+         Api::WithRawMethod_ListTensors, Api::WithRawMethod_ListOps,
+         Api::WithRawMethod_GetServerInfo>;
 
 void Configure(grpc::ServerBuilder& builder, std::size_t max_message_bytes) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(max_message_bytes));
@@ -48,11 +60,19 @@ class GrpcServer final : public Server {
   GrpcServer(engine::Engine& engine, Options options)
       : options_(std::move(options)),
         handlers_(engine),
-        unary_methods_{Unary("Evaluate", &Generated::RequestEvaluate, &TensorService::Evaluate),
-                       Unary("Describe", &Generated::RequestDescribe, &TensorService::Describe),
-                       Unary("ListOps", &Generated::RequestListOps, &TensorService::ListOps),
-                       Unary("GetServerInfo", &Generated::RequestGetServerInfo,
-                             &TensorService::GetServerInfo)},
+        residents_(engine, handlers_.max_message_bytes()),
+        unary_methods_{
+            Unary("Evaluate", &Generated::RequestEvaluate, &TensorService::Evaluate),
+            Unary("Describe", &Generated::RequestDescribe, &TensorService::Describe),
+            Unary("Allocate", &Generated::RequestAllocate, &ResidentService::Allocate),
+            Unary("Upload", &Generated::RequestUpload, &ResidentService::Upload),
+            Unary("Download", &Generated::RequestDownload, &ResidentService::Download),
+            Unary("Renew", &Generated::RequestRenew, &ResidentService::Renew),
+            Unary("Release", &Generated::RequestRelease, &ResidentService::Release),
+            Unary("ListTensors", &Generated::RequestListTensors, &ResidentService::ListTensors),
+            Unary("ListOps", &Generated::RequestListOps, &TensorService::ListOps),
+            Unary("GetServerInfo", &Generated::RequestGetServerInfo,
+                  &TensorService::GetServerInfo)},
         stream_method_{std::bind_front(&Generated::RequestEvaluateStream, &generated_),
                        std::bind_front(&TensorService::NewEvaluateStream, &handlers_),
                        std::min(64_MiB, engine.host_pool().capacity() / 8)} {}
@@ -99,8 +119,10 @@ class GrpcServer final : public Server {
   const std::string& address() const override { return address_; }
 
  private:
-  UnaryMethod Unary(const char* name, auto accept, auto handle) {
-    return {name, std::bind_front(accept, &generated_), std::bind_front(handle, &handlers_)};
+  template <class Handler, class Service>
+  UnaryMethod Unary(const char* name, auto accept, Handler Service::* handle) {
+    Service* const service = std::get<Service*>(std::tuple(&handlers_, &residents_));
+    return {name, std::bind_front(accept, &generated_), std::bind_front(handle, service)};
   }
 
   absl::Status CannotListen(const char* why) const {
@@ -111,6 +133,7 @@ class GrpcServer final : public Server {
   const Options options_;
   Generated generated_;
   TensorService handlers_;
+  ResidentService residents_;
   HealthService health_;
   const std::vector<UnaryMethod> unary_methods_;
   const StreamMethod stream_method_;

@@ -1,7 +1,6 @@
 #include "server/rpc/tensor_service.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 #include <vector>
 
@@ -12,78 +11,44 @@
 #include "core/status.h"
 #include "core/wire/convert.h"
 #include "kernels/plan/limits.h"
+#include "server/rpc/invocation.h"
+#include "server/rpc/resident_service.h"
 
 namespace tensorwire::rpc {
 namespace {
 
-// A request, as the planner takes it.
-struct Invocation {
-  std::shared_ptr<const plan::Program> program;
-  std::vector<plan::Argument> arguments;
-};
-
-absl::Status AddInput(const v1::Input& input, plan::Source& source, Invocation& invocation) {
-  if (input.has_number()) {
-    TW_ASSIGN_OR_RETURN(const Number number, wire::FromProto(input.number()));
-    source.parameters.push_back({input.name(), plan::ScalarFrom(number).dtype, true});
-    invocation.arguments.emplace_back(number);
-    return absl::OkStatus();
+absl::StatusOr<std::size_t> ResponseBytes(const Invocation& invocation, const plan::Plan& plan,
+                                          std::size_t limit) {
+  constexpr std::size_t kMostHeaderBytes = 192;  // For the response, and again for each output.
+  std::size_t bytes = kMostHeaderBytes * (1 + plan.outputs.size());
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+    if (!invocation.ComesBack(i)) continue;
+    bytes += plan.buffers[plan.outputs[i].buffer].bytes;
+    if (bytes <= limit) continue;
+    return ResourceExhausted(
+        "the response would have %s or more (output %d has shape %s), and one message may have %s; "
+        "cut the call into chunks, or keep the result resident and download it",
+        FormatBytes(bytes), i, ToString(plan.outputs[i].type.shape), FormatBytes(limit));
   }
-  if (!input.has_tensor()) return InvalidArgument("it is neither a tensor nor a number");
-  const v1::Tensor& tensor = input.tensor();
-  TW_ASSIGN_OR_RETURN(TensorType type, wire::TypeFromProto(tensor));
-  source.parameters.push_back({input.name(), type.dtype});
-  invocation.arguments.emplace_back(
-      plan::TensorArgument{std::move(type.shape),
-                           {static_cast<int>(tensor.payload()), tensor.offset(),
-                            Strides(tensor.strides().begin(), tensor.strides().end())}});
-  return absl::OkStatus();
+  return bytes;
 }
 
-// For an EvaluateRequest or a DescribeRequest.
-template <class Request>
-absl::StatusOr<Invocation> ReadInvocation(const Request& request, engine::Engine& engine) {
-  plan::Source source{request.program()};
-  Invocation invocation;
-  for (const v1::Input& input : request.inputs()) {
-    const absl::Status added = AddInput(input, source, invocation);
-    if (!added.ok()) return Within("input " + Quote(input.name()), added);
-  }
-  for (const v1::OutputOptions& output : request.outputs()) {
-    std::optional<DType>& wanted = source.output_dtypes.emplace_back();
-    if (output.dtype() == v1::DTYPE_UNSPECIFIED) continue;
-    const absl::StatusOr<DType> dtype = wire::FromProto(output.dtype());
-    if (!dtype.ok()) {
-      return Within(absl::StrFormat("output %d", source.output_dtypes.size() - 1), dtype.status());
-    }
-    wanted = *dtype;
-  }
-  TW_ASSIGN_OR_RETURN(invocation.program, engine.Check(source));
-  return invocation;
-}
-
-absl::StatusOr<std::size_t> ResponseBytes(const plan::Plan& plan, std::size_t limit) {
-  constexpr std::size_t kMostHeaderBytes = 128;  // For the response, and again for each output.
-  std::size_t bytes = kMostHeaderBytes;
-  for (const plan::Plan::Output& output : plan.outputs) {
-    bytes += kMostHeaderBytes + plan.buffers[output.buffer].bytes;
-  }
-  if (bytes <= limit) return bytes;
-  return ResourceExhausted(
-      "the response would have %s (its first output has shape %s), and one message may have %s; "
-      "cut the call into chunks",
-      FormatBytes(bytes), ToString(plan.outputs.front().type.shape), FormatBytes(limit));
-}
-
-grpc::ByteBuffer EncodeResults(std::uint64_t id, const engine::Job& job,
-                               const engine::JobTimes& times) {
+// Gives the kept results their handles.
+grpc::ByteBuffer EncodeResults(std::uint64_t id, const Invocation& invocation,
+                               const engine::Job& job, const engine::JobTimes& times,
+                               engine::TensorStore& store) {
   v1::EvaluateResponse response;
   response.set_id(id);
   response.mutable_times()->set_queue_nanos(times.queue.count());
   response.mutable_times()->set_copy_nanos(times.copy.count());
   response.mutable_times()->set_kernel_nanos(times.kernel.count());
   std::vector<wire::Pieces> payloads;
-  for (const plan::Plan::Output& output : job.plan.outputs) {
+  for (std::size_t i = 0; i < job.plan.outputs.size(); ++i) {
+    const plan::Plan::Output& output = job.plan.outputs[i];
+    if (const std::optional<engine::Ttl> ttl = invocation.KeptFor(i)) {
+      ToProto(store.Publish(job.tensors[output.buffer], *ttl), *response.add_kept());
+    }
+    if (!invocation.ComesBack(i)) continue;
     v1::Tensor& tensor = *response.add_outputs();
     wire::ToProto(output.type, tensor);
     tensor.set_payload(static_cast<std::uint32_t>(payloads.size()));
@@ -120,17 +85,10 @@ void ToProto(const plan::Op& op, v1::Op& proto) {
   }
 }
 
-std::string NewInstanceId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x", random(), random());
-}
-
 }  // namespace
 
 TensorService::TensorService(engine::Engine& engine)
-    : engine_(engine),
-      max_message_bytes_(std::min(256_MiB, engine.host_pool().capacity() / 3)),
-      instance_id_(NewInstanceId()) {}
+    : engine_(engine), max_message_bytes_(std::min(256_MiB, engine.host_pool().capacity() / 3)) {}
 
 TensorService::Reply TensorService::Evaluate(grpc::ByteBuffer& message,
                                              const engine::CallContext& context) {
@@ -142,12 +100,16 @@ TensorService::Reply TensorService::Evaluate(grpc::ByteBuffer& message,
 TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
                                         wire::Payloads& payloads,
                                         const engine::CallContext& context, Turn* turn) {
-  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, ReadInvocation(request, engine_));
-  TW_CO_ASSIGN_OR_RETURN(plan::Plan plan,
-                         plan::Lower(*invocation.program, invocation.arguments, payloads.sizes()));
-  TW_CO_ASSIGN_OR_RETURN(const std::size_t response_bytes, ResponseBytes(plan, max_message_bytes_));
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, Invocation::Read(request, engine_, context));
+  TW_CO_ASSIGN_OR_RETURN(plan::Plan plan, invocation.Lower(payloads.sizes()));
+  const auto asked = static_cast<std::size_t>(request.max_response_bytes());
+  const std::size_t limit = asked > 0 ? std::min(asked, max_message_bytes_) : max_message_bytes_;
+  TW_CO_ASSIGN_OR_RETURN(const std::size_t response_bytes, ResponseBytes(invocation, plan, limit));
+  TW_CO_ASSIGN_OR_RETURN(std::vector<engine::SharedTensor> tensors,
+                         invocation.TensorsFor(plan, engine_.tensors(), context));
 
-  Task<absl::StatusOr<engine::Job>> admission = engine_.Admit(std::move(plan), context);
+  Task<absl::StatusOr<engine::Job>> admission =
+      engine_.Admit(std::move(plan), context, std::move(tensors));
   TW_CO_ASSIGN_OR_RETURN(const engine::Job job, co_await admission);
   if (turn != nullptr) turn->Pass(response_bytes);
   for (std::size_t i = 0; i < payloads.sizes().size(); ++i) {
@@ -156,7 +118,9 @@ TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
   payloads = {};  // Frees gRPC's copy.
 
   TW_CO_ASSIGN_OR_RETURN(const engine::JobTimes times, co_await engine_.Run(job, context));
-  co_return EncodeResults(request.id(), job, times);
+  // Nobody would learn the handles.
+  if (invocation.KeepsAny()) TW_CO_RETURN_IF_ERROR(CheckStillHeard(context));
+  co_return EncodeResults(request.id(), invocation, job, times, engine_.tensors());
 }
 
 StreamHandler TensorService::NewEvaluateStream() {
@@ -190,12 +154,11 @@ Task<grpc::ByteBuffer> TensorService::RunOnStream(grpc::ByteBuffer& message,
 }
 
 TensorService::Reply TensorService::Describe(grpc::ByteBuffer& message,
-                                             const engine::CallContext& /*context*/) {
+                                             const engine::CallContext& context) {
   v1::DescribeRequest request;
   TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
-  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, ReadInvocation(request, engine_));
-  TW_CO_ASSIGN_OR_RETURN(const plan::Description description,
-                         plan::Describe(*invocation.program, invocation.arguments));
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, Invocation::Read(request, engine_, context));
+  TW_CO_ASSIGN_OR_RETURN(const plan::Description description, invocation.Describe());
   v1::DescribeResponse response;
   for (const TensorType& output : description.outputs)
     wire::ToProto(output, *response.add_outputs());
@@ -215,7 +178,7 @@ TensorService::Reply TensorService::GetServerInfo(grpc::ByteBuffer& /*message*/,
                                                   const engine::CallContext& /*context*/) {
   v1::GetServerInfoResponse response;
   response.set_version(kVersion);
-  response.set_instance_id(instance_id_);
+  response.set_instance_id(engine_.tensors().instance_id());
   response.set_backend(engine_.backend_info().name);
   response.set_device(engine_.backend_info().device);
 
@@ -230,10 +193,16 @@ TensorService::Reply TensorService::GetServerInfo(grpc::ByteBuffer& /*message*/,
   limits.set_max_outputs(plan::kMaxOutputs);
   limits.set_max_rank(kMaxRank);
   limits.set_max_elements(plan::kMaxElements);
+  limits.set_max_resident_tensors(static_cast<std::int64_t>(engine_.tensors().max_tensors()));
+  limits.set_max_ttl_millis(engine::kMaxTtl.count());
 
   v1::Usage& usage = *response.mutable_usage();
   usage.set_host_memory_bytes(static_cast<std::int64_t>(engine_.host_pool().used()));
   usage.set_memory_bytes(static_cast<std::int64_t>(engine_.budget().used()));
+  const engine::TensorStore::Usage resident = engine_.tensors().usage();
+  usage.set_resident_tensors(static_cast<std::int64_t>(resident.tensors));
+  usage.set_resident_bytes(static_cast<std::int64_t>(resident.bytes));
+  usage.set_compiles(engine_.compiles());
   co_return wire::Encode(response);
 }
 

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include <absl/status/statusor.h>
 #include <grpcpp/support/byte_buffer.h>
@@ -19,7 +18,8 @@ class EvaluateRequest;
 
 namespace tensorwire::rpc {
 
-// The handlers of tensorwire.v1.TensorService. Each decodes, asks the engine, and encodes.
+// The handlers of tensorwire.v1.TensorService, but for those in ResidentService. Each decodes, asks
+// the engine, and encodes.
 class TensorService {
  public:
   using Reply = Task<absl::StatusOr<grpc::ByteBuffer>>;
@@ -35,7 +35,8 @@ class TensorService {
   Reply GetServerInfo(grpc::ByteBuffer& message, const engine::CallContext& context);
 
  private:
-  // Passes `turn`, if given, once the request has its memory.
+  // Passes `turn`, if given, once the request has its memory and its place in line for any
+  // resident tensors.
   Reply Run(const v1::EvaluateRequest& request, wire::Payloads& payloads,
             const engine::CallContext& context, Turn* turn);
   Task<grpc::ByteBuffer> RunOnStream(grpc::ByteBuffer& message, const engine::CallContext& context,
@@ -43,7 +44,6 @@ class TensorService {
 
   engine::Engine& engine_;
   const std::size_t max_message_bytes_;
-  const std::string instance_id_;
 };
 
 }  // namespace tensorwire::rpc

@@ -1,5 +1,6 @@
 // The server as a client with nothing but generated stubs sees it.
 
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ using absl::StatusCode;
 using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 using Floats = std::vector<float>;
+using Stub = v1::TensorService::Stub;
 
 std::string BytesOf(const Floats& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
@@ -58,6 +60,41 @@ class ProtocolTest : public ::testing::Test {
     v1::EvaluateResponse response;
     TW_RETURN_IF_ERROR(wire::FromGrpc(stub_->Evaluate(&context, request, &response)));
     return response;
+  }
+
+  template <class Request, class Response>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request) {
+    grpc::ClientContext context;
+    Response response;
+    TW_RETURN_IF_ERROR(wire::FromGrpc(((*stub_).*method)(&context, request, &response)));
+    return response;
+  }
+
+  std::string Allocate(std::int64_t floats) {
+    v1::AllocateRequest request;
+    request.set_dtype(v1::DTYPE_FLOAT32);
+    request.add_shape(floats);
+    return Call(&Stub::Allocate, request).value().tensor().handle();
+  }
+
+  absl::StatusOr<v1::UploadResponse> Upload(const std::string& handle, std::int64_t offset,
+                                            const std::vector<Floats>& payloads) {
+    v1::UploadRequest request;
+    request.set_handle(handle);
+    request.set_byte_offset(offset);
+    for (const Floats& values : payloads) request.add_payloads(BytesOf(values));
+    return Call(&Stub::Upload, request);
+  }
+
+  absl::StatusOr<v1::DownloadResponse> Download(const std::string& handle, std::int64_t offset,
+                                                std::int64_t count) {
+    v1::DownloadRequest request;
+    request.set_handle(handle);
+    request.set_byte_offset(offset);
+    request.set_byte_count(count);
+    return Call(&Stub::Download, request);
   }
 
   // Sends them all on one stream, and gives the responses by id.
@@ -277,6 +314,67 @@ TEST_F(ProtocolTest, ReflectionListsAndDescribesBothServices) {
     EXPECT_NE(ask(kListServices, "").find(service), std::string::npos);
     EXPECT_NE(ask(kFileContainingSymbol, service).find(method), std::string::npos);
   }
+}
+
+TEST_F(ProtocolTest, AResidentTensorGoesUpIsUsedAndComesDown) {
+  const std::string handle = Allocate(4);
+  ASSERT_TRUE(IsOk(Upload(handle, 4, {{1, 2}}).status()));
+  TW_ASSERT_OK_AND_ASSIGN(const v1::DownloadResponse before, Download(handle, 0, 16));
+  EXPECT_EQ(before.payloads(0), BytesOf({0, 1, 2, 0}));
+
+  v1::EvaluateRequest request;
+  request.set_program("exp2(x), 7, x");
+  request.add_inputs()->set_name("x");
+  request.mutable_inputs(0)->mutable_resident()->set_handle(handle);
+  request.add_outputs()->mutable_keep();
+  v1::ResidentView& into = *request.add_outputs()->mutable_into();
+  into.set_handle(handle);
+  into.mutable_layout()->add_shape(2);
+  request.add_outputs();
+  request.set_max_response_bytes(10);
+  EXPECT_TRUE(Fails(Evaluate(request), StatusCode::kResourceExhausted, "10 bytes"));
+  EXPECT_EQ(Download(handle, 0, 4).value().version(), before.version());
+
+  request.clear_max_response_bytes();
+  TW_ASSERT_OK_AND_ASSIGN(const v1::EvaluateResponse response, Evaluate(request));
+  ASSERT_EQ(response.outputs_size(), 1);
+  EXPECT_EQ(response.payloads(0), before.payloads(0));
+  EXPECT_EQ(response.kept(0).ttl_millis(), 60'000);
+  EXPECT_EQ(Download(response.kept(0).handle(), 4, 8).value().payloads(0), BytesOf({2, 4}));
+  TW_ASSERT_OK_AND_ASSIGN(const v1::DownloadResponse after, Download(handle, 0, 16));
+  EXPECT_EQ(after.payloads(0), BytesOf({7, 7, 2, 0}));
+  EXPECT_NE(after.version(), before.version());
+
+  v1::ReleaseRequest release;
+  for (const std::string& each : {handle, handle, response.kept(0).handle()})
+    release.add_handles(each);
+  EXPECT_TRUE(Fails(Call(&Stub::Release, release), StatusCode::kNotFound, "handle 1: "));
+  EXPECT_EQ(Call(&Stub::ListTensors, v1::ListTensorsRequest()).value().tensors_size(), 0);
+}
+
+TEST_F(ProtocolTest, RangesAndViewsOutsideAResidentTensorAreRefused) {
+  constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
+  const std::string handle = Allocate(4);
+  for (const std::int64_t offset : {std::int64_t{-1}, std::int64_t{13}, kMost, -kMost - 1}) {
+    EXPECT_TRUE(IsInvalid(Upload(handle, offset, {{1}}), "not inside the tensor"));
+    EXPECT_TRUE(IsInvalid(Download(handle, offset, 4), "has 16 bytes"));
+    EXPECT_TRUE(IsInvalid(Download(handle, 4, offset), "has 16 bytes"));
+
+    v1::EvaluateRequest request;
+    request.set_program("1");
+    v1::ResidentView& into = *request.add_outputs()->mutable_into();
+    into.set_handle(handle);
+    into.mutable_layout()->set_offset(offset);
+    EXPECT_TRUE(IsInvalid(Evaluate(request), "outside"));
+    into.mutable_layout()->add_shape(offset);
+    EXPECT_TRUE(Fails(Evaluate(request), StatusCode::kInvalidArgument));
+    request.mutable_outputs(0)->mutable_keep()->set_ttl_millis(-1);
+    EXPECT_TRUE(IsInvalid(Evaluate(request), "output 0: a ttl of -1 ms"));
+  }
+  EXPECT_TRUE(IsInvalid(Upload(handle, 0, {}), "one payload, not 0"));
+  EXPECT_TRUE(IsInvalid(Upload(handle, 0, {{1}, {2}}), "one payload, not 2"));
+  EXPECT_TRUE(Fails(Download(Allocate(2_MiB), 0, 8_MiB), StatusCode::kResourceExhausted, "chunks"));
+  EXPECT_EQ(Download(handle, 0, 16).value().payloads(0), BytesOf({0, 0, 0, 0}));
 }
 
 TEST_F(ProtocolTest, HealthIsStandardAndDropsAtShutdown) {

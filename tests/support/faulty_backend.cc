@@ -1,5 +1,6 @@
 #include "tests/support/faulty_backend.h"
 
+#include <algorithm>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -19,12 +20,14 @@ bool Strikes(std::atomic<int>& remaining) {
 
 class LazyStream final : public DeviceStream {
  public:
-  LazyStream(std::unique_ptr<DeviceStream> real, Faults& faults)
-      : real_(std::move(real)), faults_(faults) {}
+  LazyStream(std::unique_ptr<DeviceStream> real, Backend::Priority priority, Faults& faults)
+      : real_(std::move(real)), priority_(priority), faults_(faults) {}
 
   absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
     if (Strikes(faults_.allocations)) return absl::ResourceExhaustedError("out of device memory");
-    return real_->Allocate(bytes);
+    TW_ASSIGN_OR_RETURN(Memory memory, real_->Allocate(bytes));
+    std::fill_n(memory.get(), bytes, std::byte{0xa5});
+    return memory;
   }
 
   absl::Status Zero(std::byte* memory, std::size_t bytes) override {
@@ -48,7 +51,7 @@ class LazyStream final : public DeviceStream {
   }
 
   absl::StatusOr<Intervals> Wait(WaitMode mode) override {
-    if (mode == WaitMode::kSleep) faults_.large_jobs.Pass();
+    if (priority_ == Backend::Priority::kNormal) faults_.large_jobs.Pass();
     for (const auto& work : std::exchange(deferred_, {})) TW_RETURN_IF_ERROR(work());
     return real_->Wait(mode);
   }
@@ -60,6 +63,7 @@ class LazyStream final : public DeviceStream {
   }
 
   const std::unique_ptr<DeviceStream> real_;
+  const Backend::Priority priority_;
   Faults& faults_;
   std::vector<std::function<absl::Status()>> deferred_;
 };
@@ -84,7 +88,7 @@ class FaultyBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {
     TW_ASSIGN_OR_RETURN(std::unique_ptr<DeviceStream> real, real_->NewStream(priority));
-    return std::make_unique<LazyStream>(std::move(real), faults_);
+    return std::make_unique<LazyStream>(std::move(real), priority, faults_);
   }
 
  private:

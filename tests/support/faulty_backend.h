@@ -31,11 +31,12 @@ struct Faults {
   std::atomic<int> compiles = 0;
   std::atomic<int> launches = 0;
   Gate compiling;
-  Gate large_jobs;  // Holds their streams, with the work not yet done.
+  Gate large_jobs;  // Holds the streams of all but small jobs, with the work not yet done.
 };
 
-// The CPU backend, made to behave like a GPU: it has memory of its own, and its streams do nothing
-// until they are waited for, so that a buffer reused too early gives a wrong answer.
+// The CPU backend, made to behave like a GPU: it has memory of its own, which is dirty when new,
+// and its streams do nothing until they are waited for, so that a buffer reused too early gives a
+// wrong answer.
 std::unique_ptr<Backend> NewFaultyBackend(Faults& faults);
 
 }  // namespace tensorwire::testing

@@ -1,0 +1,79 @@
+#include "server/engine/job.h"
+
+#include <algorithm>
+
+namespace tensorwire::engine {
+namespace {
+
+using Role = plan::Plan::Buffer::Role;
+
+// In doubles, which no plan can overflow.
+struct Effort {
+  double instructions = 0;
+  double bytes = 0;           // That the stages read and write.
+  double resident_bytes = 0;  // The part of them in kResident buffers.
+};
+
+Effort EffortOf(const plan::Plan& plan) {
+  Effort effort;
+  for (const plan::Stage& stage : plan.stages) {
+    const auto elements = static_cast<double>(ElementCount(stage.shape));
+    // However few its elements, a stage takes as long as a block of threads or a vector loop does.
+    effort.instructions += std::max(elements, 1024.0) * static_cast<double>(plan::BodyCost(stage));
+    for (const auto* operands : {&stage.inputs, &stage.outputs}) {
+      for (const plan::Stage::Operand& operand : *operands) {
+        if (operand.view.buffer == plan::kIota) continue;
+        const plan::Plan::Buffer& buffer = plan.buffers[operand.view.buffer];
+        const double bytes = std::min(elements * static_cast<double>(SizeOf(operand.dtype)),
+                                      static_cast<double>(buffer.bytes));
+        effort.bytes += bytes;
+        if (buffer.role == Role::kResident) effort.resident_bytes += bytes;
+      }
+    }
+  }
+  return effort;
+}
+
+}  // namespace
+
+std::size_t Job::HostBytesAt(std::size_t index) const {
+  const plan::Plan::Buffer& buffer = plan.buffers[index];
+  return buffer.role == Role::kTemporary || TensorAt(index) != nullptr ? 0 : buffer.bytes;
+}
+
+std::vector<Access> Job::Accesses() const {
+  std::vector<Access> accesses;
+  for (int i = 0; i < std::ssize(tensors); ++i) {
+    if (plan.buffers[i].role != Role::kResident) continue;
+    const bool writes = std::ranges::count(plan.outputs, i, &plan::Plan::Output::buffer) > 0;
+    accesses.push_back({tensors[i], 0, tensors[i]->bytes, writes});
+  }
+  return accesses;
+}
+
+JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
+  constexpr std::size_t kMostStages = 16;  // Each launch takes some microseconds.
+  constexpr double kSmallInstructions = 0x1p21;
+  // An H100 gets through either of these in two or three milliseconds.
+  constexpr double kBriefInstructions = 0x1p36;
+  constexpr double kBriefBytes = 6_GiB;
+
+  double carried = 0;
+  double allocated = 0;
+  for (std::size_t i = 0; i < job.plan.buffers.size(); ++i) {
+    const plan::Plan::Buffer& buffer = job.plan.buffers[i];
+    carried += static_cast<double>(job.HostBytesAt(i));
+    if (buffer.role != Role::kResident) allocated += static_cast<double>(buffer.bytes);
+  }
+  if (carried > kSmallBytes || job.plan.stages.size() > kMostStages) return JobSize::kLarge;
+  const Effort effort = EffortOf(job.plan);
+  if (allocated + effort.resident_bytes <= kSmallBytes &&
+      effort.instructions <= kSmallInstructions) {
+    return JobSize::kSmall;
+  }
+  const bool brief = backend.has_device_memory && effort.instructions <= kBriefInstructions &&
+                     effort.bytes <= kBriefBytes;
+  return brief ? JobSize::kBrief : JobSize::kLarge;
+}
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <tensorwire/shape.h>
+
+#include "kernels/backend.h"
+#include "server/engine/budget.h"
+
+namespace tensorwire::engine {
+
+class Claim;
+
+// A row-major tensor on the backend. The store and the jobs that use it share it, so its memory
+// outlives a release for as long as any work needs it.
+struct ResidentTensor {
+  using Clock = std::chrono::steady_clock;
+
+  // One claim's place in the line for bytes [begin, end).
+  struct Turn {
+    Claim* claim;
+    std::size_t begin;
+    std::size_t end;
+    bool writes;
+  };
+
+  // Starts its lease again.
+  void Touch() { used_at = Clock::now(); }
+
+  const TensorType type;
+  const std::size_t bytes;
+  const std::string owner;  // A caller's name.
+  const std::string secret;
+  const Budget::Share share;
+  Memory memory = {};  // Set by the work that first fills it. Null if it has no bytes.
+
+  std::atomic<Clock::time_point> used_at = Clock::now();
+  std::atomic<std::uint64_t> version = 0;  // How many writers it has had.
+
+  // TensorLocks guards these. The line is in order of arrival, and starts with the holders.
+  std::vector<Turn> line = {};
+  std::size_t holders = 0;
+};
+
+using SharedTensor = std::shared_ptr<ResidentTensor>;
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,79 @@
+#include "server/engine/tensor_locks.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "core/status.h"
+
+namespace tensorwire::engine {
+namespace {
+
+bool Conflict(const ResidentTensor::Turn& a, const ResidentTensor::Turn& b) {
+  return (a.writes || b.writes) && a.begin < b.end && b.begin < a.end;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Claim>> TensorLocks::Join(std::vector<Access> accesses) {
+  auto claim = std::make_unique<Claim>(*this, std::move(accesses));
+  const std::lock_guard lock(mutex_);
+  if (claim->lacking_ > 0) ++waiting_;
+  for (const auto& [tensor, begin, end, writes] : claim->accesses_) {
+    tensor->line.push_back({claim.get(), begin, end, writes});
+    Advance(*tensor);
+  }
+  if (waiting_ <= max_waiting_ || claim->lacking_ == 0) return claim;
+  return ResourceExhausted(
+      "the server is overloaded: %d calls are already waiting for resident tensors", max_waiting_);
+}
+
+void TensorLocks::Advance(ResidentTensor& tensor) {
+  for (; tensor.holders < tensor.line.size(); ++tensor.holders) {
+    const ResidentTensor::Turn& next = tensor.line[tensor.holders];
+    const auto blocks = [&](const ResidentTensor::Turn& held) { return Conflict(held, next); };
+    if (std::ranges::any_of(std::span(tensor.line).first(tensor.holders), blocks)) return;
+    if (next.writes) ++tensor.version;
+    if (--next.claim->lacking_ > 0) continue;
+    --waiting_;
+    Wake(*next.claim);
+  }
+}
+
+void TensorLocks::Wake(Claim& claim) {
+  if (std::exchange(claim.asleep_, false)) workers_.Post([&claim] { claim.woken_.Set(); });
+}
+
+Task<absl::Status> Claim::Wait(const CallContext& context) {
+  if (!FallAsleep()) co_return absl::OkStatus();
+  const std::stop_callback on_stop(context.stop, [this] {
+    const std::lock_guard lock(locks_.mutex_);
+    locks_.Wake(*this);
+  });
+  co_await woken_;
+  co_return context.Check();
+}
+
+bool Claim::FallAsleep() {
+  const std::lock_guard lock(locks_.mutex_);
+  asleep_ = lacking_ > 0;
+  return asleep_;
+}
+
+void Claim::Leave() {
+  if (accesses_.empty()) return;
+  // Outlives the lock, since it may be the last to own a tensor.
+  const std::vector<Access> accesses = std::exchange(accesses_, {});
+  const std::lock_guard lock(locks_.mutex_);
+  if (lacking_ > 0) --locks_.waiting_;
+  for (const Access& access : accesses) {
+    ResidentTensor& tensor = *access.tensor;
+    const auto turn = std::ranges::find(tensor.line, this, &ResidentTensor::Turn::claim);
+    if (std::cmp_less(turn - tensor.line.begin(), tensor.holders)) --tensor.holders;
+    tensor.line.erase(turn);
+    tensor.Touch();
+    locks_.Advance(tensor);
+  }
+}
+
+}  // namespace tensorwire::engine

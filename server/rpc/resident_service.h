@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include <absl/status/statusor.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <tensorwire/v1/tensor.pb.h>
+
+#include "core/task.h"
+#include "server/engine/engine.h"
+
+namespace tensorwire::rpc {
+
+// The handlers that make, move, list and end resident tensors.
+class ResidentService {
+ public:
+  using Reply = Task<absl::StatusOr<grpc::ByteBuffer>>;
+
+  ResidentService(engine::Engine& engine, std::size_t max_message_bytes)
+      : engine_(engine), store_(engine.tensors()), max_message_bytes_(max_message_bytes) {}
+
+  Reply Allocate(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Upload(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Download(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Renew(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Release(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply ListTensors(grpc::ByteBuffer& message, const engine::CallContext& context);
+
+ private:
+  engine::Engine& engine_;
+  engine::TensorStore& store_;
+  const std::size_t max_message_bytes_;
+};
+
+// Nothing for 0.
+absl::StatusOr<std::optional<engine::Ttl>> ReadTtl(std::int64_t millis);
+
+void ToProto(const engine::TensorListing& listing, v1::ResidentTensor& proto);
+
+// OK if the caller still waits for the handles of tensors that have just been filled.
+absl::Status CheckStillHeard(const engine::CallContext& context);
+
+}  // namespace tensorwire::rpc
