@@ -1,7 +1,8 @@
 tensorwire_library(tensorwire_client
-  SOURCES src/chunking.cc src/client.cc src/connection.cc src/destinations.cc src/evaluate.cc
-          src/exchange.cc src/grpc_connection.cc src/grpc_stream.cc src/messages.cc src/packing.cc
-          src/transport.cc
+  SOURCES src/chunking.cc src/client.cc src/connection.cc src/destinations.cc src/detour.cc
+          src/evaluate.cc src/exchange.cc src/grpc_connection.cc src/grpc_stream.cc src/lanes.cc
+          src/leases.cc src/messages.cc src/packing.cc src/remote_tensor.cc src/resident_messages.cc
+          src/transfer.cc src/transport.cc
   LIBRARIES tensorwire_core
   PRIVATE tensorwire_wire)
 target_include_directories(tensorwire_client PUBLIC

@@ -1,1 +1,3 @@
-tensorwire_program(first_program SOURCES first_program.cc LIBRARIES tensorwire::client)
+foreach(example first_program fit_rice hmm_forward price_options)
+  tensorwire_program(${example} SOURCES ${example}.cc LIBRARIES tensorwire::client)
+endforeach()

@@ -110,6 +110,45 @@ absl::Status Client::Logaddexp2Into(Operand x, Operand y, Destination out,
               options);
 }
 
+absl::StatusOr<RemoteTensor> Client::Put(const TensorView& tensor,
+                                         const CallOptions& options) const {
+  return connection_->Put(tensor, options);
+}
+
+absl::StatusOr<RemoteTensor> Client::Allocate(DType dtype, Shape shape,
+                                              const CallOptions& options) const {
+  return connection_->Allocate({dtype, std::move(shape)}, options);
+}
+
+absl::StatusOr<Tensor> Client::Get(const RemoteTensor& tensor, const CallOptions& options) const {
+  Tensor local(tensor.dtype());
+  TW_RETURN_IF_ERROR(connection_->GetInto(tensor, &local, options));
+  return local;
+}
+
+absl::Status Client::GetInto(const RemoteTensor& tensor, const Destination& out,
+                             const CallOptions& options) const {
+  return connection_->GetInto(tensor, out, options);
+}
+
+absl::StatusOr<RemoteTensor> Client::Attach(const std::string& handle,
+                                            const CallOptions& options) const {
+  return connection_->Attach(handle, options);
+}
+
+absl::Status Client::Detach(const RemoteTensor& tensor, std::chrono::milliseconds ttl,
+                            const CallOptions& options) const {
+  return connection_->Detach(tensor, ttl, options);
+}
+
+absl::Status Client::Release(const std::string& handle, const CallOptions& options) const {
+  return connection_->Release(handle, options);
+}
+
+absl::StatusOr<std::vector<TensorInfo>> Client::ListTensors(const CallOptions& options) const {
+  return connection_->ListTensors(options);
+}
+
 absl::StatusOr<Description> Client::Describe(const Request& request,
                                              const CallOptions& options) const {
   return connection_->Describe(request, options);

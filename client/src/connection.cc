@@ -77,6 +77,39 @@ std::unique_ptr<Stream> Connection::OpenStream(const StreamOptions& options) {
   return std::make_unique<CallStream>(*this, options);
 }
 
+absl::StatusOr<RemoteTensor> Connection::Put(const TensorView& /*tensor*/,
+                                             const CallOptions& /*options*/) {
+  return NotOverridden("Put");
+}
+
+absl::StatusOr<RemoteTensor> Connection::Allocate(const TensorType& /*type*/,
+                                                  const CallOptions& /*options*/) {
+  return NotOverridden("Allocate");
+}
+
+absl::Status Connection::GetInto(const RemoteTensor& tensor, const Destination& out,
+                                 const CallOptions& options) {
+  return Evaluate({"x", {{"x", tensor}}, {out}}, options).status();
+}
+
+absl::StatusOr<RemoteTensor> Connection::Attach(const std::string& /*handle*/,
+                                                const CallOptions& /*options*/) {
+  return NotOverridden("Attach");
+}
+
+absl::Status Connection::Detach(const RemoteTensor& /*tensor*/, std::chrono::milliseconds /*ttl*/,
+                                const CallOptions& /*options*/) {
+  return NotOverridden("Detach");
+}
+
+absl::Status Connection::Release(const std::string& /*handle*/, const CallOptions& /*options*/) {
+  return NotOverridden("Release");
+}
+
+absl::StatusOr<std::vector<TensorInfo>> Connection::ListTensors(const CallOptions& /*options*/) {
+  return NotOverridden("ListTensors");
+}
+
 absl::StatusOr<Description> Connection::Describe(const Request& /*request*/,
                                                  const CallOptions& /*options*/) {
   return NotOverridden("Describe");

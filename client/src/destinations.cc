@@ -1,6 +1,7 @@
 #include "client/src/destinations.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "core/layout.h"
@@ -10,7 +11,8 @@ namespace tensorwire::client {
 namespace {
 
 absl::Status CheckDestination(const Destination& destination) {
-  if (destination.tensor() != nullptr) return absl::OkStatus();
+  if (destination.tensor() != nullptr || destination.keep() != nullptr) return absl::OkStatus();
+  if (destination.remote() != nullptr) return destination.remote()->status();
   const MutableTensorView* view = destination.view();
   if (view == nullptr) return InvalidArgument("it is a null pointer");
   TW_RETURN_IF_ERROR(CheckView(*view));
@@ -28,9 +30,7 @@ absl::StatusOr<bool> Fits(const TensorType& result, const Destination& destinati
     return absl::InternalError(absl::StrFormat("it is %s, but the server sent %s",
                                                NameOf(view.dtype()), NameOf(result.dtype)));
   }
-  // Broadcasting could make an empty tensor of any result, and lose it.
-  const bool fits = BroadcastsTo(result.shape, view.shape()) &&
-                    (view.size() > 0 || ElementCount(result.shape) == 0);
+  const bool fits = FitsDestination(result.shape, view.shape());
   if (destination.tensor() != nullptr) return fits && view.size() > 0;
   if (fits) return true;
   return InvalidArgument("it has shape %s, which cannot hold a result of shape %s",
@@ -41,7 +41,34 @@ absl::Status WithinDestination(std::size_t index, const absl::Status& status) {
   return Within(absl::StrFormat("destination %d", index), status);
 }
 
+absl::Status WithNote(const absl::Status& failure, const char* note) {
+  return {failure.code(), absl::StrFormat("%s; %s", failure.message(), note)};
+}
+
 }  // namespace
+
+bool IsLocal(const Destination& destination) {
+  return destination.remote() == nullptr && destination.keep() == nullptr;
+}
+
+std::vector<Destination> LocalOnes(std::span<const Destination> destinations) {
+  std::vector<Destination> local;
+  std::ranges::copy_if(destinations, std::back_inserter(local), IsLocal);
+  return local;
+}
+
+bool WritesResident(std::span<const Destination> destinations) {
+  return std::ranges::any_of(destinations, &Destination::remote);
+}
+
+bool InvolvesResident(const Request& request) {
+  return std::ranges::any_of(request.inputs, &Operand::remote, &Input::value) ||
+         !std::ranges::all_of(request.destinations, IsLocal);
+}
+
+std::int64_t BytesOf(const TensorView& view) {
+  return view.size() * static_cast<std::int64_t>(SizeOf(view.dtype()));
+}
 
 MutableTensorView ViewOf(const Destination& destination) {
   return destination.view() != nullptr ? *destination.view() : destination.tensor()->mutable_view();
@@ -49,8 +76,9 @@ MutableTensorView ViewOf(const Destination& destination) {
 
 absl::Status CheckRequest(const Request& request) {
   for (const Input& input : request.inputs) {
-    if (input.value.tensor() == nullptr) continue;
-    const absl::Status status = CheckView(*input.value.tensor());
+    absl::Status status;
+    if (const TensorView* view = input.value.tensor()) status = CheckView(*view);
+    if (const RemoteTensor* remote = input.value.remote()) status = remote->status();
     if (!status.ok()) return Within("input " + Quote(input.name), status);
   }
   for (std::size_t i = 0; i < request.destinations.size(); ++i) {
@@ -60,20 +88,44 @@ absl::Status CheckRequest(const Request& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Targets> Targets::Prepare(std::span<const TensorType> results,
-                                         std::span<const Destination> destinations) {
+absl::Status CheckFit(std::span<const TensorType> results,
+                      std::span<const Destination> destinations) {
   if (!destinations.empty() && destinations.size() != results.size()) {
     return absl::InternalError(absl::StrFormat("the server sent %d results for %d destinations",
                                                results.size(), destinations.size()));
   }
+  for (std::size_t i = 0; i < destinations.size(); ++i) {
+    const absl::Status status = Fits(results[i], destinations[i]).status();
+    if (!status.ok()) return WithinDestination(i, status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PartlyWritten(const absl::Status& failure) {
+  return WithNote(failure, "the destination is partly written, and its contents are unspecified");
+}
+
+absl::Status AfterResidentWrites(const absl::Status& failure,
+                                 std::span<const Destination> destinations) {
+  if (!WritesResident(destinations)) return failure;
+  return WithNote(failure, "the resident destinations were written");
+}
+
+absl::Status Unanswered(const absl::Status& failure, std::span<const Destination> destinations) {
+  const bool unknown = absl::IsUnavailable(failure) || absl::IsDeadlineExceeded(failure) ||
+                       absl::IsCancelled(failure);
+  if (!unknown || !WritesResident(destinations)) return failure;
+  return WithNote(failure, "the resident destinations were written whole or not at all");
+}
+
+absl::StatusOr<Targets> Targets::Prepare(std::span<const TensorType> results,
+                                         std::span<const Destination> destinations) {
+  TW_RETURN_IF_ERROR(CheckFit(results, destinations));
   Targets targets;
   targets.destinations_ = destinations;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const absl::StatusOr<bool> fits =
-        destinations.empty() ? false : Fits(results[i], destinations[i]);
-    if (!fits.ok()) return WithinDestination(i, fits.status());
     std::optional<Tensor>& tensor = targets.new_tensors_.emplace_back();
-    if (!*fits) {
+    if (destinations.empty() || !Fits(results[i], destinations[i]).value()) {
       TW_ASSIGN_OR_RETURN(tensor, Tensor::Allocate(results[i].dtype, results[i].shape));
     }
     targets.views_.push_back(tensor ? tensor->mutable_view() : ViewOf(destinations[i]));

@@ -1,14 +1,16 @@
 #include "client/src/evaluate.h"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <utility>
 
 #include "client/src/chunking.h"
 #include "client/src/destinations.h"
+#include "client/src/detour.h"
 #include "client/src/exchange.h"
+#include "client/src/lanes.h"
 #include "client/src/packing.h"
+#include "client/src/transfer.h"
 #include "core/layout.h"
 #include "core/memory.h"
 #include "core/status.h"
@@ -34,7 +36,7 @@ bool LooksLarge(const Request& request, std::size_t chunk_bytes) {
 }
 
 // The most elements for which neither a chunk's request nor its response is too large.
-std::int64_t ChunkElements(const Request& request, const DescribeResponse& described,
+std::int64_t ChunkElements(const Request& request, std::span<const TensorType> results,
                            std::size_t chunk_bytes) {
   std::size_t in = 0;
   for (const Input& input : request.inputs) {
@@ -42,9 +44,8 @@ std::int64_t ChunkElements(const Request& request, const DescribeResponse& descr
     if (view != nullptr && view->size() > 1) in += SizeOf(view->dtype());
   }
   std::size_t out = 0;
-  for (const TensorType& output : described.description.outputs) out += SizeOf(output.dtype);
-  const std::size_t bytes = std::min(chunk_bytes, described.max_message_bytes / 2);
-  return static_cast<std::int64_t>(std::max<std::size_t>(bytes / std::max(in, out), 1));
+  for (const TensorType& output : results) out += SizeOf(output.dtype);
+  return static_cast<std::int64_t>(std::max<std::size_t>(chunk_bytes / std::max(in, out), 1));
 }
 
 // The fastest dimension of the first full-sized operand that is not row-major in that respect.
@@ -62,17 +63,6 @@ std::optional<std::size_t> TransposedDimension(const Request& request, const Sha
       return fastest;
   }
   return std::nullopt;
-}
-
-// Enough to keep each connection busy on a short link, and to fill a fast one that is long.
-std::int64_t ChunksInFlight(const Transport& transport, Clock::duration round_trip) {
-  constexpr double kBytesPerSecond = 4e9;
-  constexpr double kMostBytes = 96_MiB;
-  const double seconds = std::chrono::duration<double>(round_trip).count();
-  const double in_the_link = std::clamp(seconds * kBytesPerSecond, 0.0, kMostBytes);
-  const auto chunks =
-      static_cast<std::int64_t>(in_the_link / static_cast<double>(transport.options().chunk_bytes));
-  return 2 * transport.Connections(Traffic::kChunks) + std::min<std::int64_t>(chunks, 256);
 }
 
 // Whether the chunk that writes each element of `target` is the only one that reads it.
@@ -104,165 +94,156 @@ absl::StatusOr<std::vector<Tensor>> SnapshotOverlaps(Request& request, const Tar
 }
 
 std::int64_t ResultBytes(const Request& request, const Result& result) {
-  std::size_t bytes = 0;
-  for (const Tensor& output : result.outputs) bytes += output.bytes().size();
+  std::int64_t bytes = 0;
+  for (const Tensor& output : result.outputs) bytes += BytesOf(output);
   for (const Destination& destination : request.destinations) {
-    const MutableTensorView view = ViewOf(destination);
-    bytes += view.size() * SizeOf(view.dtype());
+    if (IsLocal(destination)) bytes += BytesOf(ViewOf(destination));
   }
-  return static_cast<std::int64_t>(bytes);
+  return bytes;
 }
 
-// Lanes on the transport's threads, each sending one chunk after another.
-class ChunkedCall {
- public:
-  // The request's destinations are all views that fit.
-  ChunkedCall(Transport& transport, Request request, Chunking chunking, const CallOptions& options,
-              const Scope& scope)
-      : transport_(transport),
-        request_(std::move(request)),
-        chunking_(std::move(chunking)),
-        options_(options),
-        scope_{&transport.shared_queue(), scope.deadline, stop_.get_token()},
-        forward_stop_(scope.stop, RequestStop{&stop_}),
-        progress_{.total_bytes = ResultBytes(request_, {})} {}
-
-  Task<absl::StatusOr<ServerTimes>> Run(std::int64_t lanes) {
-    lanes = std::min(lanes, chunking_.count());
-    running_ = lanes;
-    for (std::int64_t i = 0; i < lanes; ++i) RunLane();
-    co_await all_ended_;
-    if (!failure_.ok()) co_return failure_;
-    co_return times_;
+// The destinations are all views that fit.
+Request CutRequest(Request request, const Chunking& chunking, std::int64_t index) {
+  const Box box = chunking[index];
+  for (Input& input : request.inputs) {
+    if (const TensorView* view = input.value.tensor()) input.value = chunking.Cut(*view, box);
   }
-
-  bool wrote_something() const { return progress_.done_bytes > 0; }
-
- private:
-  struct RequestStop {
-    void operator()() const { source->request_stop(); }
-    std::stop_source* source;
-  };
-
-  Detached RunLane() {
-    wire::MoveTo pool(*scope_.queue);
-    co_await pool;
-    for (std::int64_t index = next_++; index < chunking_.count(); index = next_++) {
-      const Request chunk = Cut(chunking_[index]);
-      const absl::StatusOr<Result> result =
-          co_await EvaluateWhole(transport_, chunk, Traffic::kChunks, scope_);
-      if (!result.ok()) {
-        Fail(result.status());
-        break;
-      }
-      Count(result->times, ResultBytes(chunk, *result));
-    }
-    if (--running_ == 0) all_ended_.Set();
+  for (Destination& destination : request.destinations) {
+    destination = chunking.Cut(*destination.view(), box);
   }
+  return request;
+}
 
-  Request Cut(const Box& box) const {
-    Request chunk = request_;
-    for (Input& input : chunk.inputs) {
-      if (const TensorView* view = input.value.tensor()) input.value = chunking_.Cut(*view, box);
-    }
-    for (Destination& destination : chunk.destinations) {
-      destination = chunking_.Cut(*destination.view(), box);
-    }
-    return chunk;
-  }
-
-  void Count(const ServerTimes& times, std::int64_t bytes) {
-    const std::lock_guard lock(mutex_);
-    times_.queue += times.queue;
-    times_.copy += times.copy;
-    times_.kernel += times.kernel;
-    progress_.done_bytes += bytes;
-    if (options_.on_progress) options_.on_progress(progress_);
-  }
-
-  // The first failure is the cause. The rest are chunks that it cancelled.
-  void Fail(const absl::Status& status) {
-    {
-      const std::lock_guard lock(mutex_);
-      failure_.Update(status);
-    }
-    stop_.request_stop();
-  }
-
-  Transport& transport_;
-  const Request request_;
-  const Chunking chunking_;
-  const CallOptions& options_;
-  std::stop_source stop_;
-  const Scope scope_;
-  const std::stop_callback<RequestStop> forward_stop_;
-
-  std::atomic<std::int64_t> next_ = 0;
-  std::atomic<std::int64_t> running_ = 0;
-  Event all_ended_;
-
-  std::mutex mutex_;
-  absl::Status failure_;
-  ServerTimes times_;
-  Progress progress_;
-};
-
-// Nothing if the call cannot be cut, or is too small to be.
-Task<std::optional<absl::StatusOr<Result>>> EvaluateInChunks(Transport& transport,
-                                                             const Request& request,
-                                                             const CallOptions& options,
-                                                             const Scope& scope) {
-  const Clock::time_point asked = Clock::now();
-  TW_CO_ASSIGN_OR_RETURN(const DescribeResponse described,
-                         co_await Describe(transport, request, scope));
-  const std::int64_t lanes = ChunksInFlight(transport, Clock::now() - asked);
-  const std::vector<TensorType>& results = described.description.outputs;
+Task<absl::StatusOr<Result>> EvaluateInChunks(Peer& peer, const Request& request,
+                                              std::span<const TensorType> results,
+                                              const Route& route, const CallOptions& options,
+                                              const Scope& scope) {
   const Shape& shape = results.front().shape;
-  const std::int64_t elements = ChunkElements(request, described, transport.options().chunk_bytes);
-  if (!described.description.chunkable || ElementCount(shape) <= elements) co_return std::nullopt;
-
   TW_CO_ASSIGN_OR_RETURN(Targets targets, Targets::Prepare(results, request.destinations));
   Request resolved = request;
   resolved.destinations.assign(targets.views().begin(), targets.views().end());
   TW_CO_ASSIGN_OR_RETURN(const std::vector<Tensor> snapshots,
                          SnapshotOverlaps(resolved, targets, shape));
+  const Chunking chunking(shape, ChunkElements(request, results, route.chunk_bytes),
+                          TransposedDimension(resolved, shape));
 
-  Chunking chunking(shape, elements, TransposedDimension(resolved, shape));
-  ChunkedCall call(transport, std::move(resolved), std::move(chunking), options, scope);
-  const absl::StatusOr<ServerTimes> times = co_await call.Run(lanes);
-  if (times.ok()) co_return Result{std::move(targets).Commit(), *times};
-  if (!call.wrote_something() || !targets.WritesCallersMemory()) co_return times.status();
-  co_return absl::Status(times.status().code(),
-                         absl::StrFormat("%s; the destination is partly written, and its contents "
-                                         "are unspecified",
-                                         times.status().message()));
+  Meter meter(options, ResultBytes(resolved, {}));
+  std::mutex times_mutex;
+  ServerTimes times;
+  const auto send = [&](std::int64_t index, const Scope& lane) -> Task<absl::Status> {
+    const Request chunk = CutRequest(resolved, chunking, index);
+    TW_CO_ASSIGN_OR_RETURN(const Result result,
+                           co_await EvaluateWhole(peer, chunk, Traffic::kChunks, lane));
+    meter.Add(ResultBytes(chunk, result));
+    const std::lock_guard lock(times_mutex);
+    times.queue += result.times.queue;
+    times.copy += result.times.copy;
+    times.kernel += result.times.kernel;
+    co_return absl::OkStatus();
+  };
+  Task<absl::Status> sending = SendChunks(peer.transport, chunking.count(), route, scope, send);
+  const absl::Status status = co_await sending;
+  if (status.ok()) co_return Result{std::move(targets).Commit(), times};
+  co_return meter.done_bytes() > 0 && targets.WritesCallersMemory() ? PartlyWritten(status)
+                                                                    : status;
+}
+
+// Past this, one message is slower than the extra round trips of an upload or a download.
+std::size_t MostWholeBytes(const Transport& transport) {
+  return 4 * std::min(transport.options().chunk_bytes, 256_MiB);
+}
+
+// Asks the server what the call would give. Nothing if it had best go as one message.
+Task<std::optional<absl::StatusOr<Result>>> EvaluateInParts(Peer& peer, const Request& request,
+                                                            const CallOptions& options,
+                                                            const Scope& scope) {
+  const Clock::time_point asked = Clock::now();
+  TW_CO_ASSIGN_OR_RETURN(const DescribeResponse described,
+                         co_await Describe(peer.transport, request, scope));
+  const Route route = RouteTo(peer.transport, described.max_message_bytes, Clock::now() - asked);
+  const std::vector<TensorType>& results = described.description.outputs;
+  if (described.description.chunkable && !InvolvesResident(request) &&
+      ElementCount(results.front().shape) > ChunkElements(request, results, route.chunk_bytes)) {
+    co_return co_await EvaluateInChunks(peer, request, results, route, options, scope);
+  }
+  const Detour detour(request, results,
+                      std::min(MostWholeBytes(peer.transport), described.max_message_bytes / 2));
+  TW_CO_RETURN_IF_ERROR(detour.CheckDestinations());
+  if (!detour.IsNeeded()) co_return std::nullopt;
+  co_return co_await detour.Run(peer, route, options, scope);
+}
+
+// Whether a local destination could turn out not to fit after a resident one has been written.
+bool CouldFailHalfway(const Request& request) {
+  return WritesResident(request.destinations) &&
+         std::ranges::any_of(request.destinations, &Destination::view);
 }
 
 }  // namespace
 
-Task<absl::StatusOr<Result>> Evaluate(Transport& transport, const Request& request,
+Task<absl::StatusOr<Result>> Evaluate(Peer& peer, const Request& request,
                                       const CallOptions& options, const Scope& scope) {
+  constexpr std::size_t kMostHeaderBytes = 16_KiB;
   TW_CO_RETURN_IF_ERROR(CheckRequest(request));
-  const bool large = LooksLarge(request, transport.options().chunk_bytes);
-  std::optional<absl::StatusOr<Result>> chunked;
-  if (large) chunked = co_await EvaluateInChunks(transport, request, options, scope);
-  if (chunked) co_return *std::move(chunked);
+  const bool large = LooksLarge(request, peer.transport.options().chunk_bytes);
+  const bool ask_first = large || CouldFailHalfway(request);
+  std::optional<absl::StatusOr<Result>> in_parts;
+  if (ask_first) in_parts = co_await EvaluateInParts(peer, request, options, scope);
+  if (in_parts) co_return *std::move(in_parts);
 
   const Traffic traffic = large ? Traffic::kChunks : Traffic::kCalls;
-  absl::StatusOr<Result> result = co_await EvaluateWhole(transport, request, traffic, scope);
-  // The guess can be wrong: a program may have many results, or the server a low limit.
-  if (!large && absl::IsResourceExhausted(result.status())) {
-    chunked = co_await EvaluateInChunks(transport, request, options, scope);
-    if (chunked) co_return *std::move(chunked);
-  }
-  if (large && absl::IsResourceExhausted(result.status())) {
-    co_return Within("sent as one message", result.status());
+  const std::size_t max_response_bytes = MostWholeBytes(peer.transport) + kMostHeaderBytes;
+  absl::StatusOr<Result> result =
+      co_await EvaluateWhole(peer, request, traffic, scope, max_response_bytes);
+  // The guess can be wrong: small inputs may have a large result, or the server a low limit.
+  if (!ask_first && absl::IsResourceExhausted(result.status())) {
+    in_parts = co_await EvaluateInParts(peer, request, options, scope);
+    if (in_parts) co_return *std::move(in_parts);
   }
   if (result.ok() && options.on_progress) {
     const std::int64_t bytes = ResultBytes(request, *result);
     options.on_progress(Progress{bytes, bytes});
   }
   co_return result;
+}
+
+Task<absl::StatusOr<RemoteTensor>> Put(Peer& peer, const TensorView& tensor,
+                                       const CallOptions& options, const Scope& scope) {
+  TW_CO_RETURN_IF_ERROR(CheckView(tensor));
+  TW_CO_ASSIGN_OR_RETURN(const Route route,
+                         co_await RouteFor(peer.transport, BytesOf(tensor), scope));
+  Meter meter(options, BytesOf(tensor));
+  co_return co_await Upload(peer, tensor, route, meter, scope);
+}
+
+// What a download cannot do, the program `x` does. It reads the tensor at one moment, too.
+Task<absl::StatusOr<Result>> GetInto(Peer& peer, const RemoteTensor& tensor, const Destination& out,
+                                     const CallOptions& options, const Scope& scope) {
+  Request copy{"x"};
+  copy.inputs.push_back({"x", tensor});
+  copy.destinations.push_back(out);
+  TW_CO_RETURN_IF_ERROR(CheckRequest(copy));
+  if (tensor.size() == 0 || !IsContiguous(tensor) || !IsLocal(out) ||
+      ViewOf(out).dtype() != tensor.dtype()) {
+    co_return co_await Evaluate(peer, copy, options, scope);
+  }
+  const TensorType type{tensor.dtype(), tensor.shape()};
+  const std::size_t bytes = tensor.size() * SizeOf(tensor.dtype());
+  TW_CO_ASSIGN_OR_RETURN(Targets targets, Targets::Prepare({&type, 1}, {&out, 1}));
+  TW_CO_ASSIGN_OR_RETURN(const Route route, co_await RouteFor(peer.transport, bytes, scope));
+  Meter meter(options, static_cast<std::int64_t>(bytes));
+  const absl::StatusOr<bool> whole =
+      co_await Download(peer.transport, tensor, targets.views().front(), route, meter, scope);
+  absl::Status status = whole.status();
+  if (whole.ok() && !*whole) {
+    copy.destinations.front() = targets.views().front();
+    const absl::StatusOr<Result> again = co_await Evaluate(peer, copy, options, scope);
+    status = Within("the tensor was written during the download, and so had to be copied",
+                    again.status());
+  }
+  if (status.ok()) co_return Result{std::move(targets).Commit()};
+  co_return meter.done_bytes() > 0 && targets.WritesCallersMemory() ? PartlyWritten(status)
+                                                                    : status;
 }
 
 }  // namespace tensorwire::client

@@ -1,5 +1,6 @@
 #include "client/src/exchange.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -12,36 +13,17 @@
 namespace tensorwire::client {
 namespace {
 
-Task<absl::StatusOr<grpc::ByteBuffer>> Send(Transport& transport, const Request& request,
-                                            Loan& loan, Traffic traffic, const Scope& scope) {
-  TW_CO_ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeEvaluate(request, loan));
-  co_return co_await transport.Call(methods::kEvaluate, message, traffic, scope);
+Task<absl::StatusOr<grpc::ByteBuffer>> Send(Peer& peer, const Request& request,
+                                            const Envelope& envelope, Loan& loan, Traffic traffic,
+                                            const Scope& scope) {
+  TW_CO_ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeEvaluate(request, envelope, loan));
+  const Repeat repeat = WritesResident(request.destinations) ? Repeat::kUnsafe : Repeat::kSafe;
+  co_return co_await peer.CallForMemory(methods::kEvaluate, message, repeat, traffic, scope);
 }
 
-}  // namespace
-
-Task<absl::StatusOr<Result>> EvaluateWhole(Transport& transport, const Request& request,
-                                           Traffic traffic, const Scope& scope) {
-  Loan loan;
-  absl::StatusOr<grpc::ByteBuffer> message =
-      co_await Send(transport, request, loan, traffic, scope);
-  co_await loan.End(*scope.queue);
-  TW_CO_RETURN_IF_ERROR(message.status());
-  TW_CO_ASSIGN_OR_RETURN(const Response response, DecodeEvaluate(*message));
-  co_return Deliver(response, request.destinations);
-}
-
-Task<absl::StatusOr<DescribeResponse>> Describe(Transport& transport, const Request& request,
-                                                const Scope& scope) {
-  const grpc::ByteBuffer sent = EncodeDescribe(request);
-  TW_CO_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
-                         co_await transport.Call(methods::kDescribe, sent, Traffic::kCalls, scope));
-  co_return DecodeDescribe(message);
-}
-
-absl::StatusOr<Result> Deliver(const Response& response,
-                               std::span<const Destination> destinations) {
-  TW_RETURN_IF_ERROR(response.status);
+// `destinations` are local.
+absl::StatusOr<std::vector<Tensor>> CopyOutputs(const Response& response,
+                                                std::span<const Destination> destinations) {
   TW_ASSIGN_OR_RETURN(Targets targets, Targets::Prepare(response.types, destinations));
 
   // A target that is broadcast, or has only short runs, is filled from a contiguous copy.
@@ -63,7 +45,44 @@ absl::StatusOr<Result> Deliver(const Response& response,
                              [&] { return first.data() + runs.Next(); });
     if (staged[i]) CopyElements(first, target);
   }
-  return Result{std::move(targets).Commit(), response.times};
+  return std::move(targets).Commit();
+}
+
+}  // namespace
+
+Task<absl::StatusOr<Result>> EvaluateWhole(Peer& peer, const Request& request, Traffic traffic,
+                                           const Scope& scope, std::size_t max_response_bytes) {
+  const Envelope envelope{peer.transport.options().lease, max_response_bytes};
+  Loan loan;
+  absl::StatusOr<grpc::ByteBuffer> message =
+      co_await Send(peer, request, envelope, loan, traffic, scope);
+  co_await loan.End(*scope.queue);
+  if (!message.ok()) co_return Unanswered(message.status(), request.destinations);
+  TW_CO_ASSIGN_OR_RETURN(Response response, DecodeEvaluate(*message, *peer.leases));
+  co_return Deliver(std::move(response), request.destinations);
+}
+
+Task<absl::StatusOr<DescribeResponse>> Describe(Transport& transport, const Request& request,
+                                                const Scope& scope) {
+  const grpc::ByteBuffer sent = EncodeDescribe(request);
+  TW_CO_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
+                         co_await transport.Call(methods::kDescribe, sent, Traffic::kCalls, scope));
+  TW_CO_ASSIGN_OR_RETURN(DescribeResponse response, DecodeDescribe(message));
+  const std::size_t results = response.description.outputs.size();
+  if (request.destinations.empty() || request.destinations.size() == results) co_return response;
+  co_return absl::InternalError("the server described other results than were asked for");
+}
+
+absl::StatusOr<Result> Deliver(Response response, std::span<const Destination> destinations) {
+  TW_RETURN_IF_ERROR(response.status);
+  const auto keeps = std::ranges::count_if(destinations, &Destination::keep);
+  if (keeps != std::ssize(response.kept)) {
+    return absl::InternalError(
+        absl::StrFormat("the server kept %d results, not %d", response.kept.size(), keeps));
+  }
+  absl::StatusOr<std::vector<Tensor>> outputs = CopyOutputs(response, LocalOnes(destinations));
+  if (!outputs.ok()) return AfterResidentWrites(outputs.status(), destinations);
+  return Result{*std::move(outputs), response.times, std::move(response.kept)};
 }
 
 }  // namespace tensorwire::client

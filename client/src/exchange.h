@@ -5,7 +5,7 @@
 #include <absl/status/statusor.h>
 
 #include "client/src/messages.h"
-#include "client/src/transport.h"
+#include "client/src/peer.h"
 #include "core/task.h"
 #include "tensorwire/call.h"
 
@@ -15,12 +15,12 @@ namespace tensorwire::client {
 //
 // The destinations are written only after a whole response has arrived, and nothing is sent after
 // that. So a retry never reads what an earlier attempt wrote, even in place.
-Task<absl::StatusOr<Result>> EvaluateWhole(Transport& transport, const Request& request,
-                                           Traffic traffic, const Scope& scope);
+Task<absl::StatusOr<Result>> EvaluateWhole(Peer& peer, const Request& request, Traffic traffic,
+                                           const Scope& scope, std::size_t max_response_bytes = 0);
 Task<absl::StatusOr<DescribeResponse>> Describe(Transport& transport, const Request& request,
                                                 const Scope& scope);
 
 // Copies a response's outputs to where they belong, all of them or none.
-absl::StatusOr<Result> Deliver(const Response& response, std::span<const Destination> destinations);
+absl::StatusOr<Result> Deliver(Response response, std::span<const Destination> destinations);
 
 }  // namespace tensorwire::client

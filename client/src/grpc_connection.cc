@@ -5,31 +5,44 @@
 #include <thread>
 #include <utility>
 
+#include <absl/strings/ascii.h>
+
 #include "client/src/destinations.h"
 #include "client/src/evaluate.h"
 #include "client/src/exchange.h"
 #include "client/src/grpc_stream.h"
 #include "client/src/methods.h"
-#include "client/src/transport.h"
+#include "client/src/peer.h"
+#include "client/src/resident_messages.h"
+#include "client/src/transfer.h"
 #include "core/status.h"
 #include "core/wait_group.h"
 
 namespace tensorwire::client {
 namespace {
 
+// Protobuf would refuse, with a line on standard error, a string that is not UTF-8.
+absl::Status CheckHandle(const std::string& handle) {
+  if (std::ranges::all_of(handle, absl::ascii_isprint)) return absl::OkStatus();
+  return absl::NotFoundError("no such tensor: a handle has printable ASCII characters only");
+}
+
 class GrpcConnection final : public Connection {
  public:
   GrpcConnection(const std::string& server, const ClientOptions& options)
-      : transport_(server, options) {}
+      : peer_(server, options) {}
 
   ~GrpcConnection() override { async_calls_.Wait(); }
 
   bool OwnsThisThread() const { return transport_.OwnsThisThread(); }
 
   absl::StatusOr<Result> Evaluate(const Request& request, const CallOptions& options) override {
-    return Block<Result>(options, [&](const Scope& scope) {
-      return client::Evaluate(transport_, request, options, scope);
-    });
+    // A small request on resident tensors may keep a GPU busy for a millisecond or two.
+    const int patience = InvolvesResident(request) ? 8 : 1;
+    return Block<Result>(
+        options,
+        [&](const Scope& scope) { return client::Evaluate(peer_, request, options, scope); },
+        patience);
   }
 
   void EvaluateAsync(Request request, CallOptions options, ResultCallback done) override {
@@ -39,7 +52,61 @@ class GrpcConnection final : public Connection {
   std::unique_ptr<Stream> OpenStream(const StreamOptions& options) override {
     // The default stream passes on each request to Evaluate, which gives the error.
     if (!transport_.status().ok()) return Connection::OpenStream(options);
-    return OpenGrpcStream(transport_, options);
+    return OpenGrpcStream(peer_, options);
+  }
+
+  absl::StatusOr<RemoteTensor> Put(const TensorView& tensor, const CallOptions& options) override {
+    return Block<RemoteTensor>(
+        options, [&](const Scope& scope) { return client::Put(peer_, tensor, options, scope); });
+  }
+
+  absl::StatusOr<RemoteTensor> Allocate(const TensorType& type,
+                                        const CallOptions& options) override {
+    return Block<RemoteTensor>(
+        options, [&](const Scope& scope) { return client::Allocate(peer_, type, scope); });
+  }
+
+  absl::Status GetInto(const RemoteTensor& tensor, const Destination& out,
+                       const CallOptions& options) override {
+    const auto get = [&](const Scope& scope) {
+      return client::GetInto(peer_, tensor, out, options, scope);
+    };
+    return Block<Result>(options, get).status();
+  }
+
+  absl::StatusOr<RemoteTensor> Attach(const std::string& handle,
+                                      const CallOptions& options) override {
+    TW_RETURN_IF_ERROR(CheckHandle(handle));
+    TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
+                        Ask(methods::kRenew, options, EncodeRenew({&handle, 1})));
+    TW_ASSIGN_OR_RETURN(const TensorInfo info, DecodeRenew(message));
+    return peer_.leases->Hold(info, Ownership::kBorrowed);
+  }
+
+  absl::Status Detach(const RemoteTensor& tensor, std::chrono::milliseconds ttl,
+                      const CallOptions& options) override {
+    if (ttl.count() <= 0) return InvalidArgument("a ttl must be positive, not %d ms", ttl.count());
+    TW_RETURN_IF_ERROR(
+        Ask(methods::kRenew, options, EncodeRenew({&tensor.handle(), 1}, ttl)).status());
+    if (tensor.lease() != nullptr) tensor.lease()->Disown(ttl);
+    return absl::OkStatus();
+  }
+
+  absl::Status Release(const std::string& handle, const CallOptions& options) override {
+    TW_RETURN_IF_ERROR(CheckHandle(handle));
+    return Ask(methods::kRelease, options, EncodeRelease({&handle, 1})).status();
+  }
+
+  absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options) override {
+    const CallOptions all_pages{.deadline = DeadlineOf(options), .stop = options.stop};
+    std::vector<TensorInfo> tensors;
+    std::string token;
+    do {
+      TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
+                          Ask(methods::kListTensors, all_pages, EncodeListTensors(token)));
+      TW_ASSIGN_OR_RETURN(token, DecodeListTensors(message, tensors));
+    } while (!token.empty());
+    return tensors;
   }
 
   absl::StatusOr<Description> Describe(const Request& request,
@@ -53,36 +120,36 @@ class GrpcConnection final : public Connection {
   }
 
   absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options) override {
-    TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
-                        Ask(&Transport::Call, methods::kListOps, options));
+    TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message, Ask(methods::kListOps, options));
     return DecodeListOps(message);
   }
 
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options) override {
-    TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
-                        Ask(&Transport::Call, methods::kGetServerInfo, options));
+    TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message, Ask(methods::kGetServerInfo, options));
     return DecodeServerInfo(message);
   }
 
   absl::Status CheckHealth(const CallOptions& options) override {
     TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
-                        Ask(&Transport::CallOnce, methods::kCheckHealth, options));
+                        Ask(methods::kCheckHealth, options, EmptyMessage(), &Transport::CallOnce));
     TW_ASSIGN_OR_RETURN(const bool serving, DecodeHealth(message));
     return serving ? absl::OkStatus() : absl::UnavailableError("the server is not serving");
   }
 
  private:
-  Scope ScopeOf(const CallOptions& options, grpc::CompletionQueue& queue) const {
+  Clock::time_point DeadlineOf(const CallOptions& options) const {
     const bool limited = options.timeout || options.deadline;
     const Clock::time_point timed_out =
         DeadlineAfter(limited ? options.timeout : transport_.options().timeout);
-    return {&queue, std::min(timed_out, options.deadline.value_or(timed_out)), options.stop};
+    return std::min(timed_out, options.deadline.value_or(timed_out));
   }
 
   // Runs a task on a queue that the calling thread polls, so a small call changes threads nowhere.
+  // The thread may spin for `patience` times the usual.
   template <class T>
   absl::StatusOr<T> Block(const CallOptions& options,
-                          absl::FunctionRef<Task<absl::StatusOr<T>>(const Scope&)> begin) {
+                          absl::FunctionRef<Task<absl::StatusOr<T>>(const Scope&)> begin,
+                          int patience = 1) {
     TW_RETURN_IF_ERROR(transport_.status());
     if (OwnsThisThread()) {
       return absl::FailedPreconditionError(
@@ -90,7 +157,7 @@ class GrpcConnection final : public Connection {
           "EvaluateAsync");
     }
     grpc::CompletionQueue queue;
-    const Scope scope = ScopeOf(options, queue);
+    const Scope scope{&queue, DeadlineOf(options), options.stop};
     const auto start = std::chrono::steady_clock::now();
     std::optional<absl::StatusOr<T>> result;
     Start(begin(scope), [&](absl::StatusOr<T> value) {
@@ -98,19 +165,17 @@ class GrpcConnection final : public Connection {
       queue.Shutdown();
     });
     // Spinning is wasted on a distant server, and would take cores from other callers.
-    const std::chrono::microseconds spin = transport_.options().spin;
+    const std::chrono::microseconds spin = patience * transport_.options().spin;
     const bool alone = ++blocked_callers_ == 1;
-    wire::Poll(queue, alone && last_call_was_quick_ ? spin : spin.zero());
+    wire::Poll(queue, alone && last_call_took_.load() < 2 * spin ? spin : spin.zero());
     --blocked_callers_;
-    last_call_was_quick_ = std::chrono::steady_clock::now() - start < 2 * spin;
+    last_call_took_ = std::chrono::steady_clock::now() - start;
     return *std::move(result);
   }
 
-  // Calls a method whose request is empty.
-  absl::StatusOr<grpc::ByteBuffer> Ask(decltype(&Transport::Call) call, const char* method,
-                                       const CallOptions& options) {
-    const grpc::Slice nothing;
-    const grpc::ByteBuffer request(&nothing, 1);
+  absl::StatusOr<grpc::ByteBuffer> Ask(const char* method, const CallOptions& options,
+                                       const grpc::ByteBuffer& request = EmptyMessage(),
+                                       decltype(&Transport::Call) call = &Transport::Call) {
     return Block<grpc::ByteBuffer>(options, [&](const Scope& scope) {
       return (transport_.*call)(method, request, Traffic::kCalls, scope);
     });
@@ -118,10 +183,10 @@ class GrpcConnection final : public Connection {
 
   Detached RunAsync(Request request, CallOptions options, ResultCallback done,
                     WaitGroup::Member /*unfinished*/) {
-    const Scope scope = ScopeOf(options, transport_.shared_queue());
+    const Scope scope{&transport_.shared_queue(), DeadlineOf(options), options.stop};
     absl::StatusOr<Result> result;
     if (transport_.status().ok()) {
-      result = co_await client::Evaluate(transport_, request, options, scope);
+      result = co_await client::Evaluate(peer_, request, options, scope);
     } else {
       result = transport_.status();
     }
@@ -133,10 +198,11 @@ class GrpcConnection final : public Connection {
     done(std::move(result));
   }
 
-  Transport transport_;
+  Peer peer_;
+  Transport& transport_ = peer_.transport;
   WaitGroup async_calls_;
   std::atomic<int> blocked_callers_ = 0;
-  std::atomic<bool> last_call_was_quick_ = false;
+  std::atomic<std::chrono::nanoseconds> last_call_took_ = std::chrono::nanoseconds::max();
 };
 
 }  // namespace

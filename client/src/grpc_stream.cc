@@ -20,10 +20,11 @@ namespace {
 // coroutine for each request, which waits for the reader to hand it its response.
 class GrpcStream final : public Stream {
  public:
-  GrpcStream(Transport& transport, const StreamOptions& options)
-      : transport_(transport),
-        queue_(transport.shared_queue()),
-        channel_(transport.Pick(Traffic::kCalls, 0)),
+  GrpcStream(Peer& peer, const StreamOptions& options)
+      : transport_(peer.transport),
+        leases_(*peer.leases),
+        queue_(transport_.shared_queue()),
+        channel_(transport_.Pick(Traffic::kCalls, 0)),
         stop_on_error_(options.stop_on_error),
         call_(Begin(DeadlineAfter(options.timeout))),
         on_stop_(options.stop, Cancel{this}) {}
@@ -90,8 +91,8 @@ class GrpcStream final : public Stream {
 
     absl::StatusOr<Result> result = Aborted();
     if (id < first_failure_) {
-      result = awaited.response.ok() ? Deliver(*awaited.response, request.destinations)
-                                     : awaited.response.status();
+      result = awaited.response.ok() ? Deliver(*std::move(awaited.response), request.destinations)
+                                     : Unanswered(awaited.response.status(), request.destinations);
       if (!result.ok()) NoteFailure(id);
     }
     // A callback that submits the next request must not nest without end when requests fail at
@@ -111,8 +112,10 @@ class GrpcStream final : public Stream {
     absl::Status refusal = valid;
     if (id > first_failure_) refusal = Aborted();
     if (closing_) refusal = EndOfStream();
+    const Envelope envelope{
+        .lease = transport_.options().lease, .id = id, .stop_on_error = stop_on_error_};
     const absl::StatusOr<grpc::ByteBuffer> message =
-        refusal.ok() ? EncodeEvaluate(request, loan, id, stop_on_error_) : refusal;
+        refusal.ok() ? EncodeEvaluate(request, envelope, loan) : refusal;
     if (message.ok()) {
       awaited_.emplace(id, &awaited);
       outbox_.emplace_back(*message);
@@ -186,7 +189,7 @@ class GrpcStream final : public Stream {
   }
 
   absl::Status Dispatch(grpc::ByteBuffer& message) {
-    TW_ASSIGN_OR_RETURN(Response response, DecodeEvaluate(message));
+    TW_ASSIGN_OR_RETURN(Response response, DecodeEvaluate(message, leases_));
     std::unique_lock lock(mutex_);
     const auto entry = awaited_.extract(response.id);
     lock.unlock();
@@ -231,6 +234,7 @@ class GrpcStream final : public Stream {
   }
 
   Transport& transport_;
+  LeaseKeeper& leases_;
   grpc::CompletionQueue& queue_;
   const Transport::Lease channel_;
   const bool stop_on_error_;
@@ -255,8 +259,8 @@ class GrpcStream final : public Stream {
 
 }  // namespace
 
-std::unique_ptr<Stream> OpenGrpcStream(Transport& transport, const StreamOptions& options) {
-  return std::make_unique<GrpcStream>(transport, options);
+std::unique_ptr<Stream> OpenGrpcStream(Peer& peer, const StreamOptions& options) {
+  return std::make_unique<GrpcStream>(peer, options);
 }
 
 }  // namespace tensorwire::client

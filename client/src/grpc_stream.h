@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "client/src/transport.h"
+#include "client/src/peer.h"
 #include "tensorwire/connection.h"
 
 namespace tensorwire::client {
 
-// A Stream over EvaluateStream. `transport` outlives it.
-std::unique_ptr<Stream> OpenGrpcStream(Transport& transport, const StreamOptions& options);
+// A Stream over EvaluateStream. `peer` outlives it.
+std::unique_ptr<Stream> OpenGrpcStream(Peer& peer, const StreamOptions& options);
 
 }  // namespace tensorwire::client

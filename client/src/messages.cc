@@ -8,6 +8,7 @@
 
 #include "client/src/destinations.h"
 #include "client/src/packing.h"
+#include "client/src/parsing.h"
 #include "core/copy.h"
 #include "core/layout.h"
 #include "core/memory.h"
@@ -19,6 +20,48 @@ namespace {
 
 // Copying a shorter run costs less than tracking a piece for it.
 constexpr std::size_t kShortestBorrowedRun = 16_KiB;
+
+void ToProto(const RemoteTensor& tensor, v1::ResidentView& proto) {
+  proto.set_handle(tensor.handle());
+  v1::ResidentView::Layout& layout = *proto.mutable_layout();
+  layout.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+  layout.mutable_strides()->Add(tensor.strides().begin(), tensor.strides().end());
+  layout.set_offset(tensor.offset());
+}
+
+void ToProto(const Destination& destination, std::chrono::milliseconds lease,
+             v1::OutputOptions& proto) {
+  if (const RemoteTensor* remote = destination.remote()) {
+    ToProto(*remote, *proto.mutable_into());
+  } else if (const Keep* keep = destination.keep()) {
+    proto.mutable_keep()->set_ttl_millis(lease.count());
+    if (keep->dtype) proto.set_dtype(wire::ToProto(*keep->dtype));
+  } else {
+    proto.set_dtype(wire::ToProto(ViewOf(destination).dtype()));
+  }
+}
+
+// Fills what an EvaluateRequest and a DescribeRequest have in common.
+template <class Proto>
+void SetProgram(const Request& request, std::chrono::milliseconds lease, Proto& proto) {
+  proto.set_program(request.program);
+  for (const Input& input : request.inputs) {
+    v1::Input& added = *proto.add_inputs();
+    added.set_name(input.name);
+    if (const TensorView* view = input.value.tensor()) {
+      wire::ToProto(TensorType{view->dtype(), view->shape()}, *added.mutable_tensor());
+    } else if (const RemoteTensor* remote = input.value.remote()) {
+      ToProto(*remote, *added.mutable_resident());
+    } else {
+      wire::ToProto(*input.value.number(), *added.mutable_number());
+    }
+  }
+  for (const Destination& destination : request.destinations) {
+    ToProto(destination, lease, *proto.add_outputs());
+  }
+}
+
+}  // namespace
 
 wire::Pieces PiecesOf(const TensorView& elements, Loan& loan) {
   const std::size_t bytes = elements.size() * SizeOf(elements.dtype());
@@ -35,53 +78,18 @@ wire::Pieces PiecesOf(const TensorView& elements, Loan& loan) {
   return pieces;
 }
 
-// Fills what an EvaluateRequest and a DescribeRequest have in common.
-template <class Proto>
-void SetProgram(const Request& request, Proto& proto) {
-  proto.set_program(request.program);
-  for (const Input& input : request.inputs) {
-    v1::Input& added = *proto.add_inputs();
-    added.set_name(input.name);
-    if (const TensorView* view = input.value.tensor()) {
-      wire::ToProto(TensorType{view->dtype(), view->shape()}, *added.mutable_tensor());
-    } else {
-      wire::ToProto(*input.value.number(), *added.mutable_number());
-    }
-  }
-  for (const Destination& destination : request.destinations) {
-    proto.add_outputs()->set_dtype(wire::ToProto(ViewOf(destination).dtype()));
-  }
+grpc::ByteBuffer EmptyMessage() {
+  const grpc::Slice nothing;
+  return {&nothing, 1};
 }
 
-absl::Status BadResponse(const absl::Status& cause) {
-  return absl::InternalError(
-      absl::StrFormat("the server's response is wrong: %s", cause.message()));
-}
-
-absl::StatusOr<wire::Payloads> Parse(grpc::ByteBuffer& message,
-                                     google::protobuf::MessageLite& proto) {
-  absl::StatusOr<wire::Payloads> payloads = wire::Decode(message, proto);
-  if (!payloads.ok()) return BadResponse(payloads.status());
-  return payloads;
-}
-
-// For a v1::Tensor or a v1::TensorType.
-absl::StatusOr<TensorType> ReadType(const auto& proto) {
-  absl::StatusOr<TensorType> type = wire::TypeFromProto(proto);
-  const absl::Status valid =
-      type.ok() ? CheckedByteSize(type->dtype, type->shape).status() : type.status();
-  if (!valid.ok()) return BadResponse(valid);
-  return type;
-}
-
-}  // namespace
-
-absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, Loan& loan,
-                                                std::uint64_t id, bool stop_on_error) {
+absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, const Envelope& envelope,
+                                                Loan& loan) {
   v1::EvaluateRequest proto;
-  SetProgram(request, proto);
-  proto.set_id(id);
-  proto.set_stop_on_error(stop_on_error);
+  SetProgram(request, envelope.lease, proto);
+  proto.set_max_response_bytes(static_cast<std::int64_t>(envelope.max_response_bytes));
+  proto.set_id(envelope.id);
+  proto.set_stop_on_error(envelope.stop_on_error);
   absl::InlinedVector<wire::Pieces, 2> payloads;
   std::size_t bytes = 0;
   for (int i = 0; i < proto.inputs_size(); ++i) {
@@ -90,9 +98,8 @@ absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, Loan& lo
     const Packing packing = Pack(*view);
     bytes += packing.elements.size() * SizeOf(view->dtype());
     if (bytes > INT_MAX - wire::kMaxHeaderBytes) {
-      return ResourceExhausted(
-          "the inputs have %s or more, and this call cannot be cut into chunks",
-          FormatBytes(bytes));
+      return ResourceExhausted("the inputs have %s or more, which no message can hold",
+                               FormatBytes(bytes));
     }
     v1::Tensor& tensor = *proto.mutable_inputs(i)->mutable_tensor();
     tensor.mutable_strides()->Add(packing.strides.begin(), packing.strides.end());
@@ -105,11 +112,11 @@ absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, Loan& lo
 
 grpc::ByteBuffer EncodeDescribe(const Request& request) {
   v1::DescribeRequest proto;
-  SetProgram(request, proto);
+  SetProgram(request, {}, proto);
   return wire::Encode(proto);
 }
 
-absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message) {
+absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, LeaseKeeper& leases) {
   v1::EvaluateResponse proto;
   Response response;
   TW_ASSIGN_OR_RETURN(response.payloads, Parse(message, proto));
@@ -119,6 +126,10 @@ absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message) {
   response.times = {std::chrono::nanoseconds(proto.times().queue_nanos()),
                     std::chrono::nanoseconds(proto.times().copy_nanos()),
                     std::chrono::nanoseconds(proto.times().kernel_nanos())};
+  for (const v1::ResidentTensor& kept : proto.kept()) {
+    TW_ASSIGN_OR_RETURN(const TensorInfo info, ReadInfo(kept));
+    response.kept.push_back(leases.Hold(info, Ownership::kOwned));
+  }
   const std::span<const std::size_t> sizes = response.payloads.sizes();
   for (const v1::Tensor& output : proto.outputs()) {
     TW_ASSIGN_OR_RETURN(TensorType type, ReadType(output));
@@ -174,6 +185,7 @@ absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
   v1::GetServerInfoResponse proto;
   TW_RETURN_IF_ERROR(Parse(message, proto).status());
   const v1::Limits& limits = proto.limits();
+  const v1::Usage& usage = proto.usage();
   return ServerInfo{.version = proto.version(),
                     .instance_id = proto.instance_id(),
                     .backend = proto.backend(),
@@ -187,9 +199,14 @@ absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
                                .max_inputs = limits.max_inputs(),
                                .max_outputs = limits.max_outputs(),
                                .max_rank = limits.max_rank(),
-                               .max_elements = limits.max_elements()},
-                    .usage = {.host_memory_bytes = proto.usage().host_memory_bytes(),
-                              .memory_bytes = proto.usage().memory_bytes()}};
+                               .max_elements = limits.max_elements(),
+                               .max_resident_tensors = limits.max_resident_tensors(),
+                               .max_ttl = std::chrono::milliseconds(limits.max_ttl_millis())},
+                    .usage = {.host_memory_bytes = usage.host_memory_bytes(),
+                              .memory_bytes = usage.memory_bytes(),
+                              .resident_tensors = usage.resident_tensors(),
+                              .resident_bytes = usage.resident_bytes(),
+                              .compiles = usage.compiles()}};
 }
 
 absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message) {

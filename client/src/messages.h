@@ -2,12 +2,14 @@
 
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <grpcpp/support/byte_buffer.h>
 
+#include "client/src/leases.h"
 #include "client/src/loan.h"
 #include "core/wire/codec.h"
 #include "tensorwire/call.h"
@@ -15,10 +17,23 @@
 
 namespace tensorwire::client {
 
+// What an EvaluateRequest says besides the Request.
+struct Envelope {
+  std::chrono::milliseconds lease;  // Of the results that are kept.
+  std::size_t max_response_bytes = 0;
+  std::uint64_t id = 0;
+  bool stop_on_error = false;
+};
+
 // The requests of these two have passed CheckRequest.
-absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, Loan& loan,
-                                                std::uint64_t id = 0, bool stop_on_error = false);
+absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, const Envelope& envelope,
+                                                Loan& loan);
 grpc::ByteBuffer EncodeDescribe(const Request& request);
+
+grpc::ByteBuffer EmptyMessage();
+
+// The elements of a checked view as a payload, in row-major order.
+wire::Pieces PiecesOf(const TensorView& elements, Loan& loan);
 
 // An EvaluateResponse whose outputs have been checked against its payloads.
 struct Response {
@@ -28,6 +43,7 @@ struct Response {
   std::vector<std::size_t> payload_of;  // For each output.
   wire::Payloads payloads;
   ServerTimes times;
+  std::vector<RemoteTensor> kept;
 };
 
 struct DescribeResponse {
@@ -36,7 +52,7 @@ struct DescribeResponse {
 };
 
 // Each gives INTERNAL for a response that no correct server sends.
-absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message);
+absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, LeaseKeeper& leases);
 absl::StatusOr<DescribeResponse> DecodeDescribe(grpc::ByteBuffer& message);
 absl::StatusOr<std::vector<OpInfo>> DecodeListOps(grpc::ByteBuffer& message);
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message);

@@ -29,6 +29,7 @@ absl::Status CheckOptions(const ClientOptions& options) {
     return InvalidArgument(
         "RetryPolicy needs at least 1 attempt, and backoffs that are not negative");
   }
+  if (options.lease.count() <= 0) return InvalidArgument("ClientOptions needs a positive lease");
   return absl::OkStatus();
 }
 

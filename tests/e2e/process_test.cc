@@ -37,6 +37,16 @@ TEST(ServerProcess, ServesTheFirstProgramAndExitsCleanlyOnSigterm) {
   EXPECT_TRUE(ExitsWith(server.Wait(), 0, info.backend + " backend"));
 }
 
+TEST(ServerProcess, TheExamplesGetTheirAnswersAndLeaveNoTensors) {
+  const ServerProcess server({"--host-memory-limit", "256MiB"});
+  for (const char* example : {"fit_rice", "hmm_forward", "price_options"}) {
+    const Outcome outcome = RunProgram(example, {server.address()});
+    EXPECT_EQ(outcome.exit_code, 0) << example << ": " << outcome.out << outcome.err;
+    EXPECT_EQ(outcome.err, "");
+  }
+  EXPECT_EQ(Client(server.address()).GetServerInfo().value().usage.resident_tensors, 0);
+}
+
 TEST(ServerProcess, BadUsageExitsWithTwo) {
   EXPECT_TRUE(ExitsWith(RunServer({"--backend", "tpu"}), 2, "tpu"));
   EXPECT_TRUE(ExitsWith(RunServer({}, {"TENSORWIRE_BACKEND=tpu"}), 2, "tpu"));

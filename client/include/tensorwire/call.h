@@ -16,18 +16,20 @@
 
 #include <absl/status/statusor.h>
 
+#include "tensorwire/remote_tensor.h"
 #include "tensorwire/tensor.h"
 
 namespace tensorwire {
 
-// A tensor or a number. It is made implicitly from a TensorView, a Tensor, a span, a vector or a
-// C++ number, and only points at a tensor's memory: keep that alive and unchanged until the call
-// ends.
+// A tensor or a number. It is made implicitly from a TensorView, a Tensor, a span, a vector, a
+// RemoteTensor or a C++ number. It only points at a local tensor's memory: keep that alive and
+// unchanged until the call ends.
 class Operand {
  public:
   template <std::convertible_to<TensorView> T>
   Operand(T&& tensor) : value_(TensorView(std::forward<T>(tensor))) {}
 
+  Operand(RemoteTensor tensor) : value_(std::move(tensor)) {}
   Operand(Number number) : value_(number) {}
 
   // An unsigned integer past the range of int64 becomes a double.
@@ -37,6 +39,7 @@ class Operand {
 
   // Each is null if the operand is something else.
   const TensorView* tensor() const { return std::get_if<TensorView>(&value_); }
+  const RemoteTensor* remote() const { return std::get_if<RemoteTensor>(&value_); }
   const Number* number() const { return std::get_if<Number>(&value_); }
 
  private:
@@ -50,7 +53,7 @@ class Operand {
     return static_cast<double>(number);
   }
 
-  std::variant<TensorView, Number> value_;
+  std::variant<TensorView, RemoteTensor, Number> value_;
 };
 
 // An operand, and the name that the program knows it by.
@@ -59,21 +62,32 @@ struct Input {
   Operand value;
 };
 
-// Where a result is to be written: a MutableTensorView, a span, a vector, or a pointer to a Tensor.
+// A destination that leaves the result on the server, as a new tensor in `Result::kept`.
+struct Keep {
+  explicit Keep(std::optional<DType> cast_to = {}) : dtype(cast_to) {}
+
+  std::optional<DType> dtype;  // Nothing is the result's own.
+};
+
+// Where a result is to be written: a MutableTensorView, a span, a vector, a pointer to a Tensor, a
+// RemoteTensor, or Keep.
 //
 // The result is cast to the destination's dtype, which must be of the same kind or a higher one,
 // and broadcast to its shape. A Tensor that is empty or does not fit is resized; a view that does
 // not fit, or that overlaps itself, is refused. A destination may overlap the inputs in any way:
 // the result is as if they had all been read first.
 //
-// A failed call leaves its destinations untouched, unless its message says that they were partly
-// written, which only a call large enough to be chunked can do.
+// A failed call leaves its destinations untouched, unless its message says otherwise. Only a call
+// large enough to be chunked can leave a local one partly written. A RemoteTensor is written all at
+// once, but a call that ends without an answer may or may not have written it, and is not retried.
 class Destination {
  public:
   template <std::convertible_to<MutableTensorView> T>
   Destination(T&& view) : value_(MutableTensorView(std::forward<T>(view))) {}
 
   Destination(Tensor* tensor) : value_(tensor) {}
+  Destination(RemoteTensor tensor) : value_(std::move(tensor)) {}
+  Destination(Keep keep) : value_(keep) {}
 
   // Each is null if the destination is something else.
   const MutableTensorView* view() const { return std::get_if<MutableTensorView>(&value_); }
@@ -81,9 +95,11 @@ class Destination {
     Tensor* const* tensor = std::get_if<Tensor*>(&value_);
     return tensor != nullptr ? *tensor : nullptr;
   }
+  const RemoteTensor* remote() const { return std::get_if<RemoteTensor>(&value_); }
+  const Keep* keep() const { return std::get_if<Keep>(&value_); }
 
  private:
-  std::variant<MutableTensorView, Tensor*> value_;
+  std::variant<MutableTensorView, Tensor*, RemoteTensor, Keep> value_;
 };
 
 struct Request {
@@ -96,7 +112,7 @@ struct Request {
 
 // Where a call spent its time in the server, added up over its chunks.
 struct ServerTimes {
-  std::chrono::nanoseconds queue{0};   // Waiting for memory, a kernel or an executor.
+  std::chrono::nanoseconds queue{0};   // Waiting for memory, kernels, tensors or an executor.
   std::chrono::nanoseconds copy{0};    // To and from the device.
   std::chrono::nanoseconds kernel{0};  // Computing.
 };
@@ -105,6 +121,8 @@ struct Result {
   // In the program's order. Empty if the request had destinations.
   std::vector<Tensor> outputs;
   ServerTimes times = {};
+  // One for each Keep among the destinations, in their order.
+  std::vector<RemoteTensor> kept = {};
 };
 
 // Receives the end of an asynchronous call, exactly once. By then the call has let go of all the
@@ -112,7 +130,7 @@ struct Result {
 // start other asynchronous calls.
 using ResultCallback = std::function<void(absl::StatusOr<Result>)>;
 
-// How many bytes of a call's results have arrived.
+// How many bytes of a call's results have arrived, and of its uploads have left.
 struct Progress {
   std::int64_t done_bytes = 0;
   std::int64_t total_bytes = 0;
@@ -124,14 +142,14 @@ struct CallOptions {
   std::optional<std::chrono::system_clock::time_point> deadline = {};
   // A stop request ends the call with CANCELLED.
   std::stop_token stop = {};
-  // Called as results arrive, from any thread but never from two at once.
+  // Called as chunks are done, from any thread but never from two at once.
   std::function<void(const Progress&)> on_progress = {};
 };
 
 // What a program would return.
 struct Description {
   std::vector<TensorType> outputs;
-  // Whether the call can be cut into chunks, and so has no limit on its size.
+  // Whether the call can be cut into chunks. If not, its tensors must fit in the server's memory.
   bool chunkable = false;
 };
 

@@ -12,6 +12,7 @@
 
 #include "tensorwire/call.h"
 #include "tensorwire/connection.h"
+#include "tensorwire/remote_tensor.h"
 #include "tensorwire/server_info.h"
 #include "tensorwire/tensor.h"
 
@@ -20,6 +21,7 @@ namespace tensorwire {
 inline constexpr char kDefaultServer[] = "127.0.0.1:50051";
 
 // A call or chunk that fails with UNAVAILABLE is sent again after a pause, which doubles each time.
+// One that writes to a RemoteTensor never is.
 struct RetryPolicy {
   int max_attempts = 5;  // 1 turns retries off.
   std::chrono::milliseconds initial_backoff{50};
@@ -40,8 +42,12 @@ struct ClientOptions {
   // The most that one chunk of a large call carries each way. 0 is the default.
   std::size_t chunk_bytes = 0;
   // How long one thread may look for a response before it sleeps. Waking up can take longer than a
-  // small call to a nearby server does. 0 trades that latency for CPU time.
+  // small call to a nearby server does. Calls on RemoteTensors may take eight times as long. 0
+  // trades that latency for CPU time.
   std::chrono::microseconds spin{250};
+  // How long the server keeps this client's RemoteTensors once the client stops renewing them, as
+  // when it dies or is stopped in a debugger.
+  std::chrono::milliseconds lease = std::chrono::minutes(1);
 };
 
 // Calls a tensorwire server.
@@ -53,6 +59,7 @@ struct ClientOptions {
 //   for (float value : y->values<float>()) std::cout << value << "\n";
 //
 // Tensors may be of any size: a large call is cut into chunks and spread over several connections.
+// For data that is used more than once, see RemoteTensor.
 //
 // Thread-safe. Copies are cheap and share their connections. Destroying the last copy waits for the
 // asynchronous calls in flight.
@@ -90,6 +97,29 @@ class Client {
   absl::Status I0eInto(Operand x, Destination out, const CallOptions& options = {}) const;
   absl::Status Logaddexp2Into(Operand x, Operand y, Destination out,
                               const CallOptions& options = {}) const;
+
+  // A tensor on the server: a row-major copy of `tensor`, or zeros.
+  absl::StatusOr<RemoteTensor> Put(const TensorView& tensor, const CallOptions& options = {}) const;
+  absl::StatusOr<RemoteTensor> Allocate(DType dtype, Shape shape,
+                                        const CallOptions& options = {}) const;
+
+  // The elements as they were at one moment, even if others are writing to the tensor.
+  absl::StatusOr<Tensor> Get(const RemoteTensor& tensor, const CallOptions& options = {}) const;
+  absl::Status GetInto(const RemoteTensor& tensor, const Destination& out,
+                       const CallOptions& options = {}) const;
+
+  // The tensor with this handle, which may come from another process. The result renews the lease,
+  // but never releases the tensor.
+  absl::StatusOr<RemoteTensor> Attach(const std::string& handle,
+                                      const CallOptions& options = {}) const;
+  // Lets a tensor outlive its RemoteTensors, and this process: it now ends by Release, or when it
+  // has not been held or used for `ttl`.
+  absl::Status Detach(const RemoteTensor& tensor, std::chrono::milliseconds ttl,
+                      const CallOptions& options = {}) const;
+  // Ends a tensor now, whoever holds it. NOT_FOUND if it has already ended.
+  absl::Status Release(const std::string& handle, const CallOptions& options = {}) const;
+  // Oldest first. Renews nothing.
+  absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options = {}) const;
 
   // Checks a request and says what it would return. No elements are read or sent.
   absl::StatusOr<Description> Describe(const Request& request,

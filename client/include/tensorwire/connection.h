@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -30,7 +31,8 @@ struct StreamOptions {
 //   }
 //   absl::Status status = stream->Finish();
 //
-// Requests are neither chunked nor retried, and may end in any order. Thread-safe.
+// Requests are neither chunked nor retried, and may end in any order. Those that share a resident
+// tensor take effect in the order of their submission. Thread-safe.
 class Stream {
  public:
   // Cancels what is unfinished, and waits for its callbacks.
@@ -53,8 +55,8 @@ class Stream {
 //     (override));
 //   };
 //
-// By default, asynchronous calls and streams go through Evaluate on the calling thread, and all
-// else is UNIMPLEMENTED.
+// By default, asynchronous calls, streams and GetInto go through Evaluate on the calling thread,
+// and all else is UNIMPLEMENTED.
 class Connection {
  public:
   virtual ~Connection() = default;
@@ -62,6 +64,16 @@ class Connection {
   virtual absl::StatusOr<Result> Evaluate(const Request& request, const CallOptions& options);
   virtual void EvaluateAsync(Request request, CallOptions options, ResultCallback done);
   virtual std::unique_ptr<Stream> OpenStream(const StreamOptions& options);
+  virtual absl::StatusOr<RemoteTensor> Put(const TensorView& tensor, const CallOptions& options);
+  virtual absl::StatusOr<RemoteTensor> Allocate(const TensorType& type, const CallOptions& options);
+  virtual absl::Status GetInto(const RemoteTensor& tensor, const Destination& out,
+                               const CallOptions& options);
+  virtual absl::StatusOr<RemoteTensor> Attach(const std::string& handle,
+                                              const CallOptions& options);
+  virtual absl::Status Detach(const RemoteTensor& tensor, std::chrono::milliseconds ttl,
+                              const CallOptions& options);
+  virtual absl::Status Release(const std::string& handle, const CallOptions& options);
+  virtual absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options);
   virtual absl::StatusOr<Description> Describe(const Request& request, const CallOptions& options);
   virtual absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options);
   virtual absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options);

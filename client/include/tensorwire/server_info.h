@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -41,12 +42,17 @@ struct ServerInfo {
     int max_outputs = 0;
     int max_rank = 0;
     std::int64_t max_elements = 0;  // That one request iterates over.
+    std::int64_t max_resident_tensors = 0;
+    std::chrono::milliseconds max_ttl{0};
   };
 
-  // How much of the two memory limits is in use.
+  // How much of the limits is in use, by all callers.
   struct Usage {
     std::int64_t host_memory_bytes = 0;
     std::int64_t memory_bytes = 0;
+    std::int64_t resident_tensors = 0;
+    std::int64_t resident_bytes = 0;  // Part of `memory_bytes`.
+    std::int64_t compiles = 0;        // Of kernels, since the server started.
   };
 
   std::string version;

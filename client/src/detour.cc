@@ -1,0 +1,108 @@
+#include "client/src/detour.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/src/destinations.h"
+#include "client/src/exchange.h"
+#include "client/src/packing.h"
+#include "client/src/transfer.h"
+#include "core/status.h"
+
+namespace tensorwire::client {
+namespace {
+
+// Sums that stop growing long before they could overflow, and long after any memory is full.
+void AddBytes(std::int64_t& sum, std::int64_t bytes) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 61;
+  sum = std::min(sum + std::min(bytes, kMost), kMost);
+}
+
+}  // namespace
+
+Detour::Detour(const Request& request, std::span<const TensorType> results, std::size_t most_bytes)
+    : request_(request), results_(results), local_destinations_(LocalOnes(request.destinations)) {
+  std::size_t room = most_bytes;
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    const TensorView* view = request.inputs[i].value.tensor();
+    const std::int64_t bytes = view != nullptr ? BytesOf(Pack(*view).elements) : 0;
+    if (std::cmp_less_equal(bytes, room)) {
+      room -= bytes;
+    } else {
+      uploads_.push_back(i);
+      AddBytes(upload_bytes_, bytes);
+    }
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!IsLocal(i)) continue;
+    local_results_.push_back(results[i]);
+    AddBytes(download_bytes_, BytesOf({results[i].dtype, nullptr, results[i].shape}));
+  }
+  if (std::cmp_less_equal(download_bytes_, most_bytes)) download_bytes_ = 0;
+}
+
+absl::Status Detour::CheckDestinations() const {
+  return CheckFit(local_results_, local_destinations_);
+}
+
+Task<absl::StatusOr<Result>> Detour::Run(Peer& peer, const Route& route, const CallOptions& options,
+                                         const Scope& scope) const {
+  Meter meter(options, upload_bytes_ + download_bytes_);
+  TW_CO_ASSIGN_OR_RETURN(Targets targets, Targets::Prepare(local_results_, local_destinations_));
+  TW_CO_ASSIGN_OR_RETURN(Result result, co_await UploadAndEvaluate(peer, route, meter, scope));
+  if (download_bytes_ == 0) co_return result;
+
+  const std::vector<RemoteTensor> downloads = TakeLocalResults(result.kept);
+  for (std::size_t i = 0; i < downloads.size(); ++i) {
+    const absl::StatusOr<bool> downloaded =
+        co_await Download(peer.transport, downloads[i], targets.views()[i], route, meter, scope);
+    if (downloaded.ok()) continue;
+    const bool wrote = meter.done_bytes() > upload_bytes_ && targets.WritesCallersMemory();
+    const absl::Status status = AfterResidentWrites(downloaded.status(), request_.destinations);
+    co_return wrote ? PartlyWritten(status) : status;
+  }
+  result.outputs = std::move(targets).Commit();
+  co_return result;
+}
+
+Task<absl::StatusOr<Result>> Detour::UploadAndEvaluate(Peer& peer, const Route& route, Meter& meter,
+                                                       const Scope& scope) const {
+  Request request = request_;
+  for (const std::size_t i : uploads_) {
+    const TensorView& view = *request_.inputs[i].value.tensor();
+    const Packing packing = Pack(view);
+    const absl::StatusOr<RemoteTensor> packed =
+        co_await Upload(peer, packing.elements, route, meter, scope);
+    if (!packed.ok()) {
+      co_return Within("uploading input " + Quote(request.inputs[i].name), packed.status());
+    }
+    request.inputs[i].value = packed->AsStrided(view.shape(), packing.strides, packing.offset);
+  }
+  if (download_bytes_ > 0) {
+    request.destinations.resize(results_.size(), Keep());
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      if (IsLocal(i)) request.destinations[i] = Keep(results_[i].dtype);
+    }
+  }
+  co_return co_await EvaluateWhole(peer, request, Traffic::kChunks, scope);
+}
+
+bool Detour::IsLocal(std::size_t result) const {
+  return request_.destinations.empty() || client::IsLocal(request_.destinations[result]);
+}
+
+std::vector<RemoteTensor> Detour::TakeLocalResults(std::vector<RemoteTensor>& kept) const {
+  std::vector<RemoteTensor> all = std::exchange(kept, {});
+  std::vector<RemoteTensor> local;
+  auto next = all.begin();
+  for (std::size_t i = 0; i < results_.size(); ++i) {
+    if (IsLocal(i)) {
+      local.push_back(std::move(*next++));
+    } else if (request_.destinations[i].keep() != nullptr) {
+      kept.push_back(std::move(*next++));
+    }
+  }
+  return local;
+}
+
+}  // namespace tensorwire::client

@@ -1,0 +1,87 @@
+#include "client/src/lanes.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/memory.h"
+
+namespace tensorwire::client {
+namespace {
+
+// Each sends one chunk after another.
+class Lanes {
+ public:
+  Lanes(Transport& transport, std::int64_t count, const Scope& scope, ChunkSender send)
+      : count_(count),
+        send_(send),
+        scope_{&transport.shared_queue(), scope.deadline, stop_.get_token()},
+        forward_stop_(scope.stop, RequestStop{&stop_}) {}
+
+  Task<absl::Status> Run(std::int64_t lanes) {
+    running_ = lanes;
+    for (std::int64_t i = 0; i < lanes; ++i) RunLane();
+    co_await all_ended_;
+    co_return failure_;
+  }
+
+ private:
+  struct RequestStop {
+    void operator()() const { source->request_stop(); }
+    std::stop_source* source;
+  };
+
+  Detached RunLane() {
+    wire::MoveTo pool(*scope_.queue);
+    co_await pool;
+    for (std::int64_t index = next_++; index < count_; index = next_++) {
+      const absl::Status status = co_await send_(index, scope_);
+      if (status.ok()) continue;
+      if (!failed_.exchange(true)) failure_ = status;
+      stop_.request_stop();
+      break;
+    }
+    if (--running_ == 0) all_ended_.Set();
+  }
+
+  const std::int64_t count_;
+  const ChunkSender send_;
+  std::stop_source stop_;
+  const Scope scope_;
+  const std::stop_callback<RequestStop> forward_stop_;
+
+  std::atomic<std::int64_t> next_ = 0;
+  std::atomic<std::int64_t> running_ = 0;
+  std::atomic<bool> failed_ = false;
+  absl::Status failure_;
+  Event all_ended_;
+};
+
+}  // namespace
+
+// Enough lanes to keep each connection busy on a short link, and to fill a fast one that is long.
+Route RouteTo(const Transport& transport, std::size_t max_message_bytes,
+              Clock::duration round_trip) {
+  constexpr double kBytesPerSecond = 4e9;
+  constexpr double kMostBytes = 96_MiB;
+  const std::size_t chunk_bytes = transport.options().chunk_bytes;
+  const double seconds = std::chrono::duration<double>(round_trip).count();
+  const double in_the_link = std::clamp(seconds * kBytesPerSecond, 0.0, kMostBytes);
+  const auto chunks = static_cast<std::int64_t>(in_the_link / static_cast<double>(chunk_bytes));
+  return {std::min(chunk_bytes, max_message_bytes / 2),
+          2 * transport.Connections(Traffic::kChunks) + std::min<std::int64_t>(chunks, 256)};
+}
+
+Task<absl::Status> SendChunks(Transport& transport, std::int64_t count, const Route& route,
+                              const Scope& scope, ChunkSender send) {
+  if (count == 1) co_return co_await send(0, scope);
+  Lanes lanes(transport, count, scope, send);
+  co_return co_await lanes.Run(std::min(count, route.lanes));
+}
+
+void Meter::Add(std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  progress_.done_bytes += bytes;
+  if (options_.on_progress) options_.on_progress(progress_);
+}
+
+}  // namespace tensorwire::client
