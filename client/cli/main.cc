@@ -27,12 +27,13 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
-// For `ops`, `info` and `health`, which a working server answers at once.
+// For the commands that move no tensor, which a working server answers at once.
 constexpr std::chrono::seconds kQueryTimeout{10};
 
 constexpr char kFooter[] = R"(Examples:
   tensorwire eval 'erfinv(x)' 'x=[0.1, 0.5]'
   tensorwire eval 'i0e(x)' x=in.npy -o out.npy --server gpu-host:50051
+  m=$(tensorwire put data.npy) && tensorwire eval 'mean(m), std(m)' m=@$m
   tensorwire ops erfinv
   tensorwire eval --help
 
@@ -43,12 +44,14 @@ constexpr char kEvalFooter[] = R"(A VALUE is one of:
   model.safetensors[:KEY]    one tensor of the file; KEY is needed if it has several
   3, -0.5, 1e-3, inf, True   a number, which takes the dtype of the tensor it meets
   '[[1, 2], [3, 4.5]]'       a list: float64, int64, bool or complex128, or --dtype
+  @HANDLE                    a tensor on the server, from tensorwire put or --keep
 
 Examples:
   tensorwire eval 'logaddexp2(exp2(x), y)' 'x=[1, 2, 3]' y=0.5
   tensorwire eval 'erfinv(x)' 'x=[0.1, 0.5]' --dtype float16
   tensorwire eval 'abs(w)' w=model.safetensors:fc.weight -o w.npy --out-dtype float32
   tensorwire eval 'exp2(x), i0e(x)' x=in.npy -o first.npy -o second.npy
+  tensorwire eval 'x - mean(x)' x=@$handle -o @$handle
 
 --server and --timeout may be anywhere on the line; see tensorwire --help.)";
 
@@ -69,6 +72,7 @@ class Command {
     flags_.AddTo(app_);
     app_.require_subcommand(0, 1);
     AddEval();
+    AddResidentCommands();
     AddOps();
     info_ = app_.add_subcommand("info", "Show the server's version, device, limits and memory use");
     info_->add_flag("--json", json_, "Print JSON");
@@ -79,9 +83,10 @@ class Command {
   int Run(std::vector<std::string> arguments) {
     if (const std::optional<int> exit_status = Parse(std::move(arguments))) return *exit_status;
 
+    if (rm_->parsed()) return Remove();
     absl::Status status;
-    if (eval_->parsed()) {
-      const absl::StatusOr<EvalJob> job = ParseEval(eval_arguments_);
+    if (eval_->parsed() || put_->parsed() || get_->parsed()) {
+      const absl::StatusOr<EvalJob> job = ParseJob();
       if (!job.ok()) return Fail(kBadUsage, job.status());
       status = RunEval(*job, flags_);
     } else {
@@ -101,16 +106,55 @@ class Command {
         ->required();
     eval_->add_option("INPUT", eval_arguments_.inputs, "A value for each name in the program")
         ->type_name("NAME=VALUE");
-    eval_
-        ->add_option("-o,--output", eval_arguments_.outputs,
-                     "Write a .npy or .safetensors file instead of printing")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
-    eval_->add_option("--dtype", eval_arguments_.dtype, "The dtype of the lists, like float32")
-        ->type_name("DTYPE");
-    eval_->add_option("--out-dtype", eval_arguments_.out_dtype, "Cast the results, on the server")
-        ->type_name("DTYPE");
+    CLI::Option* const output = AddOutput(
+        *eval_, "Write a .npy or .safetensors file, or into @HANDLE, instead of printing");
+    AddDType(*eval_);
+    CLI::Option* const keep = eval_->add_flag(
+        "--keep", eval_arguments_.keep, "Leave the results on the server, and print their handles");
+    keep->excludes(output);
+    AddTtl(*eval_)->needs(keep);
     eval_->footer(kEvalFooter);
+  }
+
+  void AddResidentCommands() {
+    put_ =
+        app_.add_subcommand("put", "Upload a tensor to stay on the server, and print its handle");
+    put_->add_option("FILE", operand_, "data.npy, model.safetensors[:KEY], or a list")
+        ->type_name("")
+        ->required();
+    AddDType(*put_);
+    AddTtl(*put_);
+
+    get_ = app_.add_subcommand("get", "Download a tensor from the server");
+    get_->add_option("HANDLE", operand_, "As put printed it")->type_name("")->required();
+    AddOutput(*get_, "Write a .npy or .safetensors file instead of printing")->expected(1);
+
+    ls_ = app_.add_subcommand("ls", "List the tensors on the server");
+    CLI::Option* const json = ls_->add_flag("--json", json_, "Print JSON");
+    ls_->add_flag("-q,--quiet", quiet_, "Print the handles alone")->excludes(json);
+
+    rm_ = app_.add_subcommand("rm", "Release tensors on the server");
+    rm_->add_option("HANDLE", handles_, "As put or ls printed them")->type_name("")->required();
+  }
+
+  // With --out-dtype.
+  CLI::Option* AddOutput(CLI::App& command, const char* help) {
+    CLI::Option* const output = command.add_option("-o,--output", eval_arguments_.outputs, help);
+    command.add_option("--out-dtype", eval_arguments_.out_dtype, "Cast the results, on the server")
+        ->type_name("DTYPE");
+    return output->type_name("FILE")->allow_extra_args(false);
+  }
+
+  void AddDType(CLI::App& command) {
+    command.add_option("--dtype", eval_arguments_.dtype, "The dtype of the lists, like float32")
+        ->type_name("DTYPE");
+  }
+
+  CLI::Option* AddTtl(CLI::App& command) {
+    return command
+        .add_option("--ttl", eval_arguments_.ttl,
+                    "How long a tensor stays after its last use, like 10m or 7d (default 1h)")
+        ->type_name("TIME");
   }
 
   void AddOps() {
@@ -172,8 +216,40 @@ class Command {
     return kBadUsage;
   }
 
+  absl::StatusOr<EvalJob> ParseJob() const {
+    if (put_->parsed()) return ParsePut(operand_, eval_arguments_);
+    return get_->parsed() ? ParseGet(operand_, eval_arguments_) : ParseEval(eval_arguments_);
+  }
+
+  // Goes on past a tensor that is already gone.
+  int Remove() const {
+    std::vector<Handle> handles;
+    for (const std::string& text : handles_) {
+      const absl::StatusOr<Handle> handle = ParseHandle(text);
+      if (!handle.ok()) return Fail(kBadUsage, handle.status());
+      handles.push_back(*handle);
+    }
+    const Client client = flags_.MakeClient({.timeout = kQueryTimeout});
+    int exit_status = 0;
+    for (std::size_t i = 0; i < handles.size(); ++i) {
+      const absl::Status status = client.Release(handles[i].text);
+      if (status.ok()) continue;
+      const std::string which = absl::StrFormat("handle %d of %d", i + 1, handles.size());
+      exit_status = Fail(kFailure, handles.size() == 1 ? status : Within(which, status));
+      if (!absl::IsNotFound(status)) break;
+    }
+    return exit_status;
+  }
+
   absl::StatusOr<std::string> Query() const {
     const Client client = flags_.MakeClient({.timeout = kQueryTimeout});
+    if (ls_->parsed()) {
+      TW_ASSIGN_OR_RETURN(const std::vector<TensorInfo> tensors, client.ListTensors());
+      if (!quiet_) return json_ ? TensorsJson(tensors) : TensorsText(tensors);
+      std::string handles;
+      for (const TensorInfo& tensor : tensors) handles += tensor.handle + '\n';
+      return handles;
+    }
     if (health_->parsed()) {
       TW_RETURN_IF_ERROR(client.CheckHealth());
       return "serving\n";
@@ -194,15 +270,22 @@ class Command {
 
   CLI::App app_{"Runs tensor math on a tensorwire server.", "tensorwire"};
   CLI::App* eval_ = nullptr;
+  CLI::App* put_ = nullptr;
+  CLI::App* get_ = nullptr;
+  CLI::App* ls_ = nullptr;
+  CLI::App* rm_ = nullptr;
   CLI::App* ops_ = nullptr;
   CLI::App* info_ = nullptr;
   CLI::App* health_ = nullptr;
 
   ClientFlags flags_;
   EvalArguments eval_arguments_;
+  std::string operand_;  // Of `put` or `get`.
+  std::vector<std::string> handles_;
   std::optional<std::string> op_name_;
   bool json_ = false;
   bool markdown_ = false;
+  bool quiet_ = false;
 };
 
 }  // namespace

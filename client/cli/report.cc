@@ -12,6 +12,7 @@
 #include <absl/strings/str_replace.h>
 #include <nlohmann/json.hpp>
 
+#include "client/cli/client_flags.h"
 #include "core/memory.h"
 #include "core/status.h"
 
@@ -169,7 +170,12 @@ std::string InfoText(const std::string& address, const ServerInfo& info) {
       {"backend", info.backend},
       {"device", info.device},
       {"tensor memory", in_use(info.usage.memory_bytes, limits.memory_bytes)},
+      {"resident",
+       absl::StrFormat("%s in %d of at most %d tensors, with a ttl of up to %s",
+                       FormatBytes(info.usage.resident_bytes), info.usage.resident_tensors,
+                       limits.max_resident_tensors, FormatDuration(limits.max_ttl))},
       {"call memory", in_use(info.usage.host_memory_bytes, limits.host_memory_bytes)},
+      {"compiles", absl::StrFormat("%d since the start", info.usage.compiles)},
       {"message limit", FormatBytes(limits.max_message_bytes) + " (larger calls go in chunks)"},
       {"program limits",
        absl::StrFormat("%s, %d nodes, nested %d deep", FormatBytes(limits.max_program_bytes),
@@ -200,10 +206,52 @@ std::string InfoJson(const std::string& address, const ServerInfo& info) {
                  {"max_inputs", limits.max_inputs},
                  {"max_outputs", limits.max_outputs},
                  {"max_rank", limits.max_rank},
-                 {"max_elements", limits.max_elements}}},
+                 {"max_elements", limits.max_elements},
+                 {"max_resident_tensors", limits.max_resident_tensors},
+                 {"max_ttl_millis", limits.max_ttl.count()}}},
                {"usage",
                 {{"host_memory_bytes", info.usage.host_memory_bytes},
-                 {"memory_bytes", info.usage.memory_bytes}}}});
+                 {"memory_bytes", info.usage.memory_bytes},
+                 {"resident_tensors", info.usage.resident_tensors},
+                 {"resident_bytes", info.usage.resident_bytes},
+                 {"compiles", info.usage.compiles}}}});
+}
+
+std::string TensorsText(std::span<const TensorInfo> tensors) {
+  if (tensors.empty()) return "";
+  using Row = std::array<std::string, 6>;
+  std::vector<Row> rows = {{"HANDLE", "DTYPE", "SHAPE", "SIZE", "TTL", "EXPIRES IN"}};
+  for (const auto& [handle, type, ttl, expires_in] : tensors) {
+    rows.push_back({handle, std::string(NameOf(type.dtype)), ToString(type.shape),
+                    FormatBytes(ElementCount(type.shape) * SizeOf(type.dtype)), FormatDuration(ttl),
+                    FormatDuration(std::chrono::floor<std::chrono::seconds>(expires_in))});
+  }
+  std::array<int, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
+      widths[i] = std::max(widths[i], static_cast<int>(row[i].size()) + 2);
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      absl::StrAppendFormat(&text, "%-*s", widths[i], row[i]);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string TensorsJson(std::span<const TensorInfo> tensors) {
+  Json all = Json::array();
+  for (const auto& [handle, type, ttl, expires_in] : tensors) {
+    all.push_back({{"handle", handle},
+                   {"dtype", NameOf(type.dtype)},
+                   {"shape", std::vector(type.shape.begin(), type.shape.end())},
+                   {"bytes", ElementCount(type.shape) * SizeOf(type.dtype)},
+                   {"ttl_millis", ttl.count()},
+                   {"expires_in_millis", expires_in.count()}});
+  }
+  return Dump(all);
 }
 
 }  // namespace tensorwire::cli

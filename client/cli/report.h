@@ -1,4 +1,4 @@
-// What `tensorwire ops` and `tensorwire info` print. Each text ends with a newline.
+// What `tensorwire ops`, `info` and `ls` print. Each text ends with a newline.
 
 #pragma once
 
@@ -7,6 +7,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "tensorwire/remote_tensor.h"
 #include "tensorwire/server_info.h"
 
 namespace tensorwire::cli {
@@ -27,5 +28,9 @@ std::string OpJson(const OpInfo& op);
 // `address` is where `info` came from.
 std::string InfoText(const std::string& address, const ServerInfo& info);
 std::string InfoJson(const std::string& address, const ServerInfo& info);
+
+// A line for each tensor, under a heading if there are any.
+std::string TensorsText(std::span<const TensorInfo> tensors);
+std::string TensorsJson(std::span<const TensorInfo> tensors);
 
 }  // namespace tensorwire::cli

@@ -59,6 +59,18 @@ TEST(Usage, MistakesExitWith2) {
       {{"eval", "x", "x=1", "--dtype", "int8"}, "--dtype applies to lists"},
       {{"eval", "x", "x=1", "-o", "out.csv"}, "must end in .npy or .safetensors"},
       {{"eval", "x, x", "x=1", "-o", "a.npy", "-o", "./a.npy"}, "already an output"},
+      {{"eval", "x", "x=@"}, "the handle is empty"},
+      {{"eval", "x", "x=@data.npy"}, "is a file's name"},
+      {{"eval", "x", "x=0123456789abcdef-1-ff"}, "needs an @"},
+      {{"eval", "1", "--keep", "-o", "a.npy"}, "excludes"},
+      {{"eval", "1", "--ttl", "1h"}, "requires --keep"},
+      {{"put"}, "FILE is required"},
+      {{"put", "3"}, "a file or a list"},
+      {{"put", "a.npy", "b.npy"}, "one argument too many"},
+      {{"put", "a.npy", "--dtype", "int8"}, "--dtype applies to lists"},
+      {{"put", "a.npy", "--ttl", "0"}, "--ttl: '0' is not a positive time"},
+      {{"get", "out.npy"}, "is a file's name"},
+      {{"rm", ""}, "the handle is empty"},
   };
   for (const auto& [arguments, message] : rows) {
     ExpectFailure(RunProgram("tensorwire", arguments), 2, message);
@@ -198,6 +210,51 @@ TEST_F(Command, ReportsALackOfSpace) {
   EXPECT_EQ(ReadBytes(out), "old");
   EXPECT_THAT(Listing(), ElementsAre("in.npy", "out.npy"));
   ExpectFailure(in_shell(R"("$0" info >/dev/full)"), 1, "cannot write to standard output");
+}
+
+TEST_F(Command, AHandleFromPutServesOtherProcessesUntilItIsRemoved) {
+  const std::string in = WriteCountdown("in.npy", 3'000'000);
+  const std::string line = Output({"put", in});
+  const std::string handle = line.substr(0, line.size() - 1);
+  EXPECT_EQ(Output({"ls", "-q"}), line);
+  EXPECT_THAT(Output({"ls"}), HasSubstr(handle + "  int32  [3000000]  11.44 MiB  1h"));
+  EXPECT_THAT(Output({"info"}), HasSubstr("11.44 MiB in 1 of"));
+  EXPECT_EQ(Output({"get", handle + "\r\n", "-o", Path("out.npy")}), "");
+  EXPECT_TRUE(ReadBytes(Path("out.npy")) == ReadBytes(in));
+  EXPECT_EQ(Output({"eval", "x", "x=@" + handle, "-o", Path("again.npy")}), "");
+  EXPECT_TRUE(ReadBytes(Path("again.npy")) == ReadBytes(in));
+
+  ExpectFailure(Run({"rm", "0", "@" + handle}), 1, "handle 1 of 2: no such tensor");
+  EXPECT_EQ(Output({"ls"}), "");
+  ExpectFailure(Run({"get", handle, "-o", Path("out.npy")}), 1, "released");
+  ExpectFailure(Run({"eval", "x", "x=@" + handle}), 1, "input x: no such tensor");
+  EXPECT_TRUE(ReadBytes(Path("out.npy")) == ReadBytes(in));
+}
+
+TEST_F(Command, EvalKeepsResultsAndWritesIntoThem) {
+  std::istringstream lines(Output(
+      {"eval", "abs(x), 2", "x=[-1, 3]", "--keep", "--ttl", "2d", "--out-dtype", "float32"}));
+  std::string first;
+  std::string second;
+  lines >> first >> second;
+  EXPECT_EQ(Output({"eval", "exp2(x), x", "x=@" + first, "-o", "@" + first, "-o", Path("old.npy")}),
+            "");
+  EXPECT_EQ(Output({"get", first, "--out-dtype", "float64"}), "[2.0, 8.0]\n");
+  EXPECT_EQ(ShowFile(Path("old.npy")), "float32 [1.0, 3.0]");
+  ExpectFailure(Run({"eval", "1, 2", "-o", "@" + first}), 1, "one -o for each result");
+  const auto listed = nlohmann::json::parse(Output({"ls", "--json"}));
+  EXPECT_EQ(listed.at(1).at("handle"), second);
+  EXPECT_EQ(listed.at(1).at("ttl_millis"), 172'800'000);
+}
+
+TEST_F(Command, APutThatFailsLeavesNothing) {
+  const std::string program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("tensorwire");
+  ExpectFailure(RunProgram("/bin/sh", {"-c", R"("$0" put '[1]' >/dev/full)", program},
+                           {"TENSORWIRE_SERVER=" + server_.address()}),
+                1, "nothing was kept");
+  ExpectFailure(Run({"put", "[1]", "--ttl", "31d"}), 1, "limit is 30d");
+  EXPECT_EQ(Output({"ls", "--json"}), "[]\n");
 }
 
 TEST_F(Command, ListsOps) {

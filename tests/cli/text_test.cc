@@ -176,6 +176,9 @@ TEST(Duration, IsSecondsOrHasAUnit) {
   EXPECT_EQ(ParseDuration("2.5").value(), 2500ms);
   EXPECT_EQ(ParseDuration("500ms").value(), 500ms);
   EXPECT_EQ(ParseDuration("1m 30s").value(), 90s);
+  EXPECT_EQ(ParseDuration("1.5d").value(), 36h);
+  EXPECT_EQ(ParseDuration("2d 3h").value(), 51h);
+  EXPECT_EQ(FormatDuration(51h + 500ms), "2d3h0.5s");
   EXPECT_EQ(ParseDuration("1e30").value(), ParseDuration("inf").value());
   for (const char* text : {"", "0", "-1", "-1s", "nan", "5 parsecs", "1,5"}) {
     EXPECT_FALSE(ParseDuration(text).ok()) << text;
