@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include "client/cli/element_text.h"
 #include "core/memory.h"
 #include "core/status.h"
+#include "kernels/element_types.h"
+#include "kernels/ops/cast.h"
 
 namespace tensorwire::load {
 namespace {
@@ -15,32 +18,24 @@ constexpr std::size_t kMostKeptWhole = 16_KiB;
 constexpr std::size_t kWindowBytes = 256;
 constexpr std::size_t kLongestStretch = 256_KiB;  // Each stretch has one window.
 
-template <class T>
-bool HoldsNan(const std::byte* element) {
-  T value;
-  std::memcpy(&value, element, sizeof value);
-  return std::isnan(static_cast<float>(value));
-}
-
-bool IsNan(DType dtype, const std::byte* element) {
-  switch (dtype) {
-    case DType::kFloat16:
-      return HoldsNan<Float16>(element);
-    case DType::kBFloat16:
-      return HoldsNan<BFloat16>(element);
-    case DType::kFloat32:
-      return HoldsNan<float>(element);
-    case DType::kFloat64:
-      return HoldsNan<double>(element);
-    default:
-      return false;
-  }
+// `dtype` is not complex.
+double RealAt(DType dtype, const std::byte* element) {
+  double real = 0;
+  ops::VisitDType(dtype, [&]<class T>() {
+    std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T> value;
+    std::memcpy(&value, element, sizeof value);
+    real = ops::Cast<double>(value);
+  });
+  return real;
 }
 
 }  // namespace
 
-Expected::Expected(const Tensor& result, Random random)
-    : dtype_(result.dtype()), window_bytes_(result.bytes().size()), offsets_{0} {
+Expected::Expected(const Tensor& result, Random random, double tolerance)
+    : dtype_(result.dtype()),
+      tolerance_(tolerance),
+      window_bytes_(result.bytes().size()),
+      offsets_{0} {
   const std::span<const std::byte> all = result.bytes();
   if (all.size() > kMostKeptWhole) {
     window_bytes_ = kWindowBytes;
@@ -56,6 +51,21 @@ Expected::Expected(const Tensor& result, Random random)
     const std::span<const std::byte> window = all.subspan(offset, window_bytes_);
     bytes_.insert(bytes_.end(), window.begin(), window.end());
   }
+
+  std::vector<double> sizes;
+  const DType part = cli::PartOf(dtype_);
+  for (std::size_t at = 0; tolerance > 0 && at < bytes_.size(); at += SizeOf(part)) {
+    const double size = std::abs(RealAt(part, &bytes_[at]));
+    if (std::isfinite(size)) sizes.push_back(size);
+  }
+  std::ranges::sort(sizes);
+  if (!sizes.empty()) median_size_ = sizes[sizes.size() / 2];
+}
+
+bool Expected::IsClose(double got, double wanted) const {
+  if (std::isnan(wanted)) return std::isnan(got);
+  return tolerance_ > 0 && std::isfinite(wanted) &&
+         std::abs(got - wanted) <= tolerance_ * (std::abs(wanted) + median_size_);
 }
 
 // The complement of a NaN is never a NaN.
@@ -74,7 +84,7 @@ absl::Status Expected::Check(const std::byte* destination) const {
     const DType part = cli::PartOf(dtype_);
     for (std::size_t at = 0; at < window_bytes_; at += SizeOf(part)) {
       if (std::memcmp(wanted + at, got + at, SizeOf(part)) == 0) continue;
-      if (IsNan(part, wanted + at) && IsNan(part, got + at)) continue;
+      if (IsClose(RealAt(part, got + at), RealAt(part, wanted + at))) continue;
       const std::size_t start = at - (at % SizeOf(dtype_));
       return absl::DataLossError(absl::StrFormat(
           "element %d is %s and should be %s", (offsets_[i] + start) / SizeOf(dtype_),

@@ -15,12 +15,13 @@ namespace tensorwire::load {
 // windows spread between them. So a check costs far less than the call, in time and in memory.
 class Expected {
  public:
-  Expected(const Tensor& result, Random random);
+  // With a `tolerance`, an element may be off by that share of its own size plus the median size.
+  Expected(const Tensor& result, Random random, double tolerance = 0);
 
   // Makes wrong every element that Check reads, so that only a new reply can pass.
   void Spoil(std::byte* destination) const;
 
-  // DATA_LOSS, naming the first element whose bits differ. Any NaN matches any other.
+  // DATA_LOSS, naming the first element that is wrong. Any NaN matches any other.
   absl::Status Check(const std::byte* destination) const;
 
  private:
@@ -28,7 +29,11 @@ class Expected {
     return std::span(bytes_).subspan(index * window_bytes_, window_bytes_);
   }
 
+  bool IsClose(double got, double wanted) const;
+
   DType dtype_;
+  double tolerance_;
+  double median_size_ = 0;
   std::size_t window_bytes_;
   std::vector<std::size_t> offsets_;
   std::vector<std::byte> bytes_;  // The windows, one after another.

@@ -9,6 +9,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include "client/cli/literal.h"
 #include "core/memory.h"
 #include "core/status.h"
 #include "tensorwire/version.h"
@@ -83,6 +84,16 @@ absl::StatusOr<Clock::duration> ParseWarmUp(const std::string& text) {
   return cli::ParseDuration(text);
 }
 
+absl::Status SetNumber(const std::string& text, WorkloadOptions& workload) {
+  const std::size_t equals = text.find('=');
+  const absl::StatusOr<cli::Literal> value = cli::ParseLiteral(text.substr(equals + 1));
+  if (equals == std::string::npos || !value.ok() || !std::holds_alternative<Number>(*value)) {
+    return InvalidArgument("%s is not NAME=NUMBER, like a=0.5", Quote(text));
+  }
+  workload.numbers[text.substr(0, equals)] = std::get<Number>(*value);
+  return absl::OkStatus();
+}
+
 // A bare number would be seconds, which nobody means for a latency.
 absl::StatusOr<Clock::duration> ParseLatency(const std::string& text) {
   if (text.ends_with('s') || text.ends_with('m')) return cli::ParseDuration(text);
@@ -122,6 +133,17 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->excludes(bytes);
   Add(app, "--range", "LOW,HIGH", flags.workload.range, ParseRange,
       "Of the inputs' values (default: what suits each op)");
+  const auto set_numbers = [&flags](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const absl::Status status = SetNumber(text, flags.workload);
+      if (!status.ok()) throw CLI::ValidationError("--set", std::string(status.message()));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--set", set_numbers,
+                                                    "Inputs that are numbers, like a=4,s2=1.5")
+      ->type_name("NAME=NUMBER")
+      ->delimiter(',');
+  app.add_flag("--resident", flags.workload.resident, "Upload the inputs once, and send handles");
   Add(app, "--seed", "N", flags.workload.seed, Integer(0, INT64_MAX),
       "For the values and the order of calls (default 1)");
 

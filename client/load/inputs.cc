@@ -1,6 +1,7 @@
 #include "client/load/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -23,6 +24,13 @@ ops::Range Narrow(const std::optional<ops::Range>& first, ops::Range second) {
   if (!first) return second;
   const ops::Range common = {std::max(first->low, second.low), std::min(first->high, second.high)};
   return common.low <= common.high ? common : *first;
+}
+
+// Whether it has the values of its first operand.
+bool IsView(const plan::Expression& expression) {
+  constexpr std::array<std::string_view, 3> kFunctions = {"reshape", "transpose", "take"};
+  return !expression.operands.empty() && (expression.kind == plan::Expression::Kind::kSubscript ||
+                                          std::ranges::count(kFunctions, expression.name) > 0);
 }
 
 template <class T>
@@ -56,12 +64,14 @@ absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program) {
   std::map<std::string_view, std::optional<ops::Range>> ranges;
   for (const plan::Expression& expression : syntax.expressions) {
     std::string_view source;
-    if (expression.kind == Kind::kName) {
+    if (expression.kind == Kind::kName && !DTypeNamed(expression.name)) {
       const auto [entry, is_new] = bound.emplace(expression.name, expression.name);
       if (is_new) order.push_back(expression.name);
       source = entry->second;
     } else if (expression.kind == Kind::kAssignment) {
       source = bound[expression.name] = source_of[expression.operands.front()];
+    } else if (IsView(expression)) {
+      source = source_of[expression.operands.front()];
     } else if (const plan::Op* op = plan::FindOp(expression.name)) {
       for (const int operand : expression.operands) {
         std::optional<ops::Range>& range = ranges[source_of[operand]];
@@ -85,7 +95,7 @@ void FillRandom(Tensor& tensor, ops::Range range, Random random) {
   });
 }
 
-void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> results,
+bool ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> results,
                               Random random) {
   const auto count = static_cast<std::size_t>(inputs.front().size());
   std::vector<bool> outside(count);
@@ -98,7 +108,7 @@ void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> 
       }
     });
   }
-  if (std::ranges::find(outside, false) == outside.end()) return;
+  if (std::ranges::find(outside, false) == outside.end()) return false;
 
   for (std::size_t i = 0; i < count; ++i) {
     std::size_t donor = i;
@@ -110,6 +120,17 @@ void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> 
     }
     outside[i] = false;
   }
+  return true;
+}
+
+bool IsFinite(const Tensor& tensor) {
+  bool finite = true;
+  ops::VisitDType(tensor.dtype(), [&]<class T>() {
+    const std::span values(reinterpret_cast<const T*>(tensor.bytes().data()), tensor.size());
+    finite = std::ranges::all_of(values,
+                                 [](T value) { return std::isfinite(ops::Cast<double>(value)); });
+  });
+  return finite;
 }
 
 }  // namespace tensorwire::load

@@ -27,8 +27,12 @@ absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program);
 void FillRandom(Tensor& tensor, ops::Range range, Random random);
 
 // Where any of `results` is NaN, gives all `inputs` the values of some place where none is. The
-// tensors are vectors, and results of another length than the inputs' are ignored.
-void ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> results,
+// tensors are vectors, and results of another length than the inputs' are ignored. False if
+// there is no such place.
+bool ReplaceInputsThatGiveNan(std::span<Tensor> inputs, std::span<const Tensor> results,
                               Random random);
+
+// Whether no element is NaN or infinite.
+bool IsFinite(const Tensor& tensor);
 
 }  // namespace tensorwire::load

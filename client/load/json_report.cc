@@ -67,6 +67,7 @@ std::string ToJson(const Report& report) {
                  {"device", report.server.device}}},
                {"program", report.workload.program},
                {"dtype", NameOf(report.workload.dtype)},
+               {"resident", report.workload.resident},
                {"seed", report.workload.seed},
                {"passed", report.Passed()}};
   for (std::size_t i = 0; i < report.runs.size(); ++i) {

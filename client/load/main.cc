@@ -24,7 +24,7 @@ enum ExitStatus { kPassed = 0, kFailed = 1, kBadUsage = 2 };
 int DefaultMostInFlight(const std::vector<Workload>& workloads) {
   std::size_t bytes = 0;
   for (const Workload& workload : workloads) bytes += workload.ResultBytes();
-  return static_cast<int>(std::clamp<std::size_t>(2_GiB / bytes, 2, 256));
+  return static_cast<int>(std::clamp<std::size_t>(2_GiB / (bytes + 1), 2, 256));
 }
 
 std::vector<Pattern> PatternsFor(const Flags& flags, const std::vector<Workload>& workloads) {
@@ -57,6 +57,7 @@ absl::Status Sweep(const Flags& flags, std::stop_token stop, Console& console, R
     for (const Share& share : mix) {
       console.ShowStatus("making inputs of " + FormatBytes(share.operand_bytes));
       TW_ASSIGN_OR_RETURN(Workload workload, Workload::Make(flags.workload, share));
+      if (flags.workload.resident) TW_RETURN_IF_ERROR(workload.Upload(client, {.stop = stop}));
       workloads.push_back(std::move(workload));
     }
     for (const Pattern& pattern : PatternsFor(flags, workloads)) {

@@ -89,9 +89,9 @@ std::vector<Row> TableRows(const Run& run) {
 }
 
 std::string Title(const Report& report) {
-  return absl::StrFormat("%s in %s on %s (%s, %s)", report.workload.program,
-                         NameOf(report.workload.dtype), report.address, report.server.backend,
-                         report.server.device);
+  return absl::StrFormat("%s in %s%s on %s (%s, %s)", report.workload.program,
+                         report.workload.resident ? "resident " : "", NameOf(report.workload.dtype),
+                         report.address, report.server.backend, report.server.device);
 }
 
 }  // namespace tensorwire::load

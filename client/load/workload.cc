@@ -1,12 +1,13 @@
 #include "client/load/workload.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "client/load/inputs.h"
+#include "client/load/reference.h"
 #include "core/memory.h"
 #include "core/status.h"
-#include "kernels/cpu/cpu_backend.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire::load {
@@ -17,54 +18,53 @@ constexpr std::int64_t kElementsBetweenVariants = 64;
 // Each has to be computed here, which takes a while for large operands.
 int VariantCount(std::size_t operand_bytes) { return operand_bytes > 16_MiB ? 3 : 16; }
 
-absl::StatusOr<plan::Program> Compile(const WorkloadOptions& options,
-                                      const std::vector<FreeName>& names) {
+// The free names that are vectors.
+absl::StatusOr<std::vector<FreeName>> FindVectors(const WorkloadOptions& options) {
+  TW_ASSIGN_OR_RETURN(std::vector<FreeName> names, FindFreeNames(options.program));
   if (names.empty()) {
     return InvalidArgument("%s has no input to send; name one, as in erfinv(x)",
                            Quote(options.program));
   }
+  for (const auto& number : options.numbers) {
+    if (std::erase_if(names, [&](const FreeName& name) { return name.name == number.first; }) ==
+        0) {
+      return InvalidArgument("it has no input %s, which --set names", Quote(number.first));
+    }
+  }
+  return names;
+}
+
+absl::StatusOr<plan::Program> Compile(const WorkloadOptions& options,
+                                      const std::vector<FreeName>& vectors) {
   plan::Source source{.text = options.program};
-  for (const FreeName& name : names) source.parameters.push_back({name.name, options.dtype});
+  for (const FreeName& name : vectors) source.parameters.push_back({name.name, options.dtype});
+  for (const auto& [name, number] : options.numbers) {
+    source.parameters.push_back({name, plan::ScalarFrom(number).dtype, true});
+  }
   return plan::Check(source);
 }
 
-// Runs the program on `count` elements of each of `values`, from element `first`.
-absl::StatusOr<std::vector<Tensor>> Compute(Backend& backend, const plan::Program& program,
-                                            std::vector<Tensor>& values, std::int64_t first,
-                                            std::int64_t count) {
-  std::vector<plan::Argument> arguments;
-  std::vector<std::size_t> input_bytes;
-  std::vector<std::byte*> buffers;
-  for (Tensor& value : values) {
-    const plan::View view = {static_cast<int>(buffers.size()), first, {1}};
-    arguments.emplace_back(plan::TensorArgument{{count}, view});
-    input_bytes.push_back(value.bytes().size());
-    buffers.push_back(value.bytes().data());
+// One op's results may leave the domain of the op that they feed, and a reply of NaN checks little.
+// An elementwise program has the values replaced that do so. Any other is tried on narrower ranges.
+absl::Status FillSensibly(const Reference& reference, const std::vector<FreeName>& names,
+                          std::int64_t count, std::span<Tensor> values, Random& seeds) {
+  constexpr std::array<std::optional<ops::Range>, 6> kTries = {
+      {{}, {{1, 10}}, {{0.1, 0.9}}, {{0.999, 1.001}}, {{0, 1}}, {}}};
+  for (const std::optional<ops::Range>& range : kTries) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      FillRandom(values[i], range.value_or(names[i].range), Random(seeds.Bits(), 0));
+    }
+    absl::StatusOr<Reference::Answer> answer = reference.Compute(values, 0, count);
+    if (absl::IsInvalidArgument(answer.status())) continue;  // Perhaps an index was out of range.
+    TW_RETURN_IF_ERROR(answer.status());
+    if (answer->elementwise) {
+      TW_ASSIGN_OR_RETURN(*answer, reference.Compute(values, 0, values.front().size()));
+      if (ReplaceInputsThatGiveNan(values, answer->results, Random(seeds.Bits(), 0))) break;
+    } else if (std::ranges::all_of(answer->results, IsFinite)) {
+      break;
+    }
   }
-  TW_ASSIGN_OR_RETURN(const plan::Plan plan, plan::Lower(program, arguments, input_bytes));
-
-  buffers.resize(plan.buffers.size());
-  std::vector<Tensor> results;
-  for (const auto& [type, buffer] : plan.outputs) {
-    TW_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(type.dtype, type.shape));
-    buffers[buffer] = result.bytes().data();
-    results.push_back(std::move(result));
-  }
-
-  TW_ASSIGN_OR_RETURN(const auto stream, backend.NewStream(Backend::Priority::kNormal));
-  std::vector<Memory> temporaries;
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    if (plan.buffers[i].role != plan::Plan::Buffer::Role::kTemporary) continue;
-    TW_ASSIGN_OR_RETURN(temporaries.emplace_back(), stream->Allocate(plan.buffers[i].bytes));
-    buffers[i] = temporaries.back().get();
-  }
-  for (const plan::Stage& stage : plan.stages) {
-    TW_ASSIGN_OR_RETURN(const auto kernel, backend.Compile(stage));
-    absl::Status status = stream->Launch(*kernel, stage, buffers);
-    status.Update(stream->Wait(DeviceStream::WaitMode::kSleep).status());
-    TW_RETURN_IF_ERROR(status);
-  }
-  return results;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -78,14 +78,14 @@ absl::Status CheckWorkload(const WorkloadOptions& options, const Mix& mix) {
           NameOf(options.dtype), share.operand_bytes, element);
     }
   }
-  const absl::StatusOr<std::vector<FreeName>> names = FindFreeNames(options.program);
+  const absl::StatusOr<std::vector<FreeName>> names = FindVectors(options);
   const absl::Status status = names.ok() ? Compile(options, *names).status() : names.status();
   return status.ok() ? status : Within("the program", status);
 }
 
 absl::StatusOr<Workload> Workload::Make(const WorkloadOptions& options, Share share) {
   TW_RETURN_IF_ERROR(CheckWorkload(options, {share}));
-  TW_ASSIGN_OR_RETURN(const std::vector<FreeName> names, FindFreeNames(options.program));
+  TW_ASSIGN_OR_RETURN(const std::vector<FreeName> names, FindVectors(options));
   TW_ASSIGN_OR_RETURN(const plan::Program program, Compile(options, names));
   if (share.operand_bytes > UsableMemory() / (names.size() + program.outputs.size())) {
     return ResourceExhausted("%d inputs and results of %s each do not fit in this machine's %s",
@@ -104,14 +104,12 @@ absl::StatusOr<Workload> Workload::Make(const WorkloadOptions& options, Share sh
     workload.values.push_back(std::move(value));
   }
 
-  const std::unique_ptr<Backend> backend = cpu::NewBackend();
-  // One op's results may leave the domain of the op that they feed.
-  const bool nested =
-      std::ranges::count(program.nodes, plan::Node::Kind::kApply, &plan::Node::kind) > 1;
-  if (nested && !options.range) {
-    TW_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                        Compute(*backend, program, workload.values, 0, count + spare));
-    ReplaceInputsThatGiveNan(workload.values, results, Random(seeds.Bits(), 0));
+  std::vector<Number> numbers;
+  for (const auto& [name, number] : options.numbers) numbers.push_back(number);
+  const Reference reference(program, std::move(numbers));
+  const bool one_op = program.nodes.size() <= program.parameters.size() + 1;
+  if (!one_op && !names.empty() && !options.range) {
+    TW_RETURN_IF_ERROR(FillSensibly(reference, names, count, workload.values, seeds));
   }
   for (std::int64_t first = 0; first < spare; first += kElementsBetweenVariants) {
     Variant& variant = workload.variants.emplace_back();
@@ -119,14 +117,28 @@ absl::StatusOr<Workload> Workload::Make(const WorkloadOptions& options, Share sh
       const std::byte* data = &workload.values[i].bytes()[first * element];
       variant.inputs.push_back({names[i].name, TensorView(options.dtype, data, {count})});
     }
-    TW_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                        Compute(*backend, program, workload.values, first, count));
-    for (const Tensor& result : results) {
-      variant.results.emplace_back(result, Random(seeds.Bits(), 0));
+    for (const auto& [name, number] : options.numbers) variant.inputs.push_back({name, number});
+    TW_ASSIGN_OR_RETURN(const Reference::Answer answer,
+                        reference.Compute(workload.values, first, count));
+    for (const Tensor& result : answer.results) {
+      variant.results.emplace_back(result, Random(seeds.Bits(), 0), answer.tolerance);
       if (first == 0) workload.result_types.push_back({result.dtype(), result.shape()});
     }
   }
   return workload;
+}
+
+absl::Status Workload::Upload(const Client& client, const CallOptions& options) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    TW_ASSIGN_OR_RETURN(const RemoteTensor remote, client.Put(values[i], options));
+    std::int64_t first = 0;
+    for (Variant& variant : variants) {
+      Operand& input = variant.inputs[i].value;
+      input = remote.Slice(0, {first, first + input.tensor()->size()});
+      first += kElementsBetweenVariants;
+    }
+  }
+  return absl::OkStatus();
 }
 
 std::size_t Workload::ResultBytes() const {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,7 @@
 
 #include "client/load/expected.h"
 #include "kernels/ops/traits.h"
-#include "tensorwire/call.h"
+#include "tensorwire/client.h"
 
 namespace tensorwire::load {
 
@@ -21,6 +22,8 @@ struct WorkloadOptions {
   DType dtype = DType::kFloat32;
   std::optional<ops::Range> range = {};  // For every input, in place of the ops' useful ranges.
   std::uint64_t seed = 1;
+  std::map<std::string, Number> numbers = {};  // The free names that are not vectors.
+  bool resident = false;  // Whether the vectors are uploaded once, and not with each call.
 };
 
 // A size of operand, and how often it is sent compared with the others of its mix.
@@ -33,7 +36,7 @@ using Mix = std::vector<Share>;
 // INVALID_ARGUMENT if Workload::Make would refuse these. Cheap.
 absl::Status CheckWorkload(const WorkloadOptions& options, const Mix& mix);
 
-// Calls of one size. Every free name of the program is a vector of that size.
+// Calls of one size. Every free name of the program is a vector of that size, or a given number.
 struct Workload {
   // One set of inputs, and what the CPU backend makes of them.
   struct Variant {
@@ -43,6 +46,9 @@ struct Workload {
 
   static absl::StatusOr<Workload> Make(const WorkloadOptions& options, Share share);
 
+  // Puts the values on the server, and makes the variants' inputs views of them.
+  absl::Status Upload(const Client& client, const CallOptions& options);
+
   std::size_t InputBytes() const { return share.operand_bytes * values.size(); }
   std::size_t ResultBytes() const;
 
@@ -50,7 +56,7 @@ struct Workload {
   Share share;
   std::vector<TensorType> result_types;
   std::vector<Variant> variants;
-  // For each input. The variants start at different places in these, and so take no more memory.
+  // For each vector. The variants start at different places in these, and so take no more memory.
   std::vector<Tensor> values;
 };
 

@@ -8,7 +8,7 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
-#include "tensorwire/dtype.h"
+#include "tensorwire/client.h"
 #include "tests/support/process.h"
 
 namespace tensorwire::load {
@@ -83,6 +83,22 @@ TEST_F(LoadCommand, SweepsOverChunkedCallsAndWritesAPage) {
                     Not(HasSubstr("nan")), Not(HasSubstr("<script"))));
 }
 
+TEST_F(LoadCommand, ChecksReductionsAndIndexingOfResidentInputs) {
+  const std::vector<std::string> rice = {
+      "--program", "sum(log(m/s2) - (m-a)**2/(2*s2) + log(i0e(m*a/s2)))",
+      "--set",     "a=4,s2=1.5",
+      "--bytes",   "1MiB"};
+  const std::vector<std::string> gather = {
+      "--program", "take(x, i, axis=0) + 1", "--dtype", "int32", "--bytes", "64", "--stream"};
+  for (std::vector<std::string> args : {rice, gather}) {
+    args.insert(args.end(), {"--resident", "--max-error-rate", "0"});
+    const json report = Load(args);
+    EXPECT_EQ(report.at("resident"), true);
+    EXPECT_GT(report.at("checked"), 0);
+  }
+  EXPECT_EQ(Client(server_.address()).GetServerInfo().value().usage.resident_tensors, 0);
+}
+
 TEST_F(LoadCommand, StreamsAMixAtARate) {
   const json report = Load({"--stream", "--mix", "64:1,32KiB:1", "--rate", "500"});
   EXPECT_EQ(report.at("requests").get<int>() + report.at("unsent").get<int>(), 100);
@@ -127,6 +143,7 @@ TEST_F(LoadCommand, ExplainsBadUsage) {
       {{"--concurrency", "0"}, "from 1 to"},    {{"--rate", "nan"}, "not a number"},
       {{"--mix", "4KiB"}, "SIZE:WEIGHT"},       {{"--mix", "4:1", "--bytes", "4"}, "excludes"},
       {{"--max-p99", "250"}, "with a unit"},    {{"--max-error-rate", "2"}, "from 0 to 1"},
+      {{"--set", "x"}, "NAME=NUMBER"},          {{"--set", "y=1"}, "no input 'y'"},
   };
   for (const auto& [args, hint] : cases) {
     const Outcome outcome = testing::RunProgram("tensorwire-load", With(args));

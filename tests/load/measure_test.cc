@@ -81,6 +81,19 @@ TEST(Inputs, StayInsideTheDomainOfAnOuterOp) {
   EXPECT_GT(std::set(x.begin(), x.end()).size(), x.size() / 4);
 }
 
+TEST(Inputs, AreFoundThroughViewsAndAreNotDTypes) {
+  EXPECT_THAT(FindFreeNames("sum(erfinv(reshape(x[::2], (2, -1)).T), dtype=float64)").value(),
+              ElementsAre(FieldsAre("x", FieldsAre(-1, 1))));
+}
+
+TEST(Inputs, KeepAReductionFinite) {
+  const auto least = [](const WorkloadOptions& options) {
+    return std::ranges::min(Workload::Make(options, {4_KiB}).value().values[0].values<float>());
+  };
+  EXPECT_GT(least({.program = "sum(log(m - a))", .numbers = {{"a", 0.5}}}), 0.5);
+  EXPECT_LT(least({.program = "sum(m * m)"}), 0);
+}
+
 template <class T>
 std::set<T> Drawn(ops::Range range) {
   Tensor tensor = Tensor::Allocate(kDTypeOf<T>, {1000}).value();
@@ -106,6 +119,20 @@ TEST(Expected, ComparesBitsButNotNanPayloads) {
   EXPECT_TRUE(check({-kNan, 0.0F}).ok());
   EXPECT_EQ(check({kNan, -0.0F}).message(), "element 1 is -0.0 and should be 0.0");
   EXPECT_EQ(check({1.0F, 0.0F}).message(), "element 0 is 1.0 and should be nan");
+}
+
+TEST(Expected, AllowsForAnotherOrderOfSummationAndNothingMore) {
+  const auto passes = [](const char* program, float factor) {
+    const Workload workload = Workload::Make({.program = program, .range = {{1, 2}}}, {8}).value();
+    const std::span<const float> x = workload.values[0].values<float>();
+    const float answer = factor * (program[0] == 's' ? x[0] + x[1] : std::max(x[0], x[1]));
+    return workload.variants[0].results[0].Check(reinterpret_cast<const std::byte*>(&answer)).ok();
+  };
+  EXPECT_TRUE(passes("sum(x)", 1.00001F));
+  EXPECT_FALSE(passes("sum(x)", 1.01F));
+  EXPECT_FALSE(passes("sum(x)", std::numeric_limits<float>::quiet_NaN()));
+  EXPECT_TRUE(passes("max(x)", 1));
+  EXPECT_FALSE(passes("max(x)", 1.00001F));
 }
 
 TEST(Expected, NoticesALostChunkOrEitherEndOfALargeResult) {
