@@ -11,6 +11,9 @@ tensorwire_program(echo_bench
   SOURCES wire/echo_bench.cc wire/grpc_echo.cc wire/tcp_echo.cc
   LIBRARIES tensorwire_wire tensorwire_proto_service absl::flags_parse)
 tensorwire_program(delay_proxy SOURCES wire/delay_proxy.cc LIBRARIES tensorwire_core absl::flags_parse)
+tensorwire_program(resident_bench
+  SOURCES resident_bench.cc
+  LIBRARIES tensorwire::client tensorwire_test_process absl::flags_parse)
 tensorwire_program(size_bench
   SOURCES wire/size_bench.cc
   LIBRARIES tensorwire::client tensorwire_test_process absl::flags_parse)
