@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <utility>
 
 #include "core/thread_pool.h"
 #include "core/wire/completion.h"
@@ -86,30 +87,30 @@ void Pollers::Lead() {
   SetMode(Mode::kShutDown);
 }
 
+// Time at work adds to a backlog, and idle time takes away kIdleWeight times as much. One caller
+// leaves gaps between its calls, however fast, and so never builds one up.
 bool Pollers::PollAloneUntilOverloaded() {
   // A poll that takes longer than this has been reading a large message, though it gave no event.
   constexpr microseconds kEmptyPoll{25};
-  // A backlog is this many polls in a row, or two slow ones. One slow call makes neither.
-  constexpr int kBacklogPolls = 8;
-  constexpr microseconds kBacklogTime{200};
+  constexpr microseconds kMostBacklog{600};
+  constexpr int kIdleWeight = 12;
 
   // Sleeping first keeps a machine whose empty polls are slow from calling the team for ever.
   Clock::time_point event_at;
-  Clock::time_point worked_at;
-  Clock::time_point idle_at;
-  for (int busy_polls = 0; busy_polls < kBacklogPolls || worked_at - idle_at < kBacklogTime;) {
-    const Clock::time_point start = Clock::now();
-    const bool sleep = busy_polls == 0 && start - spin_ >= event_at;
+  Clock::time_point start = Clock::now();
+  bool idle = true;
+  for (Clock::duration backlog{0}; backlog < kMostBacklog;) {
+    const bool sleep = idle && start - spin_ >= event_at;
     const Outcome outcome = CompleteOne(queue_, sleep ? Never() : Now());
     if (outcome == Outcome::SHUTDOWN) return false;
-    const Clock::time_point end = Clock::now();
-    const bool idle = outcome == Outcome::TIMEOUT && end - start < kEmptyPoll;
-    const bool slow = !sleep && end - start > kBacklogTime;
-    busy_polls = idle ? 0 : busy_polls + (slow ? kBacklogPolls / 2 : 1);
-    (idle ? idle_at : worked_at) = end;
-    if (outcome == Outcome::GOT_EVENT) event_at = end;
-    if (sleep) idle_at = end;
+    idle = outcome == Outcome::TIMEOUT && Clock::now() - start < kEmptyPoll;
     if (idle) std::this_thread::yield();
+    const Clock::time_point end = Clock::now();
+    if (outcome == Outcome::GOT_EVENT) event_at = end;
+    const Clock::duration took = end - std::exchange(start, end);
+    // One slow poll may be a slow call, or the thread losing its core.
+    backlog += idle ? -kIdleWeight * took : std::min<Clock::duration>(took, kMostBacklog / 2);
+    if (sleep || backlog.count() < 0) backlog = {};
   }
   return true;
 }
