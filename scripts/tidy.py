@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on every C++ file of a finished build, skipping those that it has passed before.
+"""Runs clang-tidy on each target of a finished build, skipping those that it has passed before.
 
-A pass is remembered under a hash of the file, all that it includes, its flags and the checks.
-The files of one target are checked as one, since nearly all the time goes into their headers.
+The presets compile the files of a target as one, and that is what is checked. A pass is remembered
+under a hash of all that it includes, its flags and the checks.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -20,15 +19,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tensorwire" / "tidy"
-COMMAND = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+# Versions before 22 also search the system's headers, which takes several times as long.
+TIDY = os.environ.get("CLANG_TIDY", "clang-tidy-22")
+COMMAND = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
 
 
 @dataclass(frozen=True)
-class Source:
+class Unit:
     path: Path
-    target: str
     flags: tuple[str, ...]
-    passed: Path  # Exists if the file has passed as it is now.
+    passed: Path  # Exists if it has passed as it is now.
 
 
 def output_of(*command: str | Path) -> str:
@@ -49,13 +49,13 @@ def read_includes(build: Path) -> dict[str, list[Path]]:
     return includes
 
 
-def find_sources(build: Path) -> list[Source]:
+def find_units(build: Path) -> list[Unit]:
     includes = read_includes(build)
-    checks = output_of(COMMAND[0], "--version") + digest_of(ROOT / ".clang-tidy")
-    sources: dict[Path, Source] = {}
+    checks = output_of(TIDY, "--version") + digest_of(ROOT / ".clang-tidy")
+    units: dict[str, Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"])
-        if path.is_relative_to(build) or path in sources:
+        if path.is_relative_to(build / "proto"):
             continue
         words = shlex.split(entry["command"])
         output = words[words.index("-o") + 1]
@@ -64,21 +64,18 @@ def find_sources(build: Path) -> list[Source]:
         contents = sorted({digest_of(include) for include in includes[output]})
         key = checks + str(flags).replace(str(ROOT), "") + "".join(contents)
         passed = CACHE / hashlib.sha256(key.encode()).hexdigest()
-        sources[path] = Source(path, output.split(".dir/")[0], flags, passed)
-    return list(sources.values())
+        # Of targets with the same sources, such as those for each instruction set, one will do.
+        units.setdefault(digest_of(path), Unit(path, flags, passed))
+    return list(units.values())
 
 
-def check(sources: list[Source]) -> bool:
-    with tempfile.NamedTemporaryFile("w", suffix=".cc") as together:
-        together.writelines(f'#include "{source.path}"  // NOLINT\n' for source in sources)
-        together.flush()
-        command = [*COMMAND, together.name, "--", "-w", *sources[0].flags]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+def check(unit: Unit) -> bool:
+    command = [*COMMAND, str(unit.path), "--", "-w", *unit.flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
-    for source in sources:
-        source.passed.touch()
+    unit.passed.touch()
     return True
 
 
@@ -87,15 +84,12 @@ def main() -> int:
     parser.add_argument("build", type=Path)
     build = parser.parse_args().build.resolve()
     CACHE.mkdir(parents=True, exist_ok=True)
-    sources = find_sources(build)
-    due: dict[str, list[Source]] = {}
-    for source in sources:
-        if not source.passed.exists():
-            due.setdefault(source.target, []).append(source)
-    print(f"clang-tidy: checking {sum(map(len, due.values()))} of {len(sources)} files", flush=True)
+    units = find_units(build)
+    due = [unit for unit in units if not unit.passed.exists()]
+    print(f"clang-tidy: checking {len(due)} of {len(units)} targets", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, due.values()))
-    return 0 if all(results) else 1
+        results = list(pool.map(check, due))
+    return 0 if units and all(results) else 1
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ build_packages=(
   libgmock-dev libgtest-dev libmpfr-dev
 )
 # shellcheck disable=SC2034
-lint_packages=(clang-format-19 clang-tidy-19 git python3-venv shellcheck)
+lint_packages=(clang-format-19 "${CLANG_TIDY:-clang-tidy-22}" git python3-venv shellcheck)
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then
