@@ -38,7 +38,9 @@ void Block::ForEachRun(const plan::View& view, Visit visit) const {
     visit(OffsetAt(view, index), done, length);
     done += length;
     index[last] = 0;
-    for (std::size_t d = last; d-- > along_.first && ++index[d] == shape_[d];) index[d] = 0;
+    for (std::size_t d = last; d-- > along_.first; index[d] = 0) {
+      if (++index[d] < shape_[d]) break;
+    }
   }
 }
 

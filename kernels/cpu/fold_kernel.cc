@@ -41,7 +41,7 @@ class Lanes {
 
   // Combines the first `count` lanes with as many values.
   void Add(const std::byte* values, std::int64_t count) {
-    const std::int64_t width = RoundUp<std::int64_t>(count_, kGroupSize);
+    const auto width = RoundUp<std::int64_t>(count_, kGroupSize);
     if (count < width) {
       std::memcpy(spare_, values, count * size_);
       FillWith(identity_.bytes.data(), spare_ + count * size_, width - count);

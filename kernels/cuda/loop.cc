@@ -131,8 +131,6 @@ Loop LinearLoop(const Stage& stage, const Operands& operands, const Tuning& tuni
 }
 
 Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning) {
-  // A thread of a fold goes round many times, so a costly body has nothing to gain from more steps.
-  constexpr std::int64_t kMostCostOfRound = 320;
   const Stage::Fold& fold = *stage.fold;
   Loop loop{.threads = tuning.fold_threads,
             .kept_rank = fold.kept_rank,
@@ -145,6 +143,11 @@ Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning
     const auto partial_bytes = static_cast<int>(SizeOf(stage.scalars[fold.identity].dtype));
     loop.width = std::min(loop.width, kPartialBytes / partial_bytes);
   }
+  // A costly body gains nothing from vectors but copies of itself to compile, unless it has
+  // positions, whose neighbours may share work.
+  if (std::ranges::all_of(stage.inputs, IsInMemory)) {
+    while (loop.width > 1 && loop.width * plan::BodyCost(stage) > tuning.fold_cost) loop.width /= 2;
+  }
   const bool fills_vectors = stage.shape[dimension] % loop.width == 0;
   if (loop.across && !fills_vectors) loop.width = 1;
   const bool ragged =
@@ -156,7 +159,9 @@ Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning
   const Stage::Operand* const largest = plan::LargestInput(stage);
   const int vector_bytes = largest != nullptr ? loop.width * ElementBytes(*largest) : kVectorBytes;
   loop.steps = std::clamp(tuning.fold_bytes / vector_bytes, 1, 8);
-  LimitSteps(stage, kMostCostOfRound, loop);
+  // A scan's thread takes consecutive vectors, and more than one would scatter a warp's stores.
+  if (fold.running && !loop.across) loop.steps = 1;
+  LimitSteps(stage, tuning.fold_cost, loop);
   return loop;
 }
 

@@ -20,6 +20,7 @@ struct Tuning {
   int skew_cost = 6;       // Up to this cost for each byte of output, skewing tiles pays.
   int fold_threads = 256;  // In a block of a fold.
   int fold_bytes = 64;     // What a thread of a fold has in flight.
+  int fold_cost = 200;     // The most that it computes between loads, if it has a choice.
   int fold_blocks = 4096;  // Folds are cut into segments until there are about this many.
 };
 

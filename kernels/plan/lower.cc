@@ -28,7 +28,8 @@ absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop
   }
   if (step.dtype == DType::kFloat64) {
     const double length = std::ceil((stop.As<double>() - start.As<double>()) / step.As<double>());
-    if (length < kLastPosition) return static_cast<std::int64_t>(std::max(length, 0.0));
+    if (length < static_cast<double>(kLastPosition))
+      return static_cast<std::int64_t>(std::max(length, 0.0));
   } else {
     const absl::int128 stride = step.As<std::int64_t>();
     const absl::int128 distance = absl::int128(stop.As<std::int64_t>()) - start.As<std::int64_t>();
@@ -86,6 +87,7 @@ class Lowering {
 
   absl::StatusOr<Plan> Finish(std::span<const std::optional<TensorArgument>> destinations) && {
     std::vector<Value> results;
+    results.reserve(program_.outputs.size());
     for (const int node : program_.outputs) results.push_back(values_[node]);
     std::vector targets(destinations.begin(), destinations.end());
     for (std::size_t i = 0; i < targets.size(); ++i) {

@@ -159,7 +159,7 @@ Value Squeeze(Graph& graph, const Value& value, AxisSet axes) {
 absl::StatusOr<Value> Reshape(Graph& graph, const Value& value, Shape shape) {
   TW_ASSIGN_OR_RETURN(shape, ResolveReshape(value.shape, std::move(shape)));
   if (ElementCount(shape) == 0) return Nothing(graph, value, shape);
-  const int term = graph.ReplaceLoads(value, [&](DType dtype, View view) {
+  const int term = graph.ReplaceLoads(value, [&](DType dtype, const View& view) {
     std::optional<Strides> strides = ReshapedStrides(value.shape, view.strides, shape);
     if (strides) return graph.Load(dtype, shape, {view.buffer, view.offset, *strides}).term;
     return graph.Gather(dtype, view.buffer, OffsetsByDivision(graph, value.shape, view, shape));

@@ -76,7 +76,9 @@ Model Model::Generate(const Shape& shape, const std::function<long double(const 
   Shape index(shape.size(), 0);
   for (long double& value : model.values) {
     value = element(index);
-    for (std::size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) index[d] = 0;
+    for (std::size_t d = shape.size(); d-- > 0; index[d] = 0) {
+      if (++index[d] < shape[d]) break;
+    }
   }
   return model;
 }
