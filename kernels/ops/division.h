@@ -58,7 +58,9 @@ struct Divide : Widening<Divide> {
   static TW_INLINE Complex<double> Unscaled(Complex<double> x, Complex<double> y) {
     if (y.re == 0 && y.im == 0) return {x.re / y.re, x.im / y.re};
     if (IsInfinite(y.re) || IsInfinite(y.im)) {
-      return Multiply::Compute(x, Complex<double>{CopySign(0.0, y.re), CopySign(0.0, -y.im)});
+      // The sign of a NaN differs between the backends, so it must not reach the result.
+      const auto zero_like = [](double part) { return IsNan(part) ? 0.0 : CopySign(0.0, part); };
+      return Multiply::Compute(x, Complex<double>{zero_like(y.re), zero_like(-y.im)});
     }
     const double norm = MulAdd(y.re, y.re, y.im * y.im);
     return {MulAdd(x.re, y.re, x.im * y.im) / norm, (x.im * y.re - x.re * y.im) / norm};
