@@ -98,7 +98,7 @@ class Evaluation {
     TW_ASSIGN_OR_RETURN(const std::vector<TensorType> types, ResultTypes());
     TW_ASSIGN_OR_RETURN(std::optional<OutputFiles> files, CreateFiles(types));
     TW_RETURN_IF_ERROR(SetDestinations(files ? files->views() : std::vector<MutableTensorView>()));
-    const absl::Status status = Evaluate().status();
+    absl::Status status = Evaluate().status();
     if (!files) return status;
     if (!status.ok()) {
       // The library may speak of partly written destinations, but those were temporary files.

@@ -105,6 +105,7 @@ absl::StatusOr<Workload> Workload::Make(const WorkloadOptions& options, Share sh
   }
 
   std::vector<Number> numbers;
+  numbers.reserve(options.numbers.size());
   for (const auto& [name, number] : options.numbers) numbers.push_back(number);
   const Reference reference(program, std::move(numbers));
   const bool one_op = program.nodes.size() <= program.parameters.size() + 1;

@@ -95,6 +95,7 @@ absl::Status CheckFit(std::span<const TensorType> results,
                                                results.size(), destinations.size()));
   }
   for (std::size_t i = 0; i < destinations.size(); ++i) {
+    if (!IsLocal(destinations[i])) continue;
     const absl::Status status = Fits(results[i], destinations[i]).status();
     if (!status.ok()) return WithinDestination(i, status);
   }

@@ -30,7 +30,7 @@ std::int64_t BytesOf(const TensorView& view);
 // All that can be checked without the server.
 absl::Status CheckRequest(const Request& request);
 
-// Whether local destinations, if there are any, can hold these results.
+// Whether the local ones among the destinations, if there are any, can hold their results.
 absl::Status CheckFit(std::span<const TensorType> results,
                       std::span<const Destination> destinations);
 

@@ -41,10 +41,6 @@ Detour::Detour(const Request& request, std::span<const TensorType> results, std:
   if (std::cmp_less_equal(download_bytes_, most_bytes)) download_bytes_ = 0;
 }
 
-absl::Status Detour::CheckDestinations() const {
-  return CheckFit(local_results_, local_destinations_);
-}
-
 Task<absl::StatusOr<Result>> Detour::Run(Peer& peer, const Route& route, const CallOptions& options,
                                          const Scope& scope) const {
   Meter meter(options, upload_bytes_ + download_bytes_);

@@ -24,9 +24,6 @@ class Detour {
 
   bool IsNeeded() const { return upload_bytes_ > 0 || download_bytes_ > 0; }
 
-  // What Run checks first: that the local destinations can hold their results.
-  absl::Status CheckDestinations() const;
-
   Task<absl::StatusOr<Result>> Run(Peer& peer, const Route& route, const CallOptions& options,
                                    const Scope& scope) const;
 

@@ -162,13 +162,13 @@ Task<std::optional<absl::StatusOr<Result>>> EvaluateInParts(Peer& peer, const Re
                          co_await Describe(peer.transport, request, scope));
   const Route route = RouteTo(peer.transport, described.max_message_bytes, Clock::now() - asked);
   const std::vector<TensorType>& results = described.description.outputs;
+  TW_CO_RETURN_IF_ERROR(CheckFit(results, request.destinations));
   if (described.description.chunkable && !InvolvesResident(request) &&
       ElementCount(results.front().shape) > ChunkElements(request, results, route.chunk_bytes)) {
     co_return co_await EvaluateInChunks(peer, request, results, route, options, scope);
   }
   const Detour detour(request, results,
                       std::min(MostWholeBytes(peer.transport), described.max_message_bytes / 2));
-  TW_CO_RETURN_IF_ERROR(detour.CheckDestinations());
   if (!detour.IsNeeded()) co_return std::nullopt;
   co_return co_await detour.Run(peer, route, options, scope);
 }

@@ -52,7 +52,7 @@ RemoteTensor RemoteTensor::Index(int axis, std::int64_t index) const {
     return Failed(InvalidArgument("index %d is out of range for axis %d of shape %s", index, axis,
                                   ToString(shape_)));
   }
-  RemoteTensor view = Slice(axis, {*position, *position + 1});
+  RemoteTensor view = Slice(axis, {position, *position + 1});
   view.shape_.erase(view.shape_.begin() + *d);
   view.strides_.erase(view.strides_.begin() + *d);
   return view;

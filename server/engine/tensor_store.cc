@@ -6,7 +6,6 @@
 #include <array>
 #include <random>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -44,7 +43,7 @@ struct HandleParts {
 std::optional<HandleParts> SplitHandle(const std::string& handle) {
   const std::vector<absl::string_view> parts = absl::StrSplit(handle, absl::MaxSplits('-', 2));
   const auto is_hex = [](absl::string_view text, std::size_t digits) {
-    return text.size() == digits && std::ranges::all_of(text, absl::ascii_isxdigit);
+    return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
   };
   std::uint64_t serial = 0;
   if (parts.size() != 3 || !is_hex(parts[0], kInstanceDigits) ||

@@ -75,7 +75,7 @@ TEST_P(Conformance, AFreshResidentTensorIsZerosAndNeverOldBytes) {
 }
 
 TEST_P(Conformance, ResidentViewsAreReadAndDownloadedLikeLocalOnes) {
-  const Ints local = CountTo(6 * 50 * 70);
+  const Ints local = CountTo(21'000);
   TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor whole, client_.Put({local.data(), {6, 50, 70}}));
   for (int seed = 0; seed < 40; ++seed) {
     Random random(seed);
@@ -93,7 +93,7 @@ TEST_P(Conformance, ResidentViewsAreReadAndDownloadedLikeLocalOnes) {
 }
 
 TEST_P(Conformance, AWriteToAResidentViewChangesItsElementsAlone) {
-  Ints model = CountTo(6 * 50 * 70);
+  Ints model = CountTo(21'000);
   TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor whole, client_.Put({model.data(), {6, 50, 70}}));
   for (int seed = 0; seed < 24; ++seed) {
     Random random(seed);
@@ -115,14 +115,16 @@ TEST_P(Conformance, ResidentDestinationsMayOverlapTheInputsButNotThemselves) {
     ASSERT_TRUE(IsOk(client_.AbsInto(x.Slice(0, {.step = -1}), x)));
     std::ranges::reverse(want);
     ASSERT_TRUE(IsOk(client_.AbsInto(x.Slice(0, {.stop = -1}), x.Slice(0, {.start = 1}))));
-    std::shift_right(want.begin(), want.end(), 1);
+    want.insert(want.begin(), want.front());
+    want.pop_back();
 
     EXPECT_TRUE(
         Fails(client_.AbsInto(1, x.BroadcastTo({2, count})), absl::StatusCode::kInvalidArgument));
     EXPECT_TRUE(Fails(client_.AbsInto(Ints(3), x), absl::StatusCode::kInvalidArgument));
     EXPECT_TRUE(IsInvalid(client_.Exp2Into(x, x), "int64"));
     Ints too_small(2);
-    EXPECT_TRUE(IsInvalid(client_.Evaluate({"7, x", {{"x", x}}, {x, too_small}}), "cannot hold"));
+    EXPECT_TRUE(
+        IsInvalid(client_.Evaluate({"7, x", {{"x", x}}, {x, too_small}}), "destination 1: "));
     EXPECT_TRUE(Same(client_.Get(x).value(), want));
   }
 }
@@ -220,7 +222,7 @@ TEST_P(Conformance, TenThousandPipelinedUpdatesGiveWhatTheyGiveOneByOne) {
 TEST_P(Conformance, ConcurrentReadersNeverSeeHalfOfAWrite) {
   TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor a, client_.Allocate(DType::kInt64, {70'000}));
   TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor b, client_.Allocate(DType::kInt64, {100}));
-  constexpr int kWritesEach = 150;
+  constexpr std::int64_t kWritesEach = 150;
   std::atomic<int> writers = 2;
   const auto write = [&](const RemoteTensor& first, const RemoteTensor& second) {
     for (int i = 0; i < kWritesEach; ++i) {
