@@ -26,7 +26,8 @@ struct Detached {
   };
 };
 
-// A coroutine that starts when it is awaited, and resumes its caller on the thread where it ends.
+// A coroutine that starts when it is awaited. Its caller continues on the thread where it ends, or
+// on its own if the task was quick, so a caller that needs a certain thread must move there itself.
 // It may take references to anything that its caller keeps alive while waiting.
 template <class T>
 class [[nodiscard]] Task {

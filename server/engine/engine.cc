@@ -105,8 +105,6 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   if (!accesses.empty()) {
     TW_CO_ASSIGN_OR_RETURN(job.claim, locks_.Join(std::move(accesses)));
   }
-  // Even filling a large job's buffers would hold up the thread that reads the network.
-  if (job.size == JobSize::kLarge) co_await workers_.Enter();
   job.waited = Clock::now() - start;
   co_return job;
 }
@@ -154,6 +152,7 @@ Task<absl::Status> Engine::Upload(const SharedTensor& tensor, std::size_t offset
                                   const CallContext& context) {
   if (bytes == 0) co_return absl::OkStatus();
   TW_CO_ASSIGN_OR_RETURN(const Buffer buffer, co_await ReserveChunk(bytes, context));
+  if (bytes > kSmallBytes) co_await workers_.Enter();
   fill(buffer.data.get());
   const Access access{tensor, offset, offset + bytes, /*writes=*/true};
   const absl::StatusOr<std::uint64_t> moved = co_await Transfer(access, buffer.data.get(), context);
@@ -191,7 +190,6 @@ Task<absl::StatusOr<Buffer>> Engine::ReserveChunk(std::size_t bytes, const CallC
   const std::span<const std::size_t> sizes(&bytes, 1);
   TW_CO_ASSIGN_OR_RETURN(std::vector<Buffer> buffers,
                          co_await host_pool_.Reserve(sizes, lane, context));
-  if (lane == Lane::kLarge) co_await workers_.Enter();
   co_return std::move(buffers.front());
 }
 
@@ -200,6 +198,7 @@ Task<absl::StatusOr<std::uint64_t>> Engine::Transfer(const Access& access, std::
   TW_CO_ASSIGN_OR_RETURN(const std::unique_ptr<Claim> claim, locks_.Join({access}));
   TW_CO_RETURN_IF_ERROR(co_await claim->Wait(context));
   const std::size_t bytes = access.end - access.begin;
+  if (bytes > kSmallBytes) co_await workers_.Enter();
   TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(SizeOfMoving(bytes), context));
   std::byte* const device = access.tensor->memory.get() + access.begin;
   absl::Status status = access.writes ? seat.stream->Copy(host, device, bytes)

@@ -112,6 +112,8 @@ TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
       engine_.Admit(std::move(plan), context, std::move(tensors));
   TW_CO_ASSIGN_OR_RETURN(const engine::Job job, co_await admission);
   if (turn != nullptr) turn->Pass(response_bytes);
+  // Even filling a large job's buffers would hold up the thread that reads the network.
+  if (job.size == engine::JobSize::kLarge) co_await engine_.EnterWorker();
   for (std::size_t i = 0; i < payloads.sizes().size(); ++i) {
     payloads.CopyTo(i, job.buffers[i].data.get());
   }

@@ -173,9 +173,9 @@ TEST_F(ResidentTest, TensorsLargerThanTheServersHostMemoryGoUpAndComeDown) {
 }
 
 TEST_F(ResidentTest, TheChunksOfAnUploadRunSideBySideAndACancelledOneLeavesNothing) {
-  const Floats x(2'000'000, 1);
+  const Floats x(10'000'000, 1);  // More chunks than are ever in flight.
   std::stop_source stop;
-  const Client striped(served_.address, {.chunk_bytes = 256_KiB});
+  const Client striped(served_.address, {.chunk_bytes = 132_KiB});
   const auto hold_the_rest = [&](const Progress& /*progress*/) { faults_.large_jobs.Close(); };
   auto pending = std::async(
       [&] { return striped.Put(x, {.stop = stop.get_token(), .on_progress = hold_the_rest}); });
