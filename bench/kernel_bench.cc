@@ -118,7 +118,7 @@ class Bench {
     buffers.push_back(out_.get());
     const double copy = Time([&] { return stream_->Copy(buffers.front(), out_.get(), bytes_); });
     const double kernel =
-        Time([&] { return stream_->Launch(*test.kernel, test.plan.stages.front(), buffers); });
+        Time([&] { return stream_->Launch(*test.kernel, test.plan.stages.front(), buffers, {}); });
     const Shape& shape = test.plan.outputs.front().type.shape;
     const ops::Range range = test.op->traits.useful_range;
     absl::PrintF(R"({"op": "%s", "dtype": "%s", "layout": "%s", "shape": %s, "range": [%g, %g], )"

@@ -8,6 +8,7 @@ from the call until the result is ready.
 import argparse
 import json
 import math
+import os
 import statistics
 import subprocess
 import time
@@ -126,12 +127,13 @@ def sums_table(rows: list[Row], copy: Row, peer: Peer | None) -> None:
         [
             f"{row['over']} of {row['shape']}",
             share(row["client_ms"]),
+            share(row["pipelined_ms"]),
             share(row["kernel_ms"]),
             share(peer.sum(row)) if peer else "",
         ]
         for row in rows
     ]
-    print_table(["Sum of", "At the client", "Kernels", "PyTorch eager"], table)
+    print_table(["Sum of", "One call", "Four in flight", "Kernels", "PyTorch eager"], table)
 
 
 def print_option(row: Row, peer: Peer | None) -> None:
@@ -155,7 +157,11 @@ def main() -> None:
 
     small = ["--shrink=4", "--repeats=10"] if arguments.backend == "cpu" else []
     command = [arguments.bin / "resident_bench", f"--backend={arguments.backend}", *small]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # Otherwise the driver would remember kernels from an earlier run, and first answers be quick.
+    fresh = os.environ | {"CUDA_CACHE_DISABLE": "1"}
+    output = subprocess.run(
+        command, check=True, stdout=subprocess.PIPE, text=True, env=fresh
+    ).stdout
     rows = [json.loads(line) for line in output.splitlines()]
     peer = None if arguments.no_peers else Peer(arguments.backend)
 

@@ -2,6 +2,7 @@
 // line of JSON for each figure; resident.py makes the tables, and races PyTorch.
 
 #include <array>
+#include <deque>
 #include <random>
 #include <string>
 #include <vector>
@@ -83,6 +84,21 @@ std::string TimeCalls(const Client& client, const Request& request) {
   return TimeCalls(client, request, absl::GetFlag(FLAGS_repeats));
 }
 
+// The time for each call when a few are in flight, so that the wire's share is hidden.
+double PipelinedMilliseconds(const Client& client, const Request& request) {
+  constexpr std::size_t kInFlight = 4;
+  const int repeats = absl::GetFlag(FLAGS_repeats);
+  std::deque<std::future<absl::StatusOr<Result>>> pending;
+  const double seconds = SecondsOf([&] {
+    for (int sent = 0; sent < repeats || !pending.empty(); pending.pop_front()) {
+      for (; sent < repeats && pending.size() < kInFlight; ++sent)
+        pending.push_back(client.EvaluateAsync(request));
+      OrThrow(pending.front().get());
+    }
+  });
+  return 1e3 * seconds / repeats;
+}
+
 template <class T>
 void Rice() {
   FreshServer server;
@@ -113,8 +129,10 @@ void Sums(FreshServer& server) {
   const std::int64_t count = Shrunk(28);
   const RemoteTensor x = server.Put(count, 0.0F, 1.0F);
   const auto report = [&](const char* job, const char* over, const Request& request) {
-    absl::PrintF("{\"job\": \"%s\", \"over\": \"%s\", \"shape\": %s, %s}\n", job, over,
-                 ToString(request.inputs[0].value.remote()->shape()), TimeCalls(client, request));
+    const std::string times = TimeCalls(client, request);
+    absl::PrintF("{\"job\": \"%s\", \"over\": \"%s\", \"shape\": %s, \"pipelined_ms\": %g, %s}\n",
+                 job, over, ToString(request.inputs[0].value.remote()->shape()),
+                 PipelinedMilliseconds(client, request), times);
   };
   report("copy", "", {"x", {{"x", x}}, {OrThrow(client.Allocate(x.dtype(), x.shape()))}});
   report("sum", "everything", {"sum(x)", {{"x", x}}});
@@ -122,9 +140,8 @@ void Sums(FreshServer& server) {
   for (const std::int64_t rows : {side, count / 64, std::int64_t{64}}) {
     const RemoteTensor matrix = x.Reshape({rows, -1});
     for (const int axis : {1, 0}) {
-      const RemoteTensor sums = OrThrow(client.Allocate(x.dtype(), {matrix.shape()[1 - axis]}));
       report("sum", axis == 1 ? "each row" : "each column",
-             {absl::StrFormat("sum(x, axis=%d)", axis), {{"x", matrix}}, {sums}});
+             {absl::StrFormat("sum(x, axis=%d)", axis), {{"x", matrix}}, {Keep()}});
     }
   }
 }

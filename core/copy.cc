@@ -1,5 +1,9 @@
 #include "core/copy.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -47,6 +51,23 @@ void CopyRun(const std::byte* from, std::int64_t from_stride, std::byte* to, std
     default:
       return CopyStrided<16>(from, from_stride, to, to_stride, count);
   }
+}
+
+void CopyPastCache(const std::byte* from, std::byte* to, std::size_t bytes) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  constexpr std::size_t kLine = 64;
+  done = std::min(-reinterpret_cast<std::uintptr_t>(to) % kLine, bytes);
+  std::memcpy(to, from, done);
+  for (; done + kLine <= bytes; done += kLine) {
+    const auto* const in = reinterpret_cast<const __m128i*>(from + done);
+    auto* const out = reinterpret_cast<__m128i*>(to + done);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(out + i, _mm_loadu_si128(in + i));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
 }
 
 void CopyElements(const TensorView& from, const MutableTensorView& to) {

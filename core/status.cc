@@ -6,7 +6,10 @@ namespace tensorwire {
 
 absl::Status Within(std::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrFormat("%s: %s", context, status.message())};
+  absl::Status within(status.code(), absl::StrFormat("%s: %s", context, status.message()));
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { within.SetPayload(key, value); });
+  return within;
 }
 
 std::string Quote(std::string_view text) {

@@ -9,9 +9,9 @@ tensorwire_library(tensorwire_catalogue
 
 tensorwire_library(tensorwire_plan
   SOURCES plan/arguments.cc plan/bounds.cc plan/builder.cc plan/functions.cc plan/graph.cc
-          plan/lexer.cc plan/literal.cc plan/lower.cc plan/parser.cc plan/program.cc
-          plan/promotion.cc plan/reductions.cc plan/schedule.cc plan/sources.cc plan/stage.cc
-          plan/suggest.cc plan/views.cc
+          plan/lexer.cc plan/literal.cc plan/lower.cc plan/numbers.cc plan/parser.cc
+          plan/program.cc plan/promotion.cc plan/reductions.cc plan/schedule.cc plan/sources.cc
+          plan/stage.cc plan/suggest.cc plan/views.cc
   LIBRARIES tensorwire_catalogue)
 
 tensorwire_library(tensorwire_cpu
@@ -56,7 +56,7 @@ add_custom_command(OUTPUT embedded.cc
   DEPENDS ${device_header_paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
 
 target_sources(tensorwire_cuda PRIVATE
-  cuda/compiler.cc cuda/cuda_backend.cc ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
+  cuda/compiler.cc cuda/cuda_backend.cc cuda/nvml.cc ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
 target_compile_definitions(tensorwire_cuda PRIVATE
   TENSORWIRE_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR}
   TENSORWIRE_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -24,6 +25,20 @@ using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 class Kernel {
  public:
   virtual ~Kernel() = default;
+};
+
+// One of some nearly equal parts of a stage's work. They are launched in order, but perhaps on
+// different streams with a Wait between them, and the rest may be dropped.
+struct Part {
+  // Its share of `total` consecutive pieces starts here, and the next part's where it ends.
+  std::int64_t Start(std::int64_t total) const {
+    return total / count * index + total % count * index / count;
+  }
+  std::int64_t End(std::int64_t total) const { return Part{index + 1, count}.Start(total); }
+  bool IsLast() const { return index + 1 == count; }
+
+  std::int64_t index = 0;
+  std::int64_t count = 1;  // Below 2^31.
 };
 
 // Runs work in the order given, perhaps after the calls that give it have returned. Memory and
@@ -53,16 +68,20 @@ class DeviceStream {
   // `kernel` was compiled for a stage with this stage's key. `buffers` are the plan's, each either
   // device memory or memory from AllocateHost.
   virtual absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
-                              std::span<std::byte* const> buffers) = 0;
+                              std::span<std::byte* const> buffers, Part part) = 0;
 
   // Notes the time at which the work given so far ends.
   virtual absl::Status Mark() = 0;
+
+  // Whether Wait would return at once.
+  virtual bool IsIdle() = 0;
 
   // Waits for all work, and returns the times between the marks since the last wait.
   virtual absl::StatusOr<Intervals> Wait(WaitMode mode) = 0;
 };
 
-// Thread-safe. It outlives all that it makes.
+// Thread-safe. It outlives all that it makes. UNAVAILABLE, from it or from a stream, means that the
+// device is lost to this process for good.
 class Backend {
  public:
   struct Info {
@@ -71,6 +90,15 @@ class Backend {
     std::size_t default_memory_limit = 0;
     // Whether kernels are much faster on device memory than on host memory.
     bool has_device_memory = false;
+    // As plan::WorkOf counts it, what takes about 10 ms.
+    double work_per_launch = 0x1p38;
+  };
+
+  // Of the whole device, other processes included.
+  struct DeviceUsage {
+    std::size_t used_bytes = 0;
+    std::size_t total_bytes = 0;
+    std::optional<double> busy = {};  // The share of the last second or so, if the driver tells.
   };
 
   enum class Priority { kNormal, kHigh };
@@ -78,6 +106,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual const Info& info() const = 0;
+
+  // Nothing for a backend with no device of its own. Not for the request path.
+  virtual std::optional<DeviceUsage> MeasureDevice() const { return std::nullopt; }
 
   // Host memory that copies and kernels can use directly. Slow: not for the request path.
   virtual absl::StatusOr<Memory> AllocateHost(std::size_t bytes) = 0;

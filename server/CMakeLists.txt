@@ -1,16 +1,22 @@
 tensorwire_library(tensorwire_engine
-  SOURCES engine/engine.cc engine/execution.cc engine/executor.cc engine/host_pool.cc engine/job.cc
-          engine/kernel_cache.cc engine/program_cache.cc engine/tensor_locks.cc
-          engine/tensor_store.cc engine/wait_queue.cc
+  SOURCES engine/budget.cc engine/engine.cc engine/execution.cc engine/executor.cc
+          engine/host_pool.cc engine/inbox.cc engine/job.cc engine/kernel_cache.cc
+          engine/program_cache.cc engine/tensor_locks.cc engine/tensor_store.cc engine/wait_queue.cc
   LIBRARIES tensorwire_plan)
 
-tensorwire_library(tensorwire_rpc
-  SOURCES rpc/drivers.cc rpc/health_service.cc rpc/invocation.cc rpc/resident_service.cc
-          rpc/server.cc rpc/tensor_service.cc
-  LIBRARIES tensorwire_engine
-  PRIVATE tensorwire_wire tensorwire_proto_service tensorwire_proto_health_service
-          gRPC::grpc++_reflection spdlog::spdlog)
+tensorwire_library(tensorwire_log SOURCES log.cc PRIVATE absl::str_format absl::strings spdlog::spdlog)
 
-tensorwire_program(tensorwire-server
-  SOURCES config.cc main.cc
-  LIBRARIES tensorwire_rpc tensorwire_cpu tensorwire_cuda CLI11::CLI11 spdlog::spdlog)
+tensorwire_library(tensorwire_rpc
+  SOURCES rpc/call.cc rpc/drivers.cc rpc/health_service.cc rpc/invocation.cc
+          rpc/reflection_service.cc rpc/resident_service.cc rpc/server.cc rpc/tensor_service.cc
+          rpc/watchdog.cc
+  LIBRARIES tensorwire_engine
+  PRIVATE tensorwire_log tensorwire_wire tensorwire_proto_health tensorwire_proto_reflection
+          absl::flat_hash_set)
+
+tensorwire_library(tensorwire_serve
+  SOURCES config.cc monitor/http_server.cc monitor/metrics.cc serve.cc
+  LIBRARIES tensorwire_log tensorwire_rpc
+  PRIVATE civetweb::civetweb CLI11::CLI11 prometheus-cpp::core)
+
+tensorwire_program(tensorwire-server SOURCES main.cc LIBRARIES tensorwire_serve tensorwire_cpu tensorwire_cuda)

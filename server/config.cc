@@ -1,9 +1,13 @@
 #include "server/config.h"
 
 #include <algorithm>
+#include <cmath>
+#include <vector>
 
 #include <CLI/CLI.hpp>
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
 #include <tensorwire/version.h>
 
 #include "core/address.h"
@@ -24,6 +28,35 @@ CLI::Validator Size(std::size_t least) {
             return "";
           },
           ""};
+}
+
+CLI::Option* AddSeconds(CLI::App& app, const char* name, std::chrono::milliseconds& time,
+                        double least, const char* help) {
+  const auto set = [&time](double seconds) {
+    time = std::chrono::milliseconds(std::llround(seconds * 1000));
+  };
+  return app.add_option_function<double>(name, set, help)
+      ->type_name("SECONDS")
+      ->check([least](const std::string& text) -> std::string {
+        double seconds = 0;
+        const bool fits = absl::SimpleAtod(text, &seconds) && seconds >= least && seconds <= 86'400;
+        return fits
+                   ? ""
+                   : absl::StrFormat("%s is not a number of seconds from %g to 86400", text, least);
+      })
+      ->default_str(absl::StrFormat("%g", std::chrono::duration<double>(time).count()));
+}
+
+// `names` are in the order of the enum.
+template <class Enum>
+void AddChoice(CLI::App& app, const char* name, Enum& value, const std::vector<std::string>& names,
+               const char* help) {
+  const auto set = [&value, names](const std::string& text) {
+    value = static_cast<Enum>(std::ranges::find(names, text) - names.begin());
+  };
+  app.add_option_function<std::string>(name, set, help)
+      ->check(CLI::IsMember(names))
+      ->default_str(names[static_cast<std::size_t>(value)]);
 }
 
 // Each flag also reads TENSORWIRE_<FLAG>.
@@ -69,8 +102,8 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
       ->check(CLI::Range(0, 1023))
       ->capture_default_str();
   app.add_option("--memory-limit", config.engine.memory_limit,
-                 "Tensors and temporaries on the backend (default: 80% of free GPU memory, or half "
-                 "of host memory)")
+                 "Tensors and temporaries on the backend (default: 80% of free GPU memory, or a "
+                 "third of host memory)")
       ->type_name("SIZE")
       ->transform(Size(1_MiB));
   app.add_option("--host-memory-limit", config.engine.host_memory_limit,
@@ -96,9 +129,24 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   app.add_option("--cpu-threads", config.cpu_threads,
                  "Threads that share one job on the CPU backend (default: one for each core)")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--log-level", config.log_level, "debug also logs each refused call")
-      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
-      ->capture_default_str();
+  app.add_option("--metrics-listen", config.metrics_listen,
+                 "HOST:PORT for /metrics, /healthz and /readyz, in plain HTTP (default: off)")
+      ->type_name("ADDRESS")
+      ->check([](const std::string& text) -> std::string {
+        const absl::StatusOr<Address> address = Address::Parse(text);
+        if (!address.ok()) return std::string(address.status().message());
+        return address->unix_path.empty() ? "" : "it must be HOST:PORT";
+      });
+  AddSeconds(app, "--peer-timeout", config.rpc.peer_timeout, 1,
+             "For a client to send or take one message");
+  AddSeconds(app, "--drain-delay", config.drain_delay, 0,
+             "After SIGTERM, how long to go on accepting calls while health says NOT_SERVING");
+  AddSeconds(app, "--shutdown-grace", config.rpc.shutdown_grace, 0,
+             "After that, how long accepted calls have to finish");
+  AddChoice(app, "--log-level", config.log_level, {"debug", "info", "warning", "error"},
+            "debug also logs each request");
+  AddChoice(app, "--log-format", config.log_format, {"text", "json"},
+            "Of the lines on standard error");
   ReadEnvironment(app);
 
   try {

@@ -2,10 +2,12 @@
 
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <variant>
 
 #include "server/engine/engine.h"
+#include "server/log.h"
 #include "server/rpc/server.h"
 
 namespace tensorwire::server {
@@ -14,7 +16,10 @@ struct Config {
   std::string backend = "auto";  // "auto", "cuda" or "cpu".
   int device = 0;
   int cpu_threads = 0;
-  std::string log_level = "info";
+  LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
+  std::string metrics_listen;                // Empty for none.
+  std::chrono::milliseconds drain_delay{0};  // From dropping health to refusing calls.
   engine::Options engine;
   rpc::Options rpc;
 };

@@ -85,7 +85,7 @@ absl::Status Reference::Run(const plan::Plan& plan, std::vector<std::byte*> buff
   }
   for (std::size_t i = 0; i < plan.stages.size(); ++i) {
     TW_ASSIGN_OR_RETURN(const auto kernel, backend_->Compile(plan.stages[i]));
-    absl::Status status = stream->Launch(*kernel, plan.stages[i], buffers);
+    absl::Status status = stream->Launch(*kernel, plan.stages[i], buffers, {});
     status.Update(stream->Wait(DeviceStream::WaitMode::kSleep).status());
     if (i + 1 == plan.stages_before_checks) status.Update(plan::RunChecks(plan, buffers));
     TW_RETURN_IF_ERROR(status);

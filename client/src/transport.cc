@@ -10,6 +10,7 @@
 
 #include "core/address.h"
 #include "core/memory.h"
+#include "core/overload.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
 
@@ -119,6 +120,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
   const Lease channel = Pick(traffic, request.Length());
   grpc::ClientContext context;
   context.set_deadline(scope.deadline);
+  context.AddMetadata(kMessageBytesKey, std::to_string(request.Length()));
   grpc::ByteBuffer response;
   grpc::Status status;
   wire::Operation finished;

@@ -10,6 +10,8 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
+#include "core/copy.h"
+#include "core/memory.h"
 #include "core/status.h"
 
 namespace tensorwire::wire {
@@ -37,12 +39,19 @@ class Cursor {
 
   // Skips the bytes if `to` is null. False if there are not that many.
   bool Read(void* to, std::size_t count) {
+    // Too much to stay in this core's cache beside the message that it comes from.
+    const bool past_cache = count >= 1_MiB;
     for (std::size_t done = 0; done < count;) {
       if (slices_.empty()) return false;
       const grpc::Slice& slice = slices_.front();
       const std::size_t step = std::min(count - done, slice.size() - offset_);
       if (to != nullptr && step > 0) {
-        std::memcpy(static_cast<char*>(to) + done, slice.begin() + offset_, step);
+        const auto* const from = reinterpret_cast<const std::byte*>(slice.begin()) + offset_;
+        if (past_cache) {
+          CopyPastCache(from, static_cast<std::byte*>(to) + done, step);
+        } else {
+          std::memcpy(static_cast<std::byte*>(to) + done, from, step);
+        }
       }
       done += step;
       offset_ += step;

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <utility>
 
+#include "core/spare_time.h"
 #include "core/thread_pool.h"
 #include "core/wire/completion.h"
 
@@ -99,14 +100,17 @@ bool Pollers::PollAloneUntilOverloaded() {
   Clock::time_point event_at;
   Clock::time_point start = Clock::now();
   bool idle = true;
+  SpareTime spare_time;
   for (Clock::duration backlog{0}; backlog < kMostBacklog;) {
-    const bool sleep = idle && start - spin_ >= event_at;
+    const bool sleep = idle && spare_time.empty() && start - spin_ >= event_at;
     const Outcome outcome = CompleteOne(queue_, sleep ? Never() : Now());
     if (outcome == Outcome::SHUTDOWN) return false;
     idle = outcome == Outcome::TIMEOUT && Clock::now() - start < kEmptyPoll;
+    const bool resumed = spare_time.Look();
+    idle = idle && !resumed;
     if (idle) std::this_thread::yield();
     const Clock::time_point end = Clock::now();
-    if (outcome == Outcome::GOT_EVENT) event_at = end;
+    if (outcome == Outcome::GOT_EVENT || resumed) event_at = end;
     const Clock::duration took = end - std::exchange(start, end);
     // One slow poll may be a slow call, or the thread losing its core.
     backlog += idle ? -kIdleWeight * took : std::min<Clock::duration>(took, kMostBacklog / 2);

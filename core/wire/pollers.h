@@ -20,7 +20,8 @@ void Poll(grpc::CompletionQueue& queue, std::chrono::microseconds spin = {});
 // gRPC hands the sockets to another polling thread at every event. Under load that spreads the
 // work, but a lone call is passed between sleeping threads, which takes longer than the call
 // itself. So spare threads wait outside gRPC. After an event the leader also looks for the next one
-// for `spin` before it sleeps. With nothing to do, every thread sleeps for good.
+// for `spin` before it sleeps, and while it is alone it lends its SpareTime. With nothing to do,
+// every thread sleeps for good.
 class Pollers {
  public:
   Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,

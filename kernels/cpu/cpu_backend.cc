@@ -49,8 +49,8 @@ class CpuStream final : public DeviceStream {
   }
 
   absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
-                      std::span<std::byte* const> buffers) override {
-    static_cast<const CpuKernel&>(kernel).Run(stage, buffers, helpers_);
+                      std::span<std::byte* const> buffers, Part part) override {
+    static_cast<const CpuKernel&>(kernel).Run(stage, buffers, part, helpers_);
     return absl::OkStatus();
   }
 
@@ -60,6 +60,8 @@ class CpuStream final : public DeviceStream {
     last_mark_ = now;
     return absl::OkStatus();
   }
+
+  bool IsIdle() override { return true; }
 
   absl::StatusOr<Intervals> Wait(WaitMode /*mode*/) override {
     last_mark_.reset();
@@ -78,7 +80,8 @@ class CpuBackend final : public Backend {
       : info_{.name = "cpu",
               .device =
                   absl::StrFormat("%d thread%s, %s", threads, threads == 1 ? "" : "s", build.name),
-              .default_memory_limit = UsableMemory() / 2},
+              .default_memory_limit = UsableMemory() / 3,
+              .work_per_launch = 0x1p28 * threads},
         loops_(build.loops),
         helpers_("tw-cpu", threads - 1) {}
 

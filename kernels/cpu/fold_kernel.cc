@@ -189,14 +189,16 @@ class Folder {
 struct Division {
   explicit Division(const plan::Stage& stage) : extents(plan::ExtentsOfFold(stage)) {
     constexpr std::int64_t kShortFold = 256;
-    constexpr std::int64_t kEnoughTasks = 256;
+    // Enough for any number of threads, and each short enough for a part to hold several.
+    const auto enough_tasks =
+        static_cast<std::int64_t>(std::max(256.0, plan::WorkOf(stage) / 0x1p26));
     const auto [outputs, length] = extents;
     across = outputs >= kGroupSize && (length < kShortFold || plan::FoldsAcrossMemory(stage));
     tile = std::min(outputs,
                     across ? kBlockSize : std::clamp<std::int64_t>(kShare / length, 1, kBlockSize));
     tiles = DivideUp(outputs, tile);
     const std::int64_t most = std::min(
-        {tile * length / kShare, kEnoughTasks / tiles, stage.fold->partials.count / outputs});
+        {tile * length / kShare, enough_tasks / tiles, stage.fold->partials.count / outputs});
     segment = most < 2 || stage.fold->running
                   ? length
                   : RoundUp(DivideUp(length, most), across ? 1 : kBlockSize);
@@ -220,14 +222,14 @@ class FoldKernel final : public CpuKernel {
         combine_(loops.apply(stage.fold->op->id, stage.body[stage.stores[0]].dtype)),
         size_(SizeOf(stage.body[stage.stores[0]].dtype)) {}
 
-  void Run(const plan::Stage& stage, std::span<std::byte* const> buffers,
+  void Run(const plan::Stage& stage, std::span<std::byte* const> buffers, Part part,
            ThreadPool& helpers) const override {
     const Division cut(stage);
     const auto partials = [&](std::int64_t segment, Span outputs) {
       return buffers[stage.fold->partials.buffer] +
              (segment * cut.extents.outputs + outputs.begin) * size_;
     };
-    helpers.ParallelFor(cut.tiles * cut.segments, [&](std::int64_t task) {
+    ForEachTask(cut.tiles * cut.segments, part, helpers, [&](std::int64_t task) {
       const Span outputs = Piece(task % cut.tiles, cut.tile, cut.extents.outputs);
       const Span segment = Piece(task / cut.tiles, cut.segment, cut.extents.length);
       Folder folder(stage, buffers, body_, finish_, combine_, outputs);
@@ -240,7 +242,7 @@ class FoldKernel final : public CpuKernel {
         folder.StoreTotals();
       }
     });
-    if (cut.segments == 1) return;
+    if (cut.segments == 1 || !part.IsLast()) return;
     helpers.ParallelFor(DivideUp(cut.extents.outputs, kBlockSize), [&](std::int64_t task) {
       const Span outputs = Piece(task, kBlockSize, cut.extents.outputs);
       Folder folder(stage, buffers, body_, finish_, combine_, outputs);

@@ -17,9 +17,16 @@ inline constexpr std::int64_t kShare = 64 * kBlockSize;
 // Thread-safe. Its results do not depend on how many threads help.
 class CpuKernel : public Kernel {
  public:
-  virtual void Run(const plan::Stage& stage, std::span<std::byte* const> buffers,
+  virtual void Run(const plan::Stage& stage, std::span<std::byte* const> buffers, Part part,
                    ThreadPool& helpers) const = 0;
 };
+
+// Runs the part's share of the tasks numbered [0, count).
+inline void ForEachTask(std::int64_t count, Part part, ThreadPool& helpers,
+                        absl::FunctionRef<void(std::int64_t)> task) {
+  const std::int64_t first = part.Start(count);
+  helpers.ParallelFor(part.End(count) - first, [&](std::int64_t i) { task(first + i); });
+}
 
 std::unique_ptr<Kernel> NewMapKernel(const plan::Stage& stage, const Loops& loops);
 std::unique_ptr<Kernel> NewFoldKernel(const plan::Stage& stage, const Loops& loops);

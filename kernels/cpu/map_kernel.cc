@@ -14,10 +14,10 @@ class MapKernel final : public CpuKernel {
   MapKernel(const plan::Stage& stage, const Loops& loops)
       : body_(stage.body, stage.stores, loops) {}
 
-  void Run(const plan::Stage& stage, std::span<std::byte* const> buffers,
+  void Run(const plan::Stage& stage, std::span<std::byte* const> buffers, Part part,
            ThreadPool& helpers) const override {
     const std::int64_t count = ElementCount(stage.shape);
-    helpers.ParallelFor(DivideUp(count, kShare), [&](std::int64_t share) {
+    ForEachTask(DivideUp(count, kShare), part, helpers, [&](std::int64_t share) {
       Interpreter::Frame frame(body_, stage);
       const std::int64_t end = std::min(count, (share + 1) * kShare);
       for (std::int64_t begin = share * kShare; begin < end; begin += kBlockSize) {

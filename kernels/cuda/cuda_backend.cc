@@ -1,5 +1,6 @@
 #include "kernels/cuda/cuda_backend.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -10,6 +11,7 @@
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/nvml.h"
 #include "kernels/cuda/runtime.h"
 
 namespace tensorwire::cuda {
@@ -50,23 +52,33 @@ class CudaStream final : public DeviceStream {
   }
 
   absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
+    const TraceRange range("copy");
     TW_CUDA(cudaSetDevice(options_.device));
     TW_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
     return absl::OkStatus();
   }
 
   absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
-                      std::span<std::byte* const> buffers) override {
+                      std::span<std::byte* const> buffers, Part part) override {
+    const TraceRange range("launch");
     const auto& compiled = static_cast<const CudaKernel&>(kernel);
     cuda::Launch launch = PrepareLaunch(stage, compiled.loop, options_.tuning, buffers);
     TW_CUDA(cudaSetDevice(options_.device));
+    // The parts share out the blocks of all the grids, taken as one sequence.
+    std::int64_t total = 0;
+    for (const cuda::Launch::Grid& grid : launch.grids) total += grid.blocks;
+    std::int64_t before = 0;
     for (cuda::Launch::Grid& grid : launch.grids) {
-      if (grid.blocks > std::numeric_limits<std::int32_t>::max()) {
+      const std::int64_t first = std::max<std::int64_t>(part.Start(total) - before, 0);
+      const std::int64_t blocks = std::min(part.End(total) - before, grid.blocks) - first;
+      before += grid.blocks;
+      if (blocks <= 0) continue;
+      if (blocks > std::numeric_limits<std::int32_t>::max()) {
         return ResourceExhausted("shape %s is too large for one launch", ToString(stage.shape));
       }
+      launch.params.front() = first;
       std::array<void*, 2> arguments = {launch.params.data(), &grid.fold};
-      TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry],
-                               dim3(static_cast<unsigned>(grid.blocks), grid.rows),
+      TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry], dim3(static_cast<unsigned>(blocks)),
                                dim3(compiled.loop.threads), arguments.data(), 0, stream_.get()));
     }
     return absl::OkStatus();
@@ -83,7 +95,10 @@ class CudaStream final : public DeviceStream {
     return absl::OkStatus();
   }
 
+  bool IsIdle() override { return cudaStreamQuery(stream_.get()) != cudaErrorNotReady; }
+
   absl::StatusOr<Intervals> Wait(WaitMode mode) override {
+    const TraceRange range("wait");
     const std::size_t marks = std::exchange(marks_used_, 0);
     TW_CUDA(cudaSetDevice(options_.device));
     // If the event cannot be recorded, the work must still have ended before this returns.
@@ -122,6 +137,20 @@ class CudaBackend final : public Backend {
 
   const Info& info() const override { return info_; }
 
+  std::optional<DeviceUsage> MeasureDevice() const override {
+    DeviceUsage usage;
+    std::size_t free = 0;
+    std::array<char, 32> bus_id{};
+    if (cudaSetDevice(options_.device) != cudaSuccess ||
+        cudaMemGetInfo(&free, &usage.total_bytes) != cudaSuccess ||
+        cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), options_.device) != cudaSuccess) {
+      return std::nullopt;
+    }
+    usage.used_bytes = usage.total_bytes - free;
+    usage.busy = BusyShare(bus_id.data());
+    return usage;
+  }
+
   absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override {
     TW_CUDA(cudaSetDevice(options_.device));
     void* data = nullptr;
@@ -134,6 +163,7 @@ class CudaBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
+    const TraceRange range("compile");
     auto kernel = std::make_unique<CudaKernel>();
     kernel->loop = ChooseLoop(stage, options_.tuning);
     const std::string source = GenerateSource(stage, kernel->loop);

@@ -33,7 +33,8 @@ std::int64_t LanesFor(const plan::FoldExtents& extents, const Loop& loop) {
 Launch::Grid FoldGrid(int entry, const Loop& loop, std::int64_t folds, std::int64_t lanes,
                       FoldParams fold) {
   fold.lane_bits = std::countr_zero<std::uint64_t>(lanes);
-  return {entry, DivideUp(folds, loop.threads / lanes), static_cast<int>(fold.segments), fold};
+  fold.tiles = DivideUp(folds, loop.threads / lanes);
+  return {entry, static_cast<std::int64_t>(fold.tiles * fold.segments), fold};
 }
 
 // Entry 0 folds each segment. Entry 1 combines the segments, or for a running fold scans them.
@@ -43,18 +44,20 @@ void AddFoldGrids(const plan::Stage& stage, const Loop& loop, const Tuning& tuni
   const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
   const std::int64_t lanes = LanesFor(extents, loop);
   const std::int64_t round = lanes * loop.steps * (loop.across ? 1 : loop.width);
+  // A huge fold gets more blocks, so that a part of it still fills the GPU.
+  const auto blocks = std::max<std::int64_t>(
+      tuning.fold_blocks, static_cast<std::int64_t>(plan::WorkOf(stage) / 0x1p26));
   const std::int64_t most =
-      std::min({tuning.fold_blocks / DivideUp(folds, loop.threads / lanes),
-                extents.length / (2 * round), stage.fold->partials.count / extents.outputs});
+      std::min({blocks / DivideUp(folds, loop.threads / lanes), extents.length / (2 * round),
+                stage.fold->partials.count / extents.outputs});
   const std::int64_t segment =
       RoundUp(DivideUp(extents.length, std::max<std::int64_t>(most, 1)), round);
   const std::int64_t segments = DivideUp(extents.length, segment);
-  const FoldParams fold{static_cast<std::uint64_t>(extents.outputs),
-                        static_cast<std::uint64_t>(extents.length),
-                        static_cast<std::uint64_t>(segment),
-                        static_cast<std::uint64_t>(segments),
-                        0,
-                        segments > 1 ? buffers[stage.fold->partials.buffer] : nullptr};
+  const FoldParams fold{.outputs = static_cast<std::uint64_t>(extents.outputs),
+                        .length = static_cast<std::uint64_t>(extents.length),
+                        .segment = static_cast<std::uint64_t>(segment),
+                        .segments = static_cast<std::uint64_t>(segments),
+                        .partials = segments > 1 ? buffers[stage.fold->partials.buffer] : nullptr};
 
   if (segments > 1 || !stage.fold->running)
     launch.grids.push_back(FoldGrid(0, loop, folds, lanes, fold));
@@ -64,7 +67,7 @@ void AddFoldGrids(const plan::Stage& stage, const Loop& loop, const Tuning& tuni
     const std::int64_t combiners =
         PowerOfTwoUpTo(std::min<std::int64_t>(segments / 4, loop.threads));
     launch.grids.push_back(FoldGrid(1, loop, extents.outputs, combiners, fold));
-    launch.grids.back().rows = 1;
+    launch.grids.back().blocks /= segments;
   }
 }
 
@@ -81,6 +84,7 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
 
   Launch launch;
   const auto add = [&](auto word) { launch.params.push_back(std::bit_cast<std::uint64_t>(word)); };
+  add(std::uint64_t{0});
   add(count);
   add(extents.size() > 1 ? extents[extents.size() - 2] : 1);
   add(extents.back());

@@ -19,11 +19,10 @@ struct Launch {
   struct Grid {
     int entry = 0;  // Among EntriesOf(stage).
     std::int64_t blocks = 0;
-    int rows = 1;
     FoldParams fold = {};
   };
 
-  absl::InlinedVector<std::uint64_t, 32> params;  // A Params.
+  absl::InlinedVector<std::uint64_t, 32> params;  // A Params, with `first_block` at 0.
   absl::InlinedVector<Grid, 2> grids;             // To launch in this order.
 };
 

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <memory>
 #include <type_traits>
 
@@ -13,11 +15,36 @@
 
 namespace tensorwire::cuda {
 
+inline absl::StatusCode CodeOf(cudaError_t error) {
+  switch (error) {
+    case cudaErrorMemoryAllocation:
+      return absl::StatusCode::kResourceExhausted;
+    // After these, every call fails until the process ends.
+    case cudaErrorAssert:
+    case cudaErrorContained:
+    case cudaErrorContextIsDestroyed:
+    case cudaErrorECCUncorrectable:
+    case cudaErrorExternalDevice:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalAddress:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorNvlinkUncorrectable:
+    case cudaErrorUnknown:
+      return absl::StatusCode::kUnavailable;
+    default:
+      return absl::StatusCode::kInternal;
+  }
+}
+
 inline absl::Status ToStatus(cudaError_t error, const char* call) {
   if (error == cudaSuccess) return absl::OkStatus();
   const std::string_view text = call;
-  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
-                                             : absl::StatusCode::kInternal,
+  return {CodeOf(error),
           absl::StrFormat("%s: %s", text.substr(0, text.find('(')), cudaGetErrorString(error))};
 }
 
@@ -36,5 +63,12 @@ using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 using OwnedLibrary = Owned<cudaLibrary_t, cudaLibraryUnload>;
 using OwnedMemoryPool = Owned<cudaMemPool_t, cudaMemPoolDestroy>;
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+
+// Shows in Nsight Systems for as long as it lives, and otherwise costs next to nothing.
+struct TraceRange {
+  explicit TraceRange(const char* name) { nvtxRangePushA(name); }
+  TraceRange(const TraceRange&) = delete;
+  ~TraceRange() { nvtxRangePop(); }
+};
 
 }  // namespace tensorwire::cuda

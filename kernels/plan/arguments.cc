@@ -7,6 +7,7 @@
 
 #include "core/status.h"
 #include "kernels/plan/functions.h"
+#include "kernels/plan/literal.h"
 #include "kernels/plan/suggest.h"
 
 namespace tensorwire::plan {
@@ -40,6 +41,8 @@ bool Scope::Bind(std::string_view name, Meaning meaning) {
 
 Meaning Scope::LookUp(const Expression& name) const {
   if (const auto found = names_.find(name.name); found != names_.end()) return found->second;
+  if (const std::optional<double> constant = FindMathConstant(name.name))
+    return {.node = builder_.Real(*constant)};
   if (DTypeNamed(name.name)) return {&name};
   if (FindOp(name.name) != nullptr || FindFunction(name.name) != nullptr) {
     builder_.Fail(

@@ -28,6 +28,7 @@ std::string KindsTakenBy(const Op& op) {
 
 // Numbers are worked out in bool, int64 or float64: the lowest that holds them and the op takes.
 std::optional<DType> NumberDType(const Op& op, DType dtype) {
+  if (dtype == DType::kBool && &op == &OpNamed("add")) return DType::kInt64;  // As in Python.
   for (const DType wide : {DType::kBool, DType::kInt64, DType::kFloat64}) {
     if (KindOf(wide) >= KindOf(dtype) && op.result(wide)) return wide;
   }
@@ -99,6 +100,11 @@ DType Builder::OperandDType(const Op& op, const NodeList& operands) {
   // Promotion makes float64 of uint64 and a signed integer, but they are still integers.
   if (!has_fractions && promoted == DType::kFloat64 && !op.result(DType::kInt64))
     promoted = DType::kInt64;
+  // A comparison has no dtype to keep narrow, and float32 cannot tell large integers apart.
+  if (KindOf(tensors) == DTypeKind::kInteger && numbers == DType::kFloat64 &&
+      op.result(DType::kFloat64) == DType::kBool) {
+    promoted = DType::kFloat64;
+  }
   const std::optional<DType> dtype = (has_tensors ? ComputeDType : NumberDType)(op, promoted);
   if (dtype) return *dtype;
   Fail(absl::StrFormat("%s takes %s operands, not %s", op.traits.name, KindsTakenBy(op),

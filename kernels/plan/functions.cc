@@ -40,9 +40,13 @@ int ExpandClip(const Arguments& arguments, Builder& builder) {
 std::span<const Function> AllFunctions() {
   static const std::vector<Function> functions = [] {
     std::vector<Function> all = {
-        {"reshape", "x, shape", &ExpandReshape},     {"broadcast_to", "x, shape", &ExpandBroadcast},
-        {"transpose", "x, axes?", &ExpandTranspose}, {"take", "x, indices, axis?", &ExpandTake},
-        {"clip", "x, min?, max?", &ExpandClip},
+        {"reshape", "x, shape", &ExpandReshape,
+         "The same elements in another shape; one extent may be -1"},
+        {"broadcast_to", "x, shape", &ExpandBroadcast, "x repeated to a shape"},
+        {"transpose", "x, axes?", &ExpandTranspose,
+         "x with its axes reordered, by default reversed"},
+        {"take", "x, indices, axis?", &ExpandTake, "The elements at some indices along an axis"},
+        {"clip", "x, min?, max?", &ExpandClip, "x limited to a range; either end may be left out"},
     };
     for (const auto group : {Reductions(), Sources()}) {
       all.insert(all.end(), group.begin(), group.end());

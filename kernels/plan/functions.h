@@ -15,6 +15,7 @@ struct Function {
   std::string_view name;
   std::string_view parameters;  // As Arguments takes them.
   int (*expand)(const Arguments& arguments, Builder& builder);
+  std::string_view summary;
 };
 
 std::span<const Function> Reductions();

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <string>
 #include <utility>
 
@@ -39,6 +40,11 @@ std::optional<Number> FindConstant(std::string_view name) {
   if (name == "inf") return std::numeric_limits<double>::infinity();
   if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
   return std::nullopt;
+}
+
+std::optional<double> FindMathConstant(std::string_view name) {
+  if (name == "pi") return std::numbers::pi;
+  return name == "e" ? std::optional(std::numbers::e) : std::nullopt;
 }
 
 absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {

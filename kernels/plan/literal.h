@@ -15,6 +15,9 @@ namespace tensorwire::plan {
 // The literals that are spelled like names: True, False, true, false, inf and nan.
 std::optional<Number> FindConstant(std::string_view name);
 
+// pi and e, which an input or a statement may hide.
+std::optional<double> FindMathConstant(std::string_view name);
+
 // A kNumber token, by Python's rules. It takes the sign, since the least int64 has no opposite.
 absl::StatusOr<Number> ParseNumber(const Token& token, bool negative);
 

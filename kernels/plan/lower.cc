@@ -1,43 +1,20 @@
 // Walks a program's nodes with the shapes and numbers of one request.
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
-
-#include <absl/numeric/int128.h>
 
 #include "core/layout.h"
 #include "core/status.h"
 #include "kernels/plan/bounds.h"
 #include "kernels/plan/graph.h"
 #include "kernels/plan/limits.h"
+#include "kernels/plan/numbers.h"
 #include "kernels/plan/plan.h"
 #include "kernels/plan/schedule.h"
 #include "kernels/plan/views.h"
 
 namespace tensorwire::plan {
 namespace {
-
-// Leaves room to add offsets and strides of positions without checking.
-constexpr std::int64_t kLastPosition = std::int64_t{1} << 61;
-
-absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
-                                         const Scalar& step) {
-  if (ConvertNumber(step, DType::kFloat64)->As<double>() == 0) {
-    return InvalidArgument("the step of arange is 0");
-  }
-  if (step.dtype == DType::kFloat64) {
-    const double length = std::ceil((stop.As<double>() - start.As<double>()) / step.As<double>());
-    if (length < static_cast<double>(kLastPosition))
-      return static_cast<std::int64_t>(std::max(length, 0.0));
-  } else {
-    const absl::int128 stride = step.As<std::int64_t>();
-    const absl::int128 distance = absl::int128(stop.As<std::int64_t>()) - start.As<std::int64_t>();
-    const absl::int128 length = (distance + stride + (stride < 0 ? 1 : -1)) / stride;
-    if (length < kLastPosition) return length > 0 ? static_cast<std::int64_t>(length) : 0;
-  }
-  return InvalidArgument("the length of arange is NaN or too large");
-}
 
 class Lowering {
   using Kind = Node::Kind;
@@ -141,11 +118,7 @@ class Lowering {
       case Kind::kCast:
         return ConvertNumber(operands[0], node.dtype);
       case Kind::kApply:
-        if (node.op == &OpNamed("pow") && node.dtype == DType::kInt64 &&
-            IntegerAt(node.operands[1]) < 0) {
-          return InvalidArgument("an integer has no negative powers; write the base as a float");
-        }
-        return node.op->apply(operands);
+        return ApplyToNumbers(*node.op, operands);
       case Kind::kCount: {
         const Shape& shape = values_[node.operands[0]].shape;
         TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, shape.size()));

@@ -225,19 +225,19 @@ std::span<const Function> Reductions() {
   constexpr std::string_view kTyped = "x, axis?, *, keepdims?, dtype?";
   constexpr std::string_view kSpread = "x, axis?, *, keepdims?, dtype?, ddof?";
   static constexpr auto kFunctions = std::to_array<Function>({
-      {"sum", kTyped, &Reduce<&Reduction::Sum>},
-      {"prod", kTyped, &Reduce<&Reduction::Prod>},
-      {"mean", kTyped, &Reduce<&Reduction::Mean>},
-      {"var", kSpread, &Reduce<&Reduction::Var>},
-      {"std", kSpread, &Reduce<&Reduction::Std>},
-      {"logsumexp", kTyped, &Reduce<&Reduction::Logsumexp>},
-      {"min", kTyped, &Reduce<&Reduction::Min>},
-      {"max", kTyped, &Reduce<&Reduction::Max>},
-      {"argmin", kPlain, &Reduce<&Reduction::Argmin>},
-      {"argmax", kPlain, &Reduce<&Reduction::Argmax>},
-      {"any", kPlain, &Reduce<&Reduction::Any>},
-      {"all", kPlain, &Reduce<&Reduction::All>},
-      {"cumsum", "x, axis?, *, dtype?", &Reduce<&Reduction::Cumsum>},
+      {"sum", kTyped, &Reduce<&Reduction::Sum>, "The total, added in a wider type"},
+      {"prod", kTyped, &Reduce<&Reduction::Prod>, "The product, in float64 or 64-bit integers"},
+      {"mean", kTyped, &Reduce<&Reduction::Mean>, "The average"},
+      {"var", kSpread, &Reduce<&Reduction::Var>, "The variance, from two passes"},
+      {"std", kSpread, &Reduce<&Reduction::Std>, "The standard deviation"},
+      {"logsumexp", kTyped, &Reduce<&Reduction::Logsumexp>, "log(sum(exp(x))), without overflow"},
+      {"min", kTyped, &Reduce<&Reduction::Min>, "The least element; NaN if there is one"},
+      {"max", kTyped, &Reduce<&Reduction::Max>, "The greatest element; NaN if there is one"},
+      {"argmin", kPlain, &Reduce<&Reduction::Argmin>, "Where the least element first is"},
+      {"argmax", kPlain, &Reduce<&Reduction::Argmax>, "Where the greatest element first is"},
+      {"any", kPlain, &Reduce<&Reduction::Any>, "Whether some element is not 0"},
+      {"all", kPlain, &Reduce<&Reduction::All>, "Whether no element is 0"},
+      {"cumsum", "x, axis?, *, dtype?", &Reduce<&Reduction::Cumsum>, "Running totals"},
   });
   return kFunctions;
 }

@@ -64,7 +64,8 @@ int Arrange(Stage& stage, const Strides& lead, std::optional<AxisSet> folded) {
 std::int64_t PartialsWorthKeeping(const FoldExtents& extents) {
   constexpr std::int64_t kMost = std::int64_t{1} << 19;
   const std::int64_t elements = extents.outputs * extents.length;
-  const std::int64_t count = std::min({kMost, elements / 64, extents.outputs * 4096});
+  const std::int64_t count =
+      std::min({kMost, elements / 64, std::max(extents.outputs * 4096, elements >> 16)});
   return elements > 32'768 && count >= 2 * extents.outputs ? count : 0;
 }
 
@@ -85,9 +86,9 @@ bool ReadsMemory(const Term& term) {
 
 absl::Status PlanIsTooLarge() {
   return InvalidArgument(
-      "the program needs too much compiled code: the limit is %d instructions, where each pass "
-      "over "
-      "memory counts as %d more; split it, and keep what the parts share resident",
+      "the program needs too much compiled code: the limit is about %d machine instructions, where "
+      "each pass "
+      "over memory counts as %d more; split it, and keep what the parts share resident",
       kMaxPlanSize, kSizeOfAnyStage);
 }
 
@@ -262,7 +263,8 @@ void Schedule::AddFold(Folding folding, const Write& write) {
 
 void Schedule::AddStage(Stage stage) {
   size_ += kSizeOfAnyStage + stage.body.size() + (stage.fold ? stage.fold->finish.size() : 0);
-  if (size_ > kMaxPlanSize) status_ = PlanIsTooLarge();
+  size_ += std::min<std::size_t>(BodyCost(stage), kMostInlinedCost);
+  if (size_ > kMaxPlanSize || stage.scalars.size() > kMaxStageScalars) status_ = PlanIsTooLarge();
   if (stage.inputs.size() + stage.tables.size() > kMaxStageInputs) {
     status_ = InvalidArgument("one pass over memory would read %d views; the limit is %d",
                               stage.inputs.size() + stage.tables.size(), kMaxStageInputs);

@@ -115,11 +115,15 @@ int ExpandNormal(const Arguments& arguments, Builder& b) {
 
 std::span<const Function> Sources() {
   static constexpr auto kFunctions = std::to_array<Function>({
-      {"full", "shape, fill_value, dtype?", &ExpandFull},
-      {"arange", "start?, stop?, step?, dtype?", &ExpandArange},
-      {"linspace", "start, stop, num?, *, endpoint?, dtype?", &ExpandLinspace},
-      {"uniform", "shape, seed, dtype?, offset?", &ExpandUniform},
-      {"normal", "shape, seed, dtype?, offset?", &ExpandNormal},
+      {"full", "shape, fill_value, dtype?", &ExpandFull, "One value everywhere"},
+      {"arange", "start?, stop?, step?, dtype?", &ExpandArange,
+       "start + i * step up to stop, in int64 or float64 with two roundings"},
+      {"linspace", "start, stop, num?, *, endpoint?, dtype?", &ExpandLinspace,
+       "Evenly spaced numbers, in float64 with two roundings; the ends are exact"},
+      {"uniform", "shape, seed, dtype?, offset?", &ExpandUniform,
+       "Random numbers in [0, 1), made exactly of Philox bits"},
+      {"normal", "shape, seed, dtype?, offset?", &ExpandNormal,
+       "Standard normal numbers, within 3 ULP (5 in float64) of the exact quantile"},
   });
   return kFunctions;
 }

@@ -83,6 +83,15 @@ std::int64_t BodyCost(const Stage& stage) {
   return cost;
 }
 
+double WorkOf(const Stage& stage) {
+  constexpr std::size_t kInstructionsPerByte = 10;
+  std::size_t bytes = 32 * stage.tables.size();
+  for (const Stage::Operand& input : stage.inputs) bytes += SizeOf(input.dtype);
+  for (const Stage::Operand& output : stage.outputs) bytes += SizeOf(output.dtype);
+  return static_cast<double>(ElementCount(stage.shape)) *
+         static_cast<double>(std::max<std::size_t>(BodyCost(stage), bytes * kInstructionsPerByte));
+}
+
 bool HasSameBitsEverywhere(const Stage& stage) {
   if (!stage.fold) return HaveSameBits(stage.body);
   const bool exact = KindOf(stage.scalars[stage.fold->identity].dtype) < DTypeKind::kFloat ||

@@ -105,6 +105,9 @@ std::string BodyKey(const Stage& stage);
 // Roughly how many instructions the body takes for one element.
 std::int64_t BodyCost(const Stage& stage);
 
+// Roughly how many instructions' time the whole stage takes, its accesses included.
+double WorkOf(const Stage& stage);
+
 // Whether both backends give the same bits for it. They do not for a sum of floats, whose order
 // differs, or for an op from their own math libraries.
 bool HasSameBitsEverywhere(const Stage& stage);

@@ -1,21 +1,37 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <string>
 
 #include <absl/status/statusor.h>
 
-#include "core/memory.h"
-#include "core/status.h"
+#include "server/engine/call_context.h"
 
 namespace tensorwire::engine {
 
-// Counts the backend's memory against --memory-limit. Thread-safe. It outlives its shares.
+// Counts the backend's memory against --memory-limit, and each caller's against its quota.
+// Thread-safe. It outlives its shares.
 class Budget {
+ public:
+  enum class Use {
+    kResident,
+    kScratch,  // Comes back when a job ends, so a call that finds no room may try again.
+  };
+
+ private:
+  struct Account {
+    std::size_t used = 0;
+    std::size_t scratch = 0;
+  };
+
   struct Refund {
-    void operator()(Budget* budget) const { budget->used_ -= bytes; }
+    void operator()(Budget* budget) const;
+    Account* account;
     std::size_t bytes;
+    Use use;
   };
 
  public:
@@ -24,25 +40,17 @@ class Budget {
 
   explicit Budget(std::size_t limit) : limit_(limit) {}
 
-  absl::StatusOr<Share> Take(std::size_t bytes) {
-    std::size_t used = used_;
-    do {
-      if (bytes > limit_ - used) {
-        return ResourceExhausted(
-            "the call needs %s on the backend, where %s of the limit of %s (--memory-limit) is in "
-            "use",
-            FormatBytes(bytes), FormatBytes(used), FormatBytes(limit_));
-      }
-    } while (!used_.compare_exchange_weak(used, used + bytes));
-    return Share(this, Refund{bytes});
-  }
+  absl::StatusOr<Share> Take(std::size_t bytes, Use use, const CallContext& context);
 
   std::size_t limit() const { return limit_; }
-  std::size_t used() const { return used_; }
+  std::size_t used() const;
+  std::size_t UsedBy(const std::string& caller) const;
 
  private:
   const std::size_t limit_;
-  std::atomic<std::size_t> used_ = 0;
+  mutable std::mutex mutex_;
+  Account total_;
+  std::map<std::string, Account> callers_;  // The operator chooses the names, so they are few.
 };
 
 }  // namespace tensorwire::engine

@@ -7,6 +7,7 @@
 #include <absl/strings/str_join.h>
 
 #include "core/memory.h"
+#include "core/spare_time.h"
 #include "core/status.h"
 #include "server/engine/execution.h"
 
@@ -14,6 +15,8 @@ namespace tensorwire::engine {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kLongestBriefWait{5};
 
 Lane LaneOf(JobSize size) { return size == JobSize::kLarge ? Lane::kLarge : Lane::kSmall; }
 
@@ -74,7 +77,10 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
       // One asleep on each large executor, and enough besides to fill buffers and send replies.
       workers_("tw-worker", options.executors + std::clamp(UsableCores(), 2, 16)),
       programs_(options.cached_programs),
-      kernels_(*backend_, options.cached_kernels, options.compilers, workers_),
+      kernels_(*backend_,
+               {options.cached_kernels, options.compilers, options.host_memory_limit / 2},
+               workers_),
+      inbox_(options.host_memory_limit, workers_),
       host_pool_(std::move(host_memory), options.host_memory_limit, options.max_waiting, workers_),
       budget_(options.memory_limit),
       small_executors_(std::move(small_streams), options.max_waiting, workers_),
@@ -82,9 +88,46 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
       locks_(options.max_waiting, workers_),
       tensors_(budget_, options.max_tensors) {}
 
-Engine::~Engine() {
-  stop_warming_.request_stop();
-  if (warming_.valid()) warming_.wait();
+Engine::~Engine() { StopWarmingUp(); }
+
+State Engine::state() const {
+  const auto use = [](const ExecutorPool& pool) { return State::Use{pool.busy(), pool.size()}; };
+  const KernelCache::State kernels = kernels_.state();
+  return {.inbox = {inbox_.used(), inbox_.capacity()},
+          .host_memory = {host_pool_.used(), host_pool_.capacity()},
+          .backend_memory = {budget_.used(), budget_.limit()},
+          .small_executors = use(small_executors_),
+          .large_executors = use(large_executors_),
+          .waiting = {inbox_.waiting(), host_pool_.waiting(), kernels.waiting, locks_.waiting(),
+                      small_executors_.waiting() + large_executors_.waiting()},
+          .residents = tensors_.usage(),
+          .kernels = kernels,
+          .program_hits = programs_.hits(),
+          .program_misses = programs_.misses()};
+}
+
+absl::Status Engine::why_lost() const {
+  const std::lock_guard lock(why_lost_mutex_);
+  return why_lost_;
+}
+
+absl::Status Engine::Heed(const absl::Status& status) {
+  if (!absl::IsUnavailable(status)) return status;
+  {
+    const std::lock_guard lock(why_lost_mutex_);
+    why_lost_.Update(Within("the server has lost its device, and its resident tensors", status));
+  }
+  lost_.request_stop();
+  return why_lost();
+}
+
+Task<absl::StatusOr<std::vector<SharedKernel>>> Engine::KernelsFor(const Job& job,
+                                                                   const CallContext& context) {
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < job.plan.buffers.size(); ++i) bytes += job.HostBytesAt(i);
+  auto kernels = co_await kernels_.Get(job.plan.stages, bytes, context);
+  TW_CO_RETURN_IF_ERROR(Heed(kernels.status()));
+  co_return kernels;
 }
 
 Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& context,
@@ -96,7 +139,7 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   std::vector<Access> accesses = job.Accesses();
   // Others may wait behind its claim, and so must not find it waiting for a compile or for memory.
   if (!accesses.empty()) {
-    TW_CO_ASSIGN_OR_RETURN(job.kernels, co_await kernels_.Get(job.plan.stages, context));
+    TW_CO_ASSIGN_OR_RETURN(job.kernels, co_await KernelsFor(job, context));
   }
   std::vector<std::size_t> sizes(job.plan.buffers.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = job.HostBytesAt(i);
@@ -115,21 +158,35 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
   if (job.claim != nullptr) {
     TW_CO_RETURN_IF_ERROR(co_await job.claim->Wait(context));
   } else {
-    TW_CO_ASSIGN_OR_RETURN(found, co_await kernels_.Get(job.plan.stages, context));
+    TW_CO_ASSIGN_OR_RETURN(found, co_await KernelsFor(job, context));
   }
   if (job.size == JobSize::kLarge) co_await workers_.Enter();
-  TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(job.size, context));
 
-  const std::chrono::nanoseconds waited = job.waited + (Clock::now() - start);
   // A small job's kernel reaches across the bus sooner than a copy could be set up.
   const bool on_device = job.size != JobSize::kSmall && backend_->info().has_device_memory;
-  Execution execution(job, job.claim != nullptr ? job.kernels : found, *seat.stream, on_device,
-                      budget_);
-  // The worker that waits for a brief job wakes up while the device is already at work.
-  if (job.size == JobSize::kBrief) co_await workers_.Enter();
-  absl::StatusOr<JobTimes> times = execution.Finish(seat.wait_mode);
+  std::optional<Seat> seat;
+  Execution execution(job, job.claim != nullptr ? job.kernels : found, backend_->info(), on_device,
+                      budget_, context);
+  std::chrono::nanoseconds waited = job.waited;
+  for (auto since = start; !seat || !execution.done(); since = Clock::now()) {
+    // Between slices, a long job lets others have their turn, and may be given up.
+    if (!execution.has_begun_writing()) {
+      seat.reset();
+      TW_CO_ASSIGN_OR_RETURN(seat, co_await TakeSeat(job.size, context));
+    }
+    waited += Clock::now() - since;
+    execution.Start(*seat->stream);
+    if (job.size == JobSize::kBrief) {
+      const auto is_idle = [&] { return seat->stream->IsIdle(); };
+      SpareTime::Until idle(is_idle, kLongestBriefWait);
+      const bool ended = co_await idle;
+      if (!ended) co_await workers_.Enter();
+    }
+    TW_CO_RETURN_IF_ERROR(Heed(execution.Wait(seat->wait_mode)));
+  }
   if (job.claim != nullptr) job.claim->Leave();
-  if (times.ok()) times->queue = waited;
+  JobTimes times = execution.times();
+  times.queue = waited;
   co_return times;
 }
 
@@ -140,10 +197,12 @@ Task<absl::StatusOr<SharedTensor>> Engine::Allocate(const TensorType& type,
   const JobSize size = SizeOfMoving(tensor->bytes);
   if (size != JobSize::kSmall) co_await workers_.Enter();
   TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(size, context));
-  TW_CO_ASSIGN_OR_RETURN(tensor->memory, seat.stream->Allocate(tensor->bytes));
+  absl::StatusOr<Memory> memory = seat.stream->Allocate(tensor->bytes);
+  TW_CO_RETURN_IF_ERROR(Heed(memory.status()));
+  tensor->memory = *std::move(memory);
   absl::Status status = seat.stream->Zero(tensor->memory.get(), tensor->bytes);
   status.Update(seat.stream->Wait(seat.wait_mode).status());
-  TW_CO_RETURN_IF_ERROR(status);
+  TW_CO_RETURN_IF_ERROR(Heed(status));
   co_return tensor;
 }
 
@@ -177,6 +236,7 @@ Task<absl::StatusOr<Engine::Seat>> Engine::TakeSeat(JobSize size, const CallCont
   TW_CO_ASSIGN_OR_RETURN(seat.stream,
                          co_await executors.Acquire(small ? Lane::kSmall : Lane::kLarge, context));
   TW_CO_RETURN_IF_ERROR(context.Check());
+  if (lost_.stop_requested()) co_return why_lost();
   if (small) co_return seat;
   // Among many jobs, even a brief one takes long, and the cores have better things to do.
   const bool crowded = ++seated_ > most_spinners_;
@@ -204,11 +264,16 @@ Task<absl::StatusOr<std::uint64_t>> Engine::Transfer(const Access& access, std::
   absl::Status status = access.writes ? seat.stream->Copy(host, device, bytes)
                                       : seat.stream->Copy(device, host, bytes);
   status.Update(seat.stream->Wait(seat.wait_mode).status());
-  TW_CO_RETURN_IF_ERROR(status);
+  TW_CO_RETURN_IF_ERROR(Heed(status));
   co_return access.tensor->version.load();
 }
 
 void Engine::WarmUp() { warming_ = StartFuture(CompileCommonKernels()); }
+
+void Engine::StopWarmingUp() {
+  stop_warming_.request_stop();
+  if (warming_.valid()) warming_.wait();
+}
 
 // One at a time, which leaves a compiler free for calls. A call that needs a kernel that failed
 // here tries again and reports why.
@@ -217,7 +282,7 @@ Task<absl::Status> Engine::CompileCommonKernels() {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
     for (const plan::Op& op : plan::CoreOps()) {
       TW_CO_ASSIGN_OR_RETURN(const plan::Plan plan, PlainPlan(op, dtype));
-      const auto kernels = co_await kernels_.Get(plan.stages, context);
+      const auto kernels = co_await kernels_.Get(plan.stages, 0, context);
       TW_CO_RETURN_IF_ERROR(kernels.status());
     }
   }

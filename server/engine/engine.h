@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <vector>
 
@@ -20,6 +21,7 @@
 #include "server/engine/call_context.h"
 #include "server/engine/executor.h"
 #include "server/engine/host_pool.h"
+#include "server/engine/inbox.h"
 #include "server/engine/job.h"
 #include "server/engine/kernel_cache.h"
 #include "server/engine/program_cache.h"
@@ -38,6 +40,26 @@ struct Options {
   int compilers = 0;                  // Threads. 0 is five for every eight cores, from 2 to 10.
   std::size_t cached_programs = 256;
   std::size_t cached_kernels = 1024;
+};
+
+// What an engine is doing at one moment, and has done since it started.
+struct State {
+  struct Use {
+    std::size_t used;
+    std::size_t limit;
+  };
+  // Calls, by what they wait for.
+  struct Waiting {
+    std::size_t Total() const { return inbox + host_memory + compiler + tensors + executor; }
+    std::size_t inbox, host_memory, compiler, tensors, executor;
+  };
+
+  Use inbox, host_memory, backend_memory;  // In bytes.
+  Use small_executors, large_executors;
+  Waiting waiting;
+  TensorStore::Usage residents;
+  KernelCache::State kernels;
+  std::int64_t program_hits, program_misses;
 };
 
 // Some bytes of a resident tensor, in host memory.
@@ -84,14 +106,22 @@ class Engine {
   // `co_await engine.EnterWorker()` continues on a thread that does not read the network.
   auto EnterWorker() { return workers_.Enter(); }
 
-  // Starts compiling each op's commonest kernels in the background. Call it at most once.
+  // Starts compiling the core ops' commonest kernels in the background. Call it at most once.
   void WarmUp();
+  void StopWarmingUp();
 
+  // Is stopped once the device is lost. All work then fails, and only a new process can help.
+  std::stop_token lost() const { return lost_.get_token(); }
+  absl::Status why_lost() const;
+
+  State state() const;
+  const Backend& backend() const { return *backend_; }
   const Backend::Info& backend_info() const { return backend_->info(); }
+  Inbox& inbox() { return inbox_; }
   const HostPool& host_pool() const { return host_pool_; }
   const Budget& budget() const { return budget_; }
   TensorStore& tensors() { return tensors_; }
-  std::int64_t compiles() const { return kernels_.compiles(); }
+  std::int64_t compiles() const { return kernels_.state().compiles; }
 
  private:
   using Streams = std::vector<std::unique_ptr<DeviceStream>>;
@@ -110,6 +140,10 @@ class Engine {
     std::unique_ptr<std::atomic<int>, CountDown> counted = {};
   };
 
+  // Passes on what the backend said, and notices if the device is lost.
+  absl::Status Heed(const absl::Status& status);
+  Task<absl::StatusOr<std::vector<SharedKernel>>> KernelsFor(const Job& job,
+                                                             const CallContext& context);
   Task<absl::StatusOr<Seat>> TakeSeat(JobSize size, const CallContext& context);
   Task<absl::StatusOr<Buffer>> ReserveChunk(std::size_t bytes, const CallContext& context);
   // Copies between `host` and the accessed bytes, and gives the tensor's version.
@@ -121,6 +155,7 @@ class Engine {
   ThreadPool workers_;
   ProgramCache programs_;
   KernelCache kernels_;
+  Inbox inbox_;
   HostPool host_pool_;
   Budget budget_;
   ExecutorPool small_executors_;
@@ -129,6 +164,9 @@ class Engine {
   std::atomic<int> seated_ = 0;  // At the large executors.
   TensorLocks locks_;
   TensorStore tensors_;  // Their memory must go before the streams that allocated it.
+  mutable std::mutex why_lost_mutex_;
+  absl::Status why_lost_;
+  std::stop_source lost_;
   std::stop_source stop_warming_;
   std::future<absl::Status> warming_;
 };

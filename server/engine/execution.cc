@@ -1,6 +1,7 @@
 #include "server/engine/execution.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -27,37 +28,54 @@ bool WritesResident(const plan::Plan& plan, const plan::Stage& stage) {
 
 }  // namespace
 
-Execution::Execution(const Job& job, std::span<const SharedKernel> kernels, DeviceStream& stream,
-                     bool on_device, Budget& budget)
-    : job_(job), kernels_(kernels), stream_(stream), on_device_(on_device) {
-  status_ = Begin(budget);
+Execution::Execution(const Job& job, std::span<const SharedKernel> kernels,
+                     const Backend::Info& backend, bool on_device, Budget& budget,
+                     const CallContext& context)
+    : job_(job),
+      kernels_(kernels),
+      work_per_launch_(backend.work_per_launch),
+      on_device_(on_device),
+      budget_(budget),
+      context_(context) {}
+
+void Execution::Start(DeviceStream& stream) {
+  stream_ = &stream;
+  started_ = std::chrono::steady_clock::now();
+  queued_ = QueueSlice();
 }
 
-absl::Status Execution::Begin(Budget& budget) {
-  TW_RETURN_IF_ERROR(Place(budget));
-  TW_RETURN_IF_ERROR(Copy(Role::kInput));
-  if (job_.plan.checks.empty()) return LaunchRestAndCopyOut(0);
-  TW_RETURN_IF_ERROR(Launch(0, job_.plan.stages_before_checks));
+absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
+  const absl::StatusOr<DeviceStream::Intervals> intervals = stream_->Wait(mode);
+  // A lost device is the cause of whatever else failed.
+  absl::Status status = absl::IsUnavailable(intervals.status()) ? intervals.status() : queued_;
+  status.Update(intervals.status());
+  if (!status.ok() && has_begun_writing_ && !absl::IsUnavailable(status)) {
+    return absl::InternalError(
+        absl::StrCat(status.message(), "; the resident destinations may be partly written"));
+  }
+  TW_RETURN_IF_ERROR(status);
+
+  for (std::size_t i = 0; i < intervals->size(); ++i) times_.*accounts_[i] += (*intervals)[i];
+  accounts_.clear();
+  if (!on_device_) times_.kernel += std::chrono::steady_clock::now() - started_;
+  return ChecksAreDue() ? plan::RunChecks(job_.plan, addresses_) : absl::OkStatus();
+}
+
+absl::Status Execution::QueueSlice() {
+  if (stage_ == 0 && part_ == 0) {
+    TW_RETURN_IF_ERROR(Place());
+    TW_RETURN_IF_ERROR(Copy(Role::kInput));
+  }
+  TW_RETURN_IF_ERROR(LaunchSome());
+  if (done()) TW_RETURN_IF_ERROR(Copy(Role::kOutput));
   return Charge(nullptr);
 }
 
-absl::StatusOr<JobTimes> Execution::Finish(DeviceStream::WaitMode mode) {
-  status_.Update(Wait(mode));
-  if (status_.ok() && !job_.plan.checks.empty()) {
-    TW_RETURN_IF_ERROR(plan::RunChecks(job_.plan, addresses_));
-    status_ = LaunchRestAndCopyOut(job_.plan.stages_before_checks);
-    status_.Update(Wait(mode));
-  }
-  if (!status_.ok() && may_have_written_) {
-    return absl::InternalError(
-        absl::StrCat(status_.message(), "; the resident destinations may be partly written"));
-  }
-  TW_RETURN_IF_ERROR(status_);
-  if (!on_device_) times_.kernel = std::chrono::steady_clock::now() - start_;
-  return times_;
+bool Execution::ChecksAreDue() const {
+  return !job_.plan.checks.empty() && stage_ == job_.plan.stages_before_checks && part_ == 0;
 }
 
-absl::Status Execution::Place(Budget& budget) {
+absl::Status Execution::Place() {
   const std::vector<plan::Plan::Buffer>& buffers = job_.plan.buffers;
   absl::InlinedVector<std::size_t, 4> scratch_bytes(buffers.size());
   std::size_t total = 0;
@@ -66,14 +84,14 @@ absl::Status Execution::Place(Budget& budget) {
     total += scratch_bytes[i];
   }
   if (total > 0) {
-    TW_ASSIGN_OR_RETURN(share_, budget.Take(total));
-    TW_ASSIGN_OR_RETURN(scratch_, stream_.Allocate(total));
+    TW_ASSIGN_OR_RETURN(share_, budget_.Take(total, Budget::Use::kScratch, context_));
+    TW_ASSIGN_OR_RETURN(scratch_, stream_->Allocate(total));
   }
   std::byte* next = scratch_.get();
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     if (ResidentTensor* tensor = job_.TensorAt(i)) {
       if (buffers[i].role == Role::kOutput && tensor->bytes > 0) {
-        TW_ASSIGN_OR_RETURN(tensor->memory, stream_.Allocate(tensor->bytes));
+        TW_ASSIGN_OR_RETURN(tensor->memory, stream_->Allocate(tensor->bytes));
       }
       addresses_.push_back(tensor->memory.get());
       continue;
@@ -102,40 +120,35 @@ absl::Status Execution::Copy(Role role) {
     if (job_.plan.buffers[i].role != role || host == nullptr || device == host) continue;
     const std::size_t bytes = job_.buffers[i].size;
     TW_RETURN_IF_ERROR(Charge(&JobTimes::copy));
-    TW_RETURN_IF_ERROR(role == Role::kInput ? stream_.Copy(host, device, bytes)
-                                            : stream_.Copy(device, host, bytes));
+    TW_RETURN_IF_ERROR(role == Role::kInput ? stream_->Copy(host, device, bytes)
+                                            : stream_->Copy(device, host, bytes));
   }
   return absl::OkStatus();
 }
 
-absl::Status Execution::Launch(std::size_t first, std::size_t last) {
+absl::Status Execution::LaunchSome() {
+  constexpr double kMostParts = 0x1p30;
   TW_RETURN_IF_ERROR(Charge(&JobTimes::kernel));
-  for (std::size_t i = first; i < last; ++i) {
-    const plan::Stage& stage = job_.plan.stages[i];
-    TW_RETURN_IF_ERROR(stream_.Launch(*kernels_[i], stage, addresses_));
-    may_have_written_ = may_have_written_ || WritesResident(job_.plan, stage);
+  for (double work = 0; !done() && work < work_per_launch_ / 2;) {
+    const plan::Stage& stage = job_.plan.stages[stage_];
+    const double whole = plan::WorkOf(stage);
+    const double parts = std::min(std::ceil(whole / work_per_launch_), kMostParts);
+    const Part part{part_, static_cast<std::int64_t>(parts)};
+    TW_RETURN_IF_ERROR(stream_->Launch(*kernels_[stage_], stage, addresses_, part));
+    has_begun_writing_ = has_begun_writing_ || WritesResident(job_.plan, stage);
+    work += whole / parts;
+    part_ = part.IsLast() ? 0 : part_ + 1;
+    if (part.IsLast()) ++stage_;
+    if (ChecksAreDue()) break;
   }
   return absl::OkStatus();
-}
-
-absl::Status Execution::LaunchRestAndCopyOut(std::size_t first) {
-  TW_RETURN_IF_ERROR(Launch(first, kernels_.size()));
-  TW_RETURN_IF_ERROR(Copy(Role::kOutput));
-  return Charge(nullptr);
 }
 
 // The work that follows counts towards `account`, or towards none if that is null.
 absl::Status Execution::Charge(Account account) {
   if (!on_device_ || (!accounts_.empty() && accounts_.back() == account)) return absl::OkStatus();
   accounts_.push_back(account);
-  return stream_.Mark();
-}
-
-absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
-  TW_ASSIGN_OR_RETURN(const DeviceStream::Intervals intervals, stream_.Wait(mode));
-  for (std::size_t i = 0; i < intervals.size(); ++i) times_.*accounts_[i] += intervals[i];
-  accounts_.clear();
-  return absl::OkStatus();
+  return stream_->Mark();
 }
 
 }  // namespace tensorwire::engine

@@ -19,6 +19,7 @@ Task<absl::StatusOr<ExecutorPool::Lease>> ExecutorPool::Acquire(Lane lane,
     if (idle_.empty()) return false;
     stream = idle_.back();
     idle_.pop_back();
+    ++busy_;
     return true;
   };
   TW_CO_RETURN_IF_ERROR(co_await queue_.Acquire(try_take, lane, context));
@@ -26,7 +27,10 @@ Task<absl::StatusOr<ExecutorPool::Lease>> ExecutorPool::Acquire(Lane lane,
 }
 
 void ExecutorPool::Return::operator()(DeviceStream* stream) const {
-  pool->queue_.Release([&] { pool->idle_.push_back(stream); });
+  pool->queue_.Release([&] {
+    pool->idle_.push_back(stream);
+    --pool->busy_;
+  });
 }
 
 }  // namespace tensorwire::engine

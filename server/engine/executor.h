@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -30,10 +31,15 @@ class ExecutorPool {
 
   Task<absl::StatusOr<Lease>> Acquire(Lane lane, const CallContext& context);
 
+  std::size_t size() const { return streams_.size(); }
+  std::size_t busy() const { return busy_; }
+  std::size_t waiting() const { return queue_.waiting(); }
+
  private:
   const std::vector<std::unique_ptr<DeviceStream>> streams_;
   WaitQueue queue_;
   std::vector<DeviceStream*> idle_;
+  std::atomic<std::size_t> busy_ = 0;
 };
 
 }  // namespace tensorwire::engine

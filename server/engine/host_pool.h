@@ -29,6 +29,7 @@ class HostPool {
 
   std::size_t capacity() const { return capacity_; }
   std::size_t used() const { return used_; }
+  std::size_t waiting() const { return queue_.waiting(); }
 
  private:
   bool TakeAll(std::span<const std::size_t> sizes, std::span<std::size_t> offsets);

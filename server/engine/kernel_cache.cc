@@ -1,42 +1,57 @@
 #include "server/engine/kernel_cache.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include <absl/container/inlined_vector.h>
 
+#include "core/overload.h"
 #include "core/status.h"
 
 namespace tensorwire::engine {
 
-// The kernels that one call wants. The call waits until none is awaited, so its stages outlive
-// their compiles.
+// The kernels that one call wants.
 struct KernelCache::Order {
   std::span<const plan::Stage> stages;
+  std::size_t bytes;
   const CallContext& context;
   absl::InlinedVector<std::string, 2> keys = {};
   std::vector<SharedKernel> kernels = {};
   std::vector<std::size_t> unstarted = {};  // Stages.
   int awaited = 0;                          // Stages whose kernels some thread is compiling.
-  int threads = 0;                          // That it has set to work itself.
-  absl::Status status = {};
-  Event done = {};
+  std::string party = {};
+  std::optional<absl::Status> outcome = {};
+  Event ended = {};
 };
 
-KernelCache::KernelCache(Backend& backend, std::size_t capacity, int threads, ThreadPool& workers)
+KernelCache::KernelCache(Backend& backend, const Options& options, ThreadPool& workers)
     : backend_(backend),
       workers_(workers),
-      kept_free_(std::max(threads / 5, 1)),
-      cache_(capacity),
-      free_threads_(threads),
-      compilers_("tw-compile", threads) {}
+      options_(options),
+      cache_(options.capacity),
+      compilers_("tw-compile", options.threads) {}
 
 Task<absl::StatusOr<std::vector<SharedKernel>>> KernelCache::Get(
-    std::span<const plan::Stage> stages, const CallContext& context) {
-  Order order{stages, context};
-  if (!FillOrQueue(order)) co_await order.done;
-  TW_CO_RETURN_IF_ERROR(order.status);
+    std::span<const plan::Stage> stages, std::size_t bytes, const CallContext& context) {
+  TW_CO_RETURN_IF_ERROR(context.Check());
+  Order order{stages, bytes, context};
+  if (FillOrQueue(order)) co_return std::move(order.kernels);
+  const std::stop_callback on_stop(context.stop, [&] {
+    const std::lock_guard lock(mutex_);
+    End(order, context.Check());
+  });
+  co_await order.ended;
+  TW_CO_RETURN_IF_ERROR(*order.outcome);
   co_return std::move(order.kernels);
+}
+
+KernelCache::State KernelCache::state() const {
+  const std::lock_guard lock(mutex_);
+  State state = state_;
+  state.compiling = compiling_.size();
+  state.waiting = orders_.size();
+  return state;
 }
 
 // True if the cache had them all.
@@ -45,65 +60,114 @@ bool KernelCache::FillOrQueue(Order& order) {
   order.kernels.resize(order.keys.size());
   const std::lock_guard lock(mutex_);
   for (std::size_t i = 0; i < order.keys.size(); ++i) {
-    order.kernels[i] = cache_.Find(order.keys[i]);
-    if (order.kernels[i] == nullptr) order.unstarted.push_back(i);
+    if (!FindOrJoin(order, i)) order.unstarted.push_back(i);
   }
-  if (order.unstarted.empty()) return true;
-  orders_.push_back(&order);
-  Dispatch();
+  if (order.unstarted.empty()) return order.awaited == 0;
+  order.party = order.context.Party();
+  if (HasRoomFor(order)) {
+    orders_.push_back(&order);
+    Dispatch();
+  } else {
+    End(order,
+        Overloaded(absl::StrFormat("the server is overloaded: %d calls are already waiting for "
+                                   "new expressions to be compiled",
+                                   orders_.size()),
+                   std::chrono::milliseconds(500)));
+  }
   return false;
 }
 
+// False if the stage's kernel is neither in the cache nor being compiled.
+bool KernelCache::FindOrJoin(Order& order, std::size_t stage) {
+  order.kernels[stage] = cache_.Find(order.keys[stage]);
+  if (order.kernels[stage] != nullptr) {
+    ++state_.hits;
+    return true;
+  }
+  const auto compile = compiling_.find(order.keys[stage]);
+  if (compile == compiling_.end()) return false;
+  compile->second.push_back({&order, stage});
+  ++order.awaited;
+  return true;
+}
+
+// A party that has calls waiting may fill only half of the queue.
+bool KernelCache::HasRoomFor(const Order& order) const {
+  constexpr std::size_t kMostOrders = 512;
+  std::size_t bytes = 0;
+  std::size_t share = 1;
+  for (const Order* other : orders_) {
+    bytes += other->bytes;
+    if (other->party == order.party) share = 2;
+  }
+  return orders_.size() < kMostOrders / share && bytes <= options_.most_waiting_bytes / share;
+}
+
+int KernelCache::ThreadsOf(const std::string& party) const {
+  return static_cast<int>(parties_at_work_.count(party));
+}
+
 void KernelCache::Dispatch() {
+  const int kept_free = std::max(options_.threads / 5, 1);
   while (!orders_.empty()) {
-    const auto neediest = std::ranges::min_element(orders_, {}, &Order::threads);
+    const auto neediest = std::ranges::min_element(
+        orders_, {}, [&](const Order* order) { return ThreadsOf(order->party); });
     Order& order = **neediest;
-    if (free_threads_ <= (order.threads > 0 ? kept_free_ : 0)) return;
+    const auto free = options_.threads - std::ssize(parties_at_work_);
+    if (free <= (ThreadsOf(order.party) > 0 ? kept_free : 0)) return;
     orders_.erase(neediest);
-    StartNext(order);
-    if (!order.unstarted.empty()) orders_.push_back(&order);
-    WakeIfDone(order);
+
+    const std::size_t stage = order.unstarted.back();
+    order.unstarted.pop_back();
+    if (!FindOrJoin(order, stage)) {
+      compiling_[order.keys[stage]] = {{&order, stage}};
+      ++order.awaited;
+      ++state_.compiles;
+      parties_at_work_.insert(order.party);
+      compilers_.Post([this, key = order.keys[stage], copy = order.stages[stage],
+                       party = order.party] { Compile(key, copy, party); });
+    }
+    if (!order.unstarted.empty()) {
+      orders_.push_back(&order);
+    } else if (order.awaited == 0) {
+      End(order, absl::OkStatus());
+    }
   }
 }
 
-void KernelCache::StartNext(Order& order) {
-  order.status.Update(order.context.Check());
-  if (!order.status.ok()) return order.unstarted.clear();
-  const std::size_t stage = order.unstarted.back();
-  order.unstarted.pop_back();
-  order.kernels[stage] = cache_.Find(order.keys[stage]);
-  if (order.kernels[stage] != nullptr) return;
-
-  std::vector<Recipient>& recipients = compiling_[order.keys[stage]];
-  recipients.push_back({&order, stage});
-  ++order.awaited;
-  if (recipients.size() > 1) return;
-  ++order.threads;
-  --free_threads_;
-  compilers_.Post([this, &order, stage] { Compile(order, stage); });
-}
-
-void KernelCache::Compile(Order& order, std::size_t stage) {
-  ++compiles_;
-  const absl::StatusOr<SharedKernel> kernel = backend_.Compile(order.stages[stage]);
+void KernelCache::Compile(const std::string& key, const plan::Stage& stage,
+                          const std::string& party) {
+  const auto start = std::chrono::steady_clock::now();
+  const absl::StatusOr<SharedKernel> kernel = backend_.Compile(stage);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   SharedKernel displaced;
   const std::lock_guard lock(mutex_);
-  --order.threads;
-  ++free_threads_;
-  if (kernel.ok()) displaced = cache_.Insert(order.keys[stage], *kernel);
-  const auto recipients = compiling_.extract(order.keys[stage]);
-  for (const Recipient& recipient : recipients.mapped()) {
-    recipient.order->kernels[recipient.stage] = kernel.value_or(nullptr);
-    recipient.order->status.Update(kernel.status());
-    --recipient.order->awaited;
-    WakeIfDone(*recipient.order);
+  state_.compile_seconds += took.count();
+  parties_at_work_.erase(parties_at_work_.find(party));
+  if (kernel.ok()) displaced = cache_.Insert(key, *kernel);
+  // Ending an order takes it out of this list too.
+  for (std::vector<Recipient>& recipients = compiling_[key]; !recipients.empty();) {
+    const auto [order, index] = recipients.back();
+    recipients.pop_back();
+    order->kernels[index] = kernel.value_or(nullptr);
+    --order->awaited;
+    if (!kernel.ok() || (order->awaited == 0 && order->unstarted.empty()))
+      End(*order, kernel.status());
   }
+  compiling_.erase(key);
   Dispatch();
 }
 
-// The order may be gone when this returns.
-void KernelCache::WakeIfDone(Order& order) {
-  if (order.awaited == 0 && order.unstarted.empty()) workers_.Post([&order] { order.done.Set(); });
+// Only the first call counts. The order may be gone once the lock is released.
+void KernelCache::End(Order& order, absl::Status status) {
+  if (order.outcome) return;
+  order.outcome = std::move(status);
+  std::erase(orders_, &order);
+  for (auto& [key, recipients] : compiling_) {
+    std::erase_if(recipients,
+                  [&](const Recipient& recipient) { return recipient.order == &order; });
+  }
+  workers_.Post([&order] { order.ended.Set(); });
 }
 
 }  // namespace tensorwire::engine

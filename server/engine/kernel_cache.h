@@ -1,11 +1,11 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,18 +25,34 @@ using SharedKernel = std::shared_ptr<const Kernel>;
 // Compiles each kernel once, however many calls want it, on threads of its own and outside its
 // lock. Failures are not remembered. Thread-safe.
 //
-// The kernels of one call compile side by side. A free thread goes to the call that has the fewest,
-// and the last free ones only to calls that have none.
+// The kernels of one call compile side by side. A free thread goes to the party that has the
+// fewest, and the last free ones only to parties that have none.
 class KernelCache {
  public:
-  // Calls that had to wait resume on `workers`.
-  KernelCache(Backend& backend, std::size_t capacity, int threads, ThreadPool& workers);
+  struct Options {
+    std::size_t capacity;
+    int threads;
+    std::size_t most_waiting_bytes;  // Held by the calls that wait for a thread.
+  };
 
-  // One for each stage. A call that is given up starts no more compiles.
+  struct State {
+    std::int64_t hits = 0;
+    std::int64_t compiles = 0;
+    double compile_seconds = 0;
+    std::size_t compiling = 0;
+    std::size_t waiting = 0;  // Calls, for a thread.
+  };
+
+  // Calls that had to wait resume on `workers`.
+  KernelCache(Backend& backend, const Options& options, ThreadPool& workers);
+
+  // One for each stage, for a call that holds `bytes` meanwhile. A call that is given up returns at
+  // once, and leaves its compiles to end by themselves.
   Task<absl::StatusOr<std::vector<SharedKernel>>> Get(std::span<const plan::Stage> stages,
+                                                      std::size_t bytes,
                                                       const CallContext& context);
 
-  std::int64_t compiles() const { return compiles_; }
+  State state() const;
 
  private:
   struct Order;
@@ -46,22 +62,24 @@ class KernelCache {
   };
 
   bool FillOrQueue(Order& order);
-  void Compile(Order& order, std::size_t stage);
+  void Compile(const std::string& key, const plan::Stage& stage, const std::string& party);
 
   // These run under the lock.
+  bool FindOrJoin(Order& order, std::size_t stage);
+  bool HasRoomFor(const Order& order) const;
+  int ThreadsOf(const std::string& party) const;
   void Dispatch();
-  void StartNext(Order& order);
-  void WakeIfDone(Order& order);
+  void End(Order& order, absl::Status status);
 
   Backend& backend_;
   ThreadPool& workers_;
-  const int kept_free_;
-  std::atomic<std::int64_t> compiles_ = 0;
-  std::mutex mutex_;
+  const Options options_;
+  mutable std::mutex mutex_;
+  State state_;
   LruCache<SharedKernel> cache_;
   std::vector<Order*> orders_;  // Those with stages that are not started. They take turns.
   std::map<std::string, std::vector<Recipient>> compiling_;
-  int free_threads_;
+  std::multiset<std::string> parties_at_work_;  // Once for each thread.
   ThreadPool compilers_;
 };
 

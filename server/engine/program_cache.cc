@@ -28,11 +28,13 @@ std::string KeyOf(const plan::Source& source) {
 absl::StatusOr<std::shared_ptr<const plan::Program>> ProgramCache::Get(const plan::Source& source) {
   std::string key = KeyOf(source);
   std::unique_lock lock(mutex_);
-  if (auto program = cache_.Find(key)) return program;
+  auto program = cache_.Find(key);
   lock.unlock();
+  ++(program != nullptr ? hits_ : misses_);
+  if (program != nullptr) return program;
 
   TW_ASSIGN_OR_RETURN(plan::Program checked, plan::Check(source));
-  auto program = std::make_shared<const plan::Program>(std::move(checked));
+  program = std::make_shared<const plan::Program>(std::move(checked));
   lock.lock();
   const auto displaced = cache_.Insert(std::move(key), program);
   lock.unlock();

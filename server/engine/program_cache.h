@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -18,7 +20,12 @@ class ProgramCache {
 
   absl::StatusOr<std::shared_ptr<const plan::Program>> Get(const plan::Source& source);
 
+  std::int64_t hits() const { return hits_; }
+  std::int64_t misses() const { return misses_; }
+
  private:
+  std::atomic<std::int64_t> hits_ = 0;
+  std::atomic<std::int64_t> misses_ = 0;
   std::mutex mutex_;
   LruCache<std::shared_ptr<const plan::Program>> cache_;
 };

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "core/overload.h"
 #include "core/status.h"
 
 namespace tensorwire::engine {
@@ -24,8 +25,13 @@ absl::StatusOr<std::unique_ptr<Claim>> TensorLocks::Join(std::vector<Access> acc
     Advance(*tensor);
   }
   if (waiting_ <= max_waiting_ || claim->lacking_ == 0) return claim;
-  return ResourceExhausted(
-      "the server is overloaded: %d calls are already waiting for resident tensors", max_waiting_);
+  return Overloaded(absl::StrFormat(
+      "the server is overloaded: %d calls are already waiting for resident tensors", max_waiting_));
+}
+
+std::size_t TensorLocks::waiting() const {
+  const std::lock_guard lock(mutex_);
+  return waiting_;
 }
 
 void TensorLocks::Advance(ResidentTensor& tensor) {

@@ -40,6 +40,8 @@ class TensorLocks {
   // before this: those behind the claim wait too.
   absl::StatusOr<std::unique_ptr<Claim>> Join(std::vector<Access> accesses);
 
+  std::size_t waiting() const;
+
  private:
   friend class Claim;
 
@@ -49,7 +51,7 @@ class TensorLocks {
 
   const std::size_t max_waiting_;
   ThreadPool& workers_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::size_t waiting_ = 0;
 };
 

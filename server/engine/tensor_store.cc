@@ -80,7 +80,8 @@ TensorStore::~TensorStore() {
 absl::StatusOr<SharedTensor> TensorStore::Reserve(TensorType type, const CallContext& context) {
   TW_ASSIGN_OR_RETURN(const std::size_t bytes, CheckedByteSize(type.dtype, type.shape));
   TW_ASSIGN_OR_RETURN(std::string secret, NewSecret());
-  TW_ASSIGN_OR_RETURN(Budget::Share share, budget_.Take(RoundUp(bytes, kBufferAlignment)));
+  TW_ASSIGN_OR_RETURN(Budget::Share share, budget_.Take(RoundUp(bytes, kBufferAlignment),
+                                                        Budget::Use::kResident, context));
   if (alive_++ >= max_tensors_) {
     --alive_;
     return ResourceExhausted(

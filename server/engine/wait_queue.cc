@@ -1,7 +1,9 @@
 #include "server/engine/wait_queue.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "core/overload.h"
 #include "core/status.h"
 
 namespace tensorwire::engine {
@@ -9,16 +11,19 @@ namespace tensorwire::engine {
 struct WaitQueue::Waiter {
   absl::FunctionRef<bool()> try_take;
   const CallContext& context;
+  Line& line;
+  std::size_t weight;
+  std::optional<decltype(Line::waiters)::iterator> place = {};
+  decltype(Line::parties)::iterator party = {};
   absl::Status status = {};
   Event woken = {};
 };
 
 Task<absl::Status> WaitQueue::Acquire(absl::FunctionRef<bool()> try_take, Lane lane,
-                                      const CallContext& context) {
-  Waiter waiter{try_take, context};
-  std::optional<absl::Status> at_once = TakeOrJoin(waiter, lane);
-  if (at_once) co_return *std::move(at_once);
-  const std::stop_callback on_stop(context.stop, [&] { Leave(waiter, lane); });
+                                      const CallContext& context, std::size_t weight) {
+  Waiter waiter{try_take, context, lines_[static_cast<std::size_t>(lane)], weight};
+  if (TakeOrJoin(waiter)) co_return absl::OkStatus();
+  const std::stop_callback on_stop(context.stop, [&] { Leave(waiter); });
   co_await waiter.woken;
   co_return waiter.status;
 }
@@ -29,38 +34,57 @@ void WaitQueue::Release(absl::FunctionRef<void()> give_back) {
   ServeWaiters();
 }
 
-std::optional<absl::Status> WaitQueue::TakeOrJoin(Waiter& waiter, Lane lane) {
+std::size_t WaitQueue::waiting() const {
   const std::lock_guard lock(mutex_);
-  std::deque<Waiter*>& waiters = lanes_[static_cast<std::size_t>(lane)];
-  if (waiters.empty() && waiter.try_take()) return absl::OkStatus();
-  if (waiters.size() >= capacity_) {
-    return ResourceExhausted("the server is overloaded: %d calls are already waiting for %s",
-                             waiters.size(), resource_);
-  }
-  waiters.push_back(&waiter);
-  return std::nullopt;
+  return lines_[0].waiters.size() + lines_[1].waiters.size();
 }
 
-void WaitQueue::Leave(Waiter& waiter, Lane lane) {
+bool WaitQueue::TakeOrJoin(Waiter& waiter) {
   const std::lock_guard lock(mutex_);
-  if (std::erase(lanes_[static_cast<std::size_t>(lane)], &waiter) == 0) return;
+  Line& line = waiter.line;
+  if (line.waiters.empty() && waiter.try_take()) return true;
+
+  waiter.party = line.parties.try_emplace(waiter.context.Party()).first;
+  Line::Party& party = waiter.party->second;
+  party.last_round = std::max(party.last_round, line.round) + 1;
+  ++party.waiters;
+  waiter.place = line.waiters.emplace(party.last_round, &waiter);
+  line.weight += waiter.weight;
+  while (line.weight > capacity_) {
+    Waiter& last = *line.waiters.rbegin()->second;
+    --last.party->second.last_round;
+    Wake(last,
+         Overloaded(absl::StrFormat("the server is overloaded: %d calls are already waiting for %s",
+                                    line.waiters.size() - 1, resource_)));
+  }
+  ServeWaiters();  // It may have gone ahead of a call that needs more.
+  return false;
+}
+
+void WaitQueue::Leave(Waiter& waiter) {
+  const std::lock_guard lock(mutex_);
+  if (!waiter.place) return;
   Wake(waiter, waiter.context.Check());
   ServeWaiters();  // It may have held up a smaller request.
 }
 
 void WaitQueue::ServeWaiters() {
-  for (std::deque<Waiter*>& waiters : lanes_) {
-    while (!waiters.empty()) {
-      Waiter& waiter = *waiters.front();
-      absl::Status status = waiter.context.Check();
-      if (status.ok() && !waiter.try_take()) break;
-      waiters.pop_front();
-      Wake(waiter, std::move(status));
+  for (Line& line : lines_) {
+    while (!line.waiters.empty()) {
+      const auto [round, waiter] = *line.waiters.begin();
+      line.round = round;
+      absl::Status status = waiter->context.Check();
+      if (status.ok() && !waiter->try_take()) break;
+      Wake(*waiter, std::move(status));
     }
   }
 }
 
 void WaitQueue::Wake(Waiter& waiter, absl::Status status) {
+  Line& line = waiter.line;
+  line.waiters.erase(*std::exchange(waiter.place, std::nullopt));
+  line.weight -= waiter.weight;
+  if (--waiter.party->second.waiters == 0) line.parties.erase(waiter.party);
   waiter.status = std::move(status);
   workers_.Post([&waiter] { waiter.woken.Set(); });
 }

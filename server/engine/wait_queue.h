@@ -2,7 +2,8 @@
 
 #include <array>
 #include <cstddef>
-#include <deque>
+#include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -19,36 +20,57 @@ namespace tensorwire::engine {
 // Small jobs take microseconds, and never wait behind large ones.
 enum class Lane { kSmall, kLarge };
 
-// A bounded queue of calls that wait for a resource, first come first served within each lane. Its
-// lock also guards the resource: the functions that it is given run under it. Thread-safe.
+// A bounded queue of calls that wait for a resource. Within a lane the parties take turns, and a
+// full lane sheds the latest call of whoever has the most, so a flood costs only its sender.
+//
+// Its lock also guards the resource: the functions that it is given run under it. Thread-safe.
 class WaitQueue {
  public:
-  // `resource` completes "waiting for ...". Calls that had to wait resume on `workers`.
+  // `resource` completes "waiting for ...". `capacity` bounds the weight of each lane's calls.
+  // Calls that had to wait resume on `workers`.
   WaitQueue(std::string resource, std::size_t capacity, ThreadPool& workers)
       : resource_(std::move(resource)), capacity_(capacity), workers_(workers) {}
 
-  // OK once `try_take` has returned true. RESOURCE_EXHAUSTED at once if the lane is full, or the
-  // context's error if the call is given up while it waits.
+  // OK once `try_take` has returned true. Overloaded if the call is shed, or the context's error if
+  // it is given up while it waits.
   Task<absl::Status> Acquire(absl::FunctionRef<bool()> try_take, Lane lane,
-                             const CallContext& context);
+                             const CallContext& context, std::size_t weight = 1);
 
   // Never runs a waiter on the calling thread, so it is safe inside destructors and gRPC's
   // callbacks.
   void Release(absl::FunctionRef<void()> give_back);
 
+  std::size_t waiting() const;
+
  private:
   struct Waiter;
 
-  std::optional<absl::Status> TakeOrJoin(Waiter& waiter, Lane lane);
-  void Leave(Waiter& waiter, Lane lane);
+  struct Line {
+    struct Party {
+      int waiters = 0;
+      std::uint64_t last_round = 0;
+    };
+
+    // By round. A party's calls are in successive rounds, from the one being served.
+    std::multimap<std::uint64_t, Waiter*> waiters;
+    std::map<std::string, Party> parties;
+    std::uint64_t round = 0;
+    std::size_t weight = 0;
+  };
+
+  // False if it has to wait, and will be woken.
+  bool TakeOrJoin(Waiter& waiter);
+  void Leave(Waiter& waiter);
+
+  // These run under the lock.
   void ServeWaiters();
   void Wake(Waiter& waiter, absl::Status status);
 
   const std::string resource_;
   const std::size_t capacity_;
   ThreadPool& workers_;
-  std::mutex mutex_;
-  std::array<std::deque<Waiter*>, 2> lanes_;
+  mutable std::mutex mutex_;
+  std::array<Line, 2> lines_;  // By Lane.
 };
 
 }  // namespace tensorwire::engine

@@ -1,50 +1,58 @@
 #include "server/rpc/drivers.h"
 
+#include <chrono>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <utility>
 
-#include <spdlog/spdlog.h>
-
-#include "core/wire/convert.h"
+#include "core/status.h"
 
 namespace tensorwire::rpc {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+Task<absl::Status> DriveUnary(const std::function<Reply(Exchange&)>& handle,
+                              std::shared_ptr<Call> call) {
+  const Clock::time_point start = Clock::now();
+  Exchange exchange{call->context()};
+  Task<absl::Status> receiving = call->Receive(exchange);
+  TW_CO_RETURN_IF_ERROR(co_await receiving);
+  Report report{.request_bytes = exchange.message.Length(), .receive = Clock::now() - start};
+
+  ++call->site().activity.accepted;
+  const absl::StatusOr<grpc::ByteBuffer> response = co_await handle(exchange);
+  exchange.ticket.reset();
+  exchange.status = response.status();
+  report.response_bytes = response.ok() ? response->Length() : 0;
+  report.total = Clock::now() - start;
+  call->Tell(exchange, report);
+  call->MarkTold();
+  TW_CO_RETURN_IF_ERROR(response.status());
+  Task<bool> writing = call->WriteAndFinish(*response);
+  co_await writing;
+  co_return absl::OkStatus();
+}
+
 // One stream: a reader, a handler for each request, and at most one writer at a time.
 class StreamCall : public std::enable_shared_from_this<StreamCall> {
  public:
-  StreamCall(const Site& site, const StreamMethod& method)
-      : method_(method), call_(std::make_shared<Call>(site)), stream_(&call_->grpc_context()) {}
+  StreamCall(std::shared_ptr<Call> call, StreamHandler handler, std::size_t most_unanswered_bytes)
+      : call_(std::move(call)),
+        handler_(std::move(handler)),
+        most_unanswered_bytes_(most_unanswered_bytes) {}
 
-  void Accept(const Site& site, wire::Operation& accepted) {
-    method_.accept(&call_->grpc_context(), &stream_, &site.queue, &site.queue, &accepted);
-  }
-
-  // Gives whether the client heard the end of the stream.
-  Task<bool> Run() {
-    handler_ = method_.new_handler();
-    call_->Begin();
-    while (true) {
-      grpc::ByteBuffer request;
-      wire::Operation read;
-      stream_.Read(&request, &read);
-      const bool more = co_await read;
-      if (!more) break;
-      // Suspended before the handler starts, so that passing the turn begins the next read at once.
-      Answering answering{{}, this, &request};
-      co_await answering;
-      AddUnanswered(0, answering.turn->response_bytes());
-      Event room;
-      SetWhen(kMostUnanswered - 1, room);
-      co_await room;
-    }
-    Event all_answered;
-    SetWhen(0, all_answered);
-    co_await all_answered;
-    wire::Operation finished;
-    stream_.Finish(grpc::Status::OK, &finished);
-    co_return co_await finished;
+  // A read may still be open when this ends. Finishing the call then ends that too.
+  static Task<absl::Status> Run(std::shared_ptr<StreamCall> self) {
+    StreamCall& stream = *self;
+    const std::stop_callback on_drain(stream.call_->site().draining.get_token(), [&stream] {
+      stream.Close(absl::UnavailableError(
+          "the server is shutting down; requests without an answer were not run"));
+    });
+    ReadAll(self);
+    co_await stream.all_answered_;
+    co_return *stream.closed_;
   }
 
  private:
@@ -64,16 +72,44 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     const Turn* turn = nullptr;  // Alive while the reader runs inside its Pass.
   };
 
+  static Detached ReadAll(std::shared_ptr<StreamCall> self) {
+    while (true) {
+      grpc::ByteBuffer request;
+      wire::Operation read;
+      self->call_->stream().Read(&request, &read);
+      const bool more = co_await read;
+      const absl::Status allowed = more ? self->call_->Reauthenticate() : absl::OkStatus();
+      if (!more || !allowed.ok()) self->Close(allowed);
+      if (!self->Accept(request.Length())) co_return;
+      // Suspended before the handler starts, so that passing the turn begins the next read at once.
+      Answering answering{{}, self.get(), &request};
+      co_await answering;
+      Event room;
+      self->SetWhenThereIsRoom(answering.turn->response_bytes(), room);
+      co_await room;
+    }
+  }
+
   // `read` is the reader's, and gone once the turn has passed.
   static Detached Answer(std::shared_ptr<StreamCall> self, Answering& read,
                          std::coroutine_handle<> reader) {
+    const Clock::time_point start = Clock::now();
+    Call& call = *self->call_;
     Turn turn(reader);
     read.turn = &turn;
-    grpc::ByteBuffer request;
-    request.Swap(read.request);
-    const std::size_t request_bytes = request.Length();
-    self->AddUnanswered(1, request_bytes);
-    grpc::ByteBuffer response = co_await self->handler_(request, self->call_->context(), turn);
+    Exchange exchange{call.context()};
+    exchange.message.Swap(read.request);
+    const std::size_t request_bytes = exchange.message.Length();
+    auto ticket = call.site().inbox.Count(request_bytes);
+    exchange.status = ticket.status();
+    if (ticket.ok()) exchange.ticket = *std::move(ticket);
+
+    ++call.site().activity.accepted;
+    grpc::ByteBuffer response = co_await self->handler_(exchange, turn);
+    exchange.ticket.reset();
+    call.Tell(exchange, {.request_bytes = request_bytes,
+                         .response_bytes = response.Length(),
+                         .total = Clock::now() - start});
     const bool writer_was_idle = self->Enqueue(response, request_bytes, turn.response_bytes());
     if (writer_was_idle) WriteAll(self);
     turn.Pass();
@@ -81,18 +117,29 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
 
   // A failed write means that the client is gone. The rest then fail at once, and so are dropped.
   static Detached WriteAll(std::shared_ptr<StreamCall> self) {
-    for (bool more = true; more;) {
-      wire::Operation written;
-      self->WriteNext(written);
-      co_await written;
-      more = self->PopResponse();
+    for (bool more = true; more; more = self->PopResponse()) {
+      Task<bool> writing = self->WriteNext();
+      co_await writing;
     }
   }
 
-  void AddUnanswered(int requests, std::size_t bytes) {
+  // False if the stream is closed.
+  bool Accept(std::size_t bytes) {
     const std::lock_guard lock(mutex_);
-    unanswered_ += requests;
+    if (closed_) return false;
+    ++unanswered_;
     unanswered_bytes_ += bytes;
+    return true;
+  }
+
+  // Only the first call counts.
+  void Close(absl::Status status) {
+    std::unique_lock lock(mutex_);
+    if (closed_) return;
+    closed_ = std::move(status);
+    const bool done = unanswered_ == 0;
+    lock.unlock();
+    if (done) all_answered_.Set();
   }
 
   bool Enqueue(grpc::ByteBuffer& message, std::size_t request_bytes, std::size_t counted_bytes) {
@@ -104,12 +151,9 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     return responses_.size() == 1;
   }
 
-  void WriteNext(wire::Operation& written) {
-    std::unique_lock lock(mutex_);
-    const grpc::ByteBuffer& message = responses_.front().message;
-    const grpc::WriteOptions options = wire::WriteOptionsFor(responses_.size() > 1);
-    lock.unlock();
-    stream_.Write(message, options, &written);
+  Task<bool> WriteNext() {
+    const std::lock_guard lock(mutex_);
+    return call_->Write(responses_.front().message, wire::WriteOptionsFor(responses_.size() > 1));
   }
 
   // Gives whether there is another.
@@ -119,96 +163,54 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     unanswered_bytes_ -= responses_.front().bytes;
     responses_.pop_front();
     const bool more = !responses_.empty();
+    const bool done = closed_ && unanswered_ == 0;
     WakeReader(std::move(lock));
+    if (done) all_answered_.Set();
     return more;
   }
 
-  // Sets `event` once no more than `count` requests, and not too many bytes, are unanswered.
-  void SetWhen(int count, Event& event) {
+  void SetWhenThereIsRoom(std::size_t response_bytes, Event& event) {
     std::unique_lock lock(mutex_);
+    unanswered_bytes_ += response_bytes;
     reader_ = &event;
-    reader_waits_for_ = count;
     WakeReader(std::move(lock));
   }
 
   void WakeReader(std::unique_lock<std::mutex> lock) {
-    if (unanswered_ > reader_waits_for_ || unanswered_bytes_ > method_.most_unanswered_bytes)
-      return;
+    if (unanswered_ >= kMostUnanswered || unanswered_bytes_ > most_unanswered_bytes_) return;
     Event* const reader = std::exchange(reader_, nullptr);
     lock.unlock();
     if (reader != nullptr) reader->Set();
   }
 
-  const StreamMethod& method_;
   const std::shared_ptr<Call> call_;
-  StreamMethod::Stream stream_;
-  StreamHandler handler_;
+  const StreamHandler handler_;
+  const std::size_t most_unanswered_bytes_;
+  Event all_answered_;
 
   std::mutex mutex_;
-  std::deque<Response> responses_;  // The first is being written.
+  std::optional<absl::Status> closed_;  // Once set, no more requests are accepted.
+  std::deque<Response> responses_;      // The first is being written.
   int unanswered_ = 0;
   std::size_t unanswered_bytes_ = 0;
   Event* reader_ = nullptr;
-  int reader_waits_for_ = 0;
 };
 
 }  // namespace
 
-// gRPC completes `ended_` only for a call that it has accepted.
-Call::Call(const Site& site) : member_(site.calls.Join()) {
-  grpc_context_.AsyncNotifyWhenDone(&ended_);
+Method UnaryMethod(const char* name, std::function<Reply(Exchange&)> handle) {
+  return {name, [handle = std::move(handle)](std::shared_ptr<Call> call) {
+            return DriveUnary(handle, std::move(call));
+          }};
 }
 
-void Call::Begin() {
-  context_.deadline = grpc_context_.deadline();
-  context_.stop = stop_.get_token();
-  StopWhenCancelled(shared_from_this());
-}
-
-Detached Call::StopWhenCancelled(std::shared_ptr<Call> call) {
-  Call& self = *call;
-  co_await self.ended_;
-  if (self.grpc_context_.IsCancelled()) self.stop_.request_stop();
-}
-
-Detached ServeUnary(Site site, const UnaryMethod& method) {
-  const auto call = std::make_shared<Call>(site);
-  UnaryMethod::Responder responder(&call->grpc_context());
-  grpc::ByteBuffer request;
-  wire::Operation accepted;
-  method.accept(&call->grpc_context(), &request, &responder, &site.queue, &site.queue, &accepted);
-  const bool serving = co_await accepted;
-  if (!serving) co_return;
-  ServeUnary(site, method);
-
-  call->Begin();
-  const absl::StatusOr<grpc::ByteBuffer> response =
-      co_await method.handle(request, call->context());
-  wire::Operation finished;
-  if (response.ok()) {
-    responder.Finish(*response, grpc::Status::OK, &finished);
-  } else {
-    LogFailure(method.name, response.status());
-    responder.FinishWithError(wire::ToGrpc(response.status()), &finished);
-  }
-  co_await finished;
-}
-
-Detached ServeStream(Site site, const StreamMethod& method) {
-  const auto call = std::make_shared<StreamCall>(site, method);
-  wire::Operation accepted;
-  call->Accept(site, accepted);
-  const bool serving = co_await accepted;
-  if (!serving) co_return;
-  ServeStream(site, method);
-
-  Task<bool> running = call->Run();
-  co_await running;
-}
-
-void LogFailure(const char* method, const absl::Status& status) {
-  const auto level = absl::IsInternal(status) ? spdlog::level::err : spdlog::level::debug;
-  if (spdlog::should_log(level)) spdlog::log(level, "{} failed: {}", method, status.ToString());
+Method StreamMethod(const char* name, std::function<StreamHandler()> new_handler,
+                    std::size_t most_unanswered_bytes) {
+  const auto drive = [=, new_handler = std::move(new_handler)](std::shared_ptr<Call> call) {
+    return StreamCall::Run(
+        std::make_shared<StreamCall>(std::move(call), new_handler(), most_unanswered_bytes));
+  };
+  return {name, drive, /*is_stream=*/true};
 }
 
 }  // namespace tensorwire::rpc

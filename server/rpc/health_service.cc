@@ -1,88 +1,77 @@
 #include "server/rpc/health_service.h"
 
 #include <chrono>
+#include <utility>
 
-#include <grpc/health/v1/health.grpc.pb.h>
+#include <grpc/health/v1/health.pb.h>
 #include <grpcpp/alarm.h>
 
 #include "core/status.h"
 #include "core/wire/codec.h"
+#include "server/rpc/drivers.h"
 
 namespace tensorwire::rpc {
 namespace {
 
-using grpc::health::v1::Health;
 using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 
-HealthCheckResponse StatusOf(const HealthCheckRequest& request, bool stopping) {
+HealthCheckResponse StatusOf(const HealthCheckRequest& request, bool unhealthy) {
   HealthCheckResponse response;
   if (!request.service().empty() && request.service() != "tensorwire.v1.TensorService") {
     response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
   } else {
-    response.set_status(stopping ? HealthCheckResponse::NOT_SERVING : HealthCheckResponse::SERVING);
+    response.set_status(unhealthy ? HealthCheckResponse::NOT_SERVING
+                                  : HealthCheckResponse::SERVING);
   }
   return response;
 }
 
-}  // namespace
-
-class HealthService::Generated
-    : public Health::WithRawMethod_Check<Health::WithAsyncMethod_Watch<Health::Service>> {};
-
-HealthService::HealthService()
-    : generated_(std::make_unique<Generated>()),
-      check_{"Health.Check", std::bind_front(&Generated::RequestCheck, generated_.get()),
-             [this](grpc::ByteBuffer& message, const engine::CallContext& /*context*/) {
-               return Check(message);
-             }} {}
-
-HealthService::~HealthService() = default;
-
-grpc::Service& HealthService::service() { return *generated_; }
-
-void HealthService::Serve(const Site& site) {
-  ServeUnary(site, check_);
-  ServeWatch(site);
-}
-
-Task<absl::StatusOr<grpc::ByteBuffer>> HealthService::Check(grpc::ByteBuffer& message) const {
+Reply CheckHealth(std::stop_token unhealthy, Exchange& exchange) {
   HealthCheckRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
-  const HealthCheckResponse response = StatusOf(request, stopping_.stop_requested());
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
+  const HealthCheckResponse response = StatusOf(request, unhealthy.stop_requested());
   if (response.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
     co_return absl::NotFoundError("unknown service " + Quote(request.service()));
   }
   co_return wire::Encode(response);
 }
 
-Detached HealthService::ServeWatch(Site site) {
-  const auto call = std::make_shared<Call>(site);
-  grpc::ServerAsyncWriter<HealthCheckResponse> writer(&call->grpc_context());
+Task<absl::Status> WatchHealth(std::stop_token unhealthy, std::shared_ptr<Call> call) {
+  Exchange exchange{call->context()};
+  Task<absl::Status> receiving = call->Receive(exchange);
+  TW_CO_RETURN_IF_ERROR(co_await receiving);
   HealthCheckRequest request;
-  wire::Operation accepted;
-  generated_->RequestWatch(&call->grpc_context(), &request, &writer, &site.queue, &site.queue,
-                           &accepted);
-  const bool serving = co_await accepted;
-  if (!serving) co_return;
-  ServeWatch(site);
-  call->Begin();
-
-  wire::Operation written;
-  writer.Write(StatusOf(request, stopping_.stop_requested()), &written);
-  co_await written;
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
+  exchange.ticket.reset();
+  const grpc::ByteBuffer first = wire::Encode(StatusOf(request, unhealthy.stop_requested()));
+  Task<bool> writing = call->Write(first);
+  co_await writing;
 
   // The status changes once. An alarm that never rings waits for that, or for the client to leave.
   grpc::Alarm alarm;
   wire::Operation interrupted;
-  alarm.Set(&site.queue, std::chrono::system_clock::time_point::max(), &interrupted);
+  alarm.Set(call->site().queue, std::chrono::system_clock::time_point::max(), &interrupted);
   const std::stop_callback on_cancel(call->context().stop, [&] { alarm.Cancel(); });
-  const std::stop_callback on_stop(stopping_.get_token(), [&] { alarm.Cancel(); });
+  const std::stop_callback on_stop(unhealthy, [&] { alarm.Cancel(); });
   co_await interrupted;
 
-  wire::Operation finished;
-  writer.WriteAndFinish(StatusOf(request, true), {}, grpc::Status::OK, &finished);
-  co_await finished;
+  const grpc::ByteBuffer last = wire::Encode(StatusOf(request, true));
+  Task<bool> finishing = call->WriteAndFinish(last);
+  co_await finishing;
+  co_return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddHealthService(Site& site, std::stop_token unhealthy) {
+  Method check = UnaryMethod("HealthCheck", std::bind_front(&CheckHealth, unhealthy));
+  check.needs_token = false;
+  site.methods["/grpc.health.v1.Health/Check"] = std::move(check);
+  site.methods["/grpc.health.v1.Health/Watch"] = {.name = "HealthWatch",
+                                                  .drive = std::bind_front(&WatchHealth, unhealthy),
+                                                  .is_stream = true,
+                                                  .needs_token = false};
 }
 
 }  // namespace tensorwire::rpc

@@ -62,46 +62,48 @@ absl::Status CheckStillHeard(const engine::CallContext& context) {
   return {code, "the call ended before its tensors were ready, so they were freed"};
 }
 
-ResidentService::Reply ResidentService::Allocate(grpc::ByteBuffer& message,
-                                                 const engine::CallContext& context) {
+Reply ResidentService::Allocate(Exchange& exchange) {
   v1::AllocateRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   TW_CO_ASSIGN_OR_RETURN(const TensorType type, wire::TypeFromProto(request));
   TW_CO_ASSIGN_OR_RETURN(const std::optional<engine::Ttl> ttl, ReadTtl(request.ttl_millis()));
-  TW_CO_ASSIGN_OR_RETURN(engine::SharedTensor tensor, co_await engine_.Allocate(type, context));
-  TW_CO_RETURN_IF_ERROR(CheckStillHeard(context));
+  TW_CO_ASSIGN_OR_RETURN(engine::SharedTensor tensor,
+                         co_await engine_.Allocate(type, exchange.context));
+  TW_CO_RETURN_IF_ERROR(CheckStillHeard(exchange.context));
   v1::AllocateResponse response;
   ToProto(store_.Publish(std::move(tensor), ttl.value_or(engine::kDefaultTtl)),
           *response.mutable_tensor());
   co_return wire::Encode(response);
 }
 
-ResidentService::Reply ResidentService::Upload(grpc::ByteBuffer& message,
-                                               const engine::CallContext& context) {
+Reply ResidentService::Upload(Exchange& exchange) {
   v1::UploadRequest request;
-  TW_CO_ASSIGN_OR_RETURN(wire::Payloads payloads, wire::Decode(message, request));
+  TW_CO_ASSIGN_OR_RETURN(wire::Payloads payloads, wire::Decode(exchange.message, request));
   if (payloads.sizes().size() != 1) {
     co_return InvalidArgument("an upload has one payload, not %d", payloads.sizes().size());
   }
   const std::size_t bytes = payloads.sizes().front();
-  TW_CO_ASSIGN_OR_RETURN(const engine::SharedTensor tensor, store_.Find(request.handle(), context));
+  TW_CO_ASSIGN_OR_RETURN(const engine::SharedTensor tensor,
+                         store_.Find(request.handle(), exchange.context));
   TW_CO_RETURN_IF_ERROR(
       CheckRange(*tensor, request.byte_offset(), static_cast<std::int64_t>(bytes)));
   const auto fill = [&](std::byte* to) {
     payloads.CopyTo(0, to);
     payloads = {};  // Frees gRPC's copy.
+    exchange.ticket.reset();
   };
-  Task<absl::Status> upload = engine_.Upload(tensor, request.byte_offset(), bytes, fill, context);
+  Task<absl::Status> upload =
+      engine_.Upload(tensor, request.byte_offset(), bytes, fill, exchange.context);
   TW_CO_RETURN_IF_ERROR(co_await upload);
   co_return wire::Encode(v1::UploadResponse());
 }
 
-ResidentService::Reply ResidentService::Download(grpc::ByteBuffer& message,
-                                                 const engine::CallContext& context) {
+Reply ResidentService::Download(Exchange& exchange) {
   constexpr std::size_t kMostOtherBytes = 32;
   v1::DownloadRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
-  TW_CO_ASSIGN_OR_RETURN(const engine::SharedTensor tensor, store_.Find(request.handle(), context));
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
+  TW_CO_ASSIGN_OR_RETURN(const engine::SharedTensor tensor,
+                         store_.Find(request.handle(), exchange.context));
   TW_CO_RETURN_IF_ERROR(CheckRange(*tensor, request.byte_offset(), request.byte_count()));
   const auto bytes = static_cast<std::size_t>(request.byte_count());
   if (bytes + kMostOtherBytes > max_message_bytes_) {
@@ -109,7 +111,7 @@ ResidentService::Reply ResidentService::Download(grpc::ByteBuffer& message,
                                 FormatBytes(bytes), FormatBytes(max_message_bytes_));
   }
   Task<absl::StatusOr<engine::Chunk>> download =
-      engine_.Download(tensor, request.byte_offset(), bytes, context);
+      engine_.Download(tensor, request.byte_offset(), bytes, exchange.context);
   TW_CO_ASSIGN_OR_RETURN(const engine::Chunk chunk, co_await download);
   v1::DownloadResponse response;
   response.set_version(chunk.version);
@@ -118,43 +120,41 @@ ResidentService::Reply ResidentService::Download(grpc::ByteBuffer& message,
   co_return wire::Encode(response, payloads);
 }
 
-ResidentService::Reply ResidentService::Renew(grpc::ByteBuffer& message,
-                                              const engine::CallContext& context) {
+Reply ResidentService::Renew(Exchange& exchange) {
   v1::RenewRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   TW_CO_ASSIGN_OR_RETURN(const std::optional<engine::Ttl> ttl, ReadTtl(request.ttl_millis()));
   if (request.handles_size() > 1) co_await engine_.EnterWorker();
   v1::RenewResponse response;
   TW_CO_RETURN_IF_ERROR(ForEachHandle(request.handles(), [&](const std::string& handle) {
-    const absl::StatusOr<engine::TensorListing> listing = store_.Renew(handle, ttl, context);
+    const absl::StatusOr<engine::TensorListing> listing =
+        store_.Renew(handle, ttl, exchange.context);
     if (listing.ok()) ToProto(*listing, *response.add_tensors());
     return listing.status();
   }));
   co_return wire::Encode(response);
 }
 
-ResidentService::Reply ResidentService::Release(grpc::ByteBuffer& message,
-                                                const engine::CallContext& context) {
+Reply ResidentService::Release(Exchange& exchange) {
   v1::ReleaseRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   co_await engine_.EnterWorker();  // Giving gigabytes back to the system takes a while.
   TW_CO_RETURN_IF_ERROR(ForEachHandle(request.handles(), [&](const std::string& handle) {
-    return store_.Release(handle, context);
+    return store_.Release(handle, exchange.context);
   }));
   co_return wire::Encode(v1::ReleaseResponse());
 }
 
-ResidentService::Reply ResidentService::ListTensors(grpc::ByteBuffer& message,
-                                                    const engine::CallContext& context) {
+Reply ResidentService::ListTensors(Exchange& exchange) {
   constexpr std::size_t kPageTensors = 1024;
   v1::ListTensorsRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   std::uint64_t start = 0;
   if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &start)) {
     co_return InvalidArgument("the page token is not one that a response gave");
   }
   co_await engine_.EnterWorker();
-  const engine::TensorStore::Page page = store_.List(start, kPageTensors, context);
+  const engine::TensorStore::Page page = store_.List(start, kPageTensors, exchange.context);
   v1::ListTensorsResponse response;
   for (const engine::TensorListing& listing : page.tensors) {
     ToProto(listing, *response.add_tensors());

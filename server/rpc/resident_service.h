@@ -10,23 +10,22 @@
 
 #include "core/task.h"
 #include "server/engine/engine.h"
+#include "server/rpc/drivers.h"
 
 namespace tensorwire::rpc {
 
 // The handlers that make, move, list and end resident tensors.
 class ResidentService {
  public:
-  using Reply = Task<absl::StatusOr<grpc::ByteBuffer>>;
-
   ResidentService(engine::Engine& engine, std::size_t max_message_bytes)
       : engine_(engine), store_(engine.tensors()), max_message_bytes_(max_message_bytes) {}
 
-  Reply Allocate(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply Upload(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply Download(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply Renew(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply Release(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply ListTensors(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Allocate(Exchange& exchange);
+  Reply Upload(Exchange& exchange);
+  Reply Download(Exchange& exchange);
+  Reply Renew(Exchange& exchange);
+  Reply Release(Exchange& exchange);
+  Reply ListTensors(Exchange& exchange);
 
  private:
   engine::Engine& engine_;

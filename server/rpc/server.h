@@ -1,12 +1,14 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
 #include <absl/status/statusor.h>
 
 #include "server/engine/engine.h"
+#include "server/rpc/report.h"
 
 namespace tensorwire::rpc {
 
@@ -14,7 +16,10 @@ struct Options {
   std::string listen = "127.0.0.1:50051";  // "HOST:PORT" or "unix:PATH". Port 0 takes a free one.
   int threads = 0;                         // That read the network. 0 is the default.
   std::chrono::microseconds spin{200};     // See wire::Pollers.
+  // For a peer to send or take one message. One that stops answering pings gets two thirds of it.
+  std::chrono::milliseconds peer_timeout{60'000};
   std::chrono::milliseconds shutdown_grace{10'000};
+  std::function<void(const Report&)> on_report = {};  // From any thread.
 };
 
 // Serves an engine over gRPC, with health and reflection.
@@ -24,12 +29,22 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(engine::Engine& engine,
                                                        const Options& options);
 
-  // Turns health to NOT_SERVING, lets accepted calls finish within the grace period, cancels the
-  // rest and waits for them.
+  // Calls Stop.
   virtual ~Server() = default;
 
   // What a client dials, with the port that was taken.
   virtual const std::string& address() const = 0;
+  virtual const Activity& activity() const = 0;
+
+  // False once the engine has lost its device, or either of the following has been called.
+  virtual bool healthy() const = 0;
+
+  // Turns health to NOT_SERVING, and goes on serving.
+  virtual void DropHealth() = 0;
+
+  // Drops health, accepts nothing more, and lets accepted requests finish within the grace period,
+  // or a moment if the device is lost. Then cancels the rest and waits for them.
+  virtual void Stop() = 0;
 };
 
 }  // namespace tensorwire::rpc

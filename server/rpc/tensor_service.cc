@@ -8,8 +8,10 @@
 #include <tensorwire/version.h>
 
 #include "core/memory.h"
+#include "core/overload.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
+#include "kernels/plan/functions.h"
 #include "kernels/plan/limits.h"
 #include "server/rpc/invocation.h"
 #include "server/rpc/resident_service.h"
@@ -59,11 +61,12 @@ grpc::ByteBuffer EncodeResults(std::uint64_t id, const Invocation& invocation,
 }
 
 grpc::ByteBuffer EncodeFailure(std::uint64_t id, const absl::Status& status) {
-  LogFailure("EvaluateStream", status);
   v1::EvaluateResponse response;
   response.set_id(id);
   response.mutable_status()->set_code(static_cast<int>(status.code()));
   response.mutable_status()->set_message(std::string(status.message()));
+  if (const auto wait = RetryAfter(status))
+    response.mutable_status()->set_retry_after_millis(wait->count());
   return wire::Encode(response);
 }
 
@@ -87,29 +90,30 @@ void ToProto(const plan::Op& op, v1::Op& proto) {
 
 }  // namespace
 
-TensorService::TensorService(engine::Engine& engine)
-    : engine_(engine), max_message_bytes_(std::min(256_MiB, engine.host_pool().capacity() / 3)) {}
+TensorService::TensorService(engine::Engine& engine, const Activity& activity)
+    : engine_(engine),
+      activity_(activity),
+      max_message_bytes_(engine.inbox().max_message_bytes()) {}
 
-TensorService::Reply TensorService::Evaluate(grpc::ByteBuffer& message,
-                                             const engine::CallContext& context) {
+Reply TensorService::Evaluate(Exchange& exchange) {
   v1::EvaluateRequest request;
-  TW_CO_ASSIGN_OR_RETURN(wire::Payloads payloads, wire::Decode(message, request));
-  co_return co_await Run(request, payloads, context, nullptr);
+  TW_CO_ASSIGN_OR_RETURN(wire::Payloads payloads, wire::Decode(exchange.message, request));
+  co_return co_await Run(request, payloads, exchange, nullptr);
 }
 
-TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
-                                        wire::Payloads& payloads,
-                                        const engine::CallContext& context, Turn* turn) {
-  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, Invocation::Read(request, engine_, context));
+Reply TensorService::Run(const v1::EvaluateRequest& request, wire::Payloads& payloads,
+                         Exchange& exchange, Turn* turn) {
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation,
+                         Invocation::Read(request, engine_, exchange.context));
   TW_CO_ASSIGN_OR_RETURN(plan::Plan plan, invocation.Lower(payloads.sizes()));
   const auto asked = static_cast<std::size_t>(request.max_response_bytes());
   const std::size_t limit = asked > 0 ? std::min(asked, max_message_bytes_) : max_message_bytes_;
   TW_CO_ASSIGN_OR_RETURN(const std::size_t response_bytes, ResponseBytes(invocation, plan, limit));
   TW_CO_ASSIGN_OR_RETURN(std::vector<engine::SharedTensor> tensors,
-                         invocation.TensorsFor(plan, engine_.tensors(), context));
+                         invocation.TensorsFor(plan, engine_.tensors(), exchange.context));
 
   Task<absl::StatusOr<engine::Job>> admission =
-      engine_.Admit(std::move(plan), context, std::move(tensors));
+      engine_.Admit(std::move(plan), exchange.context, std::move(tensors));
   TW_CO_ASSIGN_OR_RETURN(const engine::Job job, co_await admission);
   if (turn != nullptr) turn->Pass(response_bytes);
   // Even filling a large job's buffers would hold up the thread that reads the network.
@@ -118,48 +122,48 @@ TensorService::Reply TensorService::Run(const v1::EvaluateRequest& request,
     payloads.CopyTo(i, job.buffers[i].data.get());
   }
   payloads = {};  // Frees gRPC's copy.
+  exchange.ticket.reset();
 
-  TW_CO_ASSIGN_OR_RETURN(const engine::JobTimes times, co_await engine_.Run(job, context));
+  TW_CO_ASSIGN_OR_RETURN(exchange.times, co_await engine_.Run(job, exchange.context));
   // Nobody would learn the handles.
-  if (invocation.KeepsAny()) TW_CO_RETURN_IF_ERROR(CheckStillHeard(context));
-  co_return EncodeResults(request.id(), invocation, job, times, engine_.tensors());
+  if (invocation.KeepsAny()) TW_CO_RETURN_IF_ERROR(CheckStillHeard(exchange.context));
+  co_return EncodeResults(request.id(), invocation, job, exchange.times, engine_.tensors());
 }
 
 StreamHandler TensorService::NewEvaluateStream() {
-  return [this, stopped_by = std::optional<std::uint64_t>()](
-             grpc::ByteBuffer& message, const engine::CallContext& context, Turn& turn) mutable {
-    return RunOnStream(message, context, turn, stopped_by);
-  };
+  return
+      [this, stopped_by = std::optional<std::uint64_t>()](Exchange& exchange, Turn& turn) mutable {
+        return RunOnStream(exchange, turn, stopped_by);
+      };
 }
 
 // Only the request whose turn it is touches `stopped_by`.
-Task<grpc::ByteBuffer> TensorService::RunOnStream(grpc::ByteBuffer& message,
-                                                  const engine::CallContext& context, Turn& turn,
+Task<grpc::ByteBuffer> TensorService::RunOnStream(Exchange& exchange, Turn& turn,
                                                   std::optional<std::uint64_t>& stopped_by) {
   v1::EvaluateRequest request;
-  absl::StatusOr<wire::Payloads> payloads = wire::Decode(message, request);
+  absl::StatusOr<wire::Payloads> payloads = wire::Decode(exchange.message, request);
+  exchange.status.Update(payloads.status());
   if (stopped_by) {
-    co_return EncodeFailure(request.id(),
-                            absl::AbortedError(absl::StrFormat(
-                                "not run: request %d failed, with stop_on_error", *stopped_by)));
+    exchange.status = absl::AbortedError(
+        absl::StrFormat("not run: request %d failed, with stop_on_error", *stopped_by));
+    co_return EncodeFailure(request.id(), exchange.status);
   }
-  absl::StatusOr<grpc::ByteBuffer> response;
-  if (payloads.ok()) {
+  if (exchange.status.ok()) {
     Turn* const early_turn = request.stop_on_error() ? nullptr : &turn;
-    response = co_await Run(request, *payloads, context, early_turn);
-  } else {
-    response = payloads.status();
+    absl::StatusOr<grpc::ByteBuffer> response =
+        co_await Run(request, *payloads, exchange, early_turn);
+    if (response.ok()) co_return *std::move(response);
+    exchange.status = response.status();
   }
-  if (response.ok()) co_return *std::move(response);
   if (request.stop_on_error()) stopped_by = request.id();
-  co_return EncodeFailure(request.id(), response.status());
+  co_return EncodeFailure(request.id(), exchange.status);
 }
 
-TensorService::Reply TensorService::Describe(grpc::ByteBuffer& message,
-                                             const engine::CallContext& context) {
+Reply TensorService::Describe(Exchange& exchange) {
   v1::DescribeRequest request;
-  TW_CO_RETURN_IF_ERROR(wire::Decode(message, request).status());
-  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation, Invocation::Read(request, engine_, context));
+  TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation,
+                         Invocation::Read(request, engine_, exchange.context));
   TW_CO_ASSIGN_OR_RETURN(const plan::Description description, invocation.Describe());
   v1::DescribeResponse response;
   for (const TensorType& output : description.outputs)
@@ -169,20 +173,26 @@ TensorService::Reply TensorService::Describe(grpc::ByteBuffer& message,
   co_return wire::Encode(response);
 }
 
-TensorService::Reply TensorService::ListOps(grpc::ByteBuffer& /*message*/,
-                                            const engine::CallContext& /*context*/) {
+Reply TensorService::ListOps(Exchange& /*exchange*/) {
   v1::ListOpsResponse response;
   for (const plan::Op& op : plan::Catalogue()) ToProto(op, *response.add_ops());
+  for (const plan::Function& function : plan::AllFunctions()) {
+    v1::Function& proto = *response.add_functions();
+    proto.set_name(std::string(function.name));
+    proto.set_parameters(std::string(function.parameters));
+    proto.set_summary(std::string(function.summary));
+  }
   co_return wire::Encode(response);
 }
 
-TensorService::Reply TensorService::GetServerInfo(grpc::ByteBuffer& /*message*/,
-                                                  const engine::CallContext& /*context*/) {
+Reply TensorService::GetServerInfo(Exchange& exchange) {
   v1::GetServerInfoResponse response;
   response.set_version(kVersion);
   response.set_instance_id(engine_.tensors().instance_id());
   response.set_backend(engine_.backend_info().name);
   response.set_device(engine_.backend_info().device);
+  response.set_caller(exchange.context.caller);
+  const engine::State state = engine_.state();
 
   v1::Limits& limits = *response.mutable_limits();
   limits.set_max_message_bytes(static_cast<std::int64_t>(max_message_bytes_));
@@ -197,14 +207,29 @@ TensorService::Reply TensorService::GetServerInfo(grpc::ByteBuffer& /*message*/,
   limits.set_max_elements(plan::kMaxElements);
   limits.set_max_resident_tensors(static_cast<std::int64_t>(engine_.tensors().max_tensors()));
   limits.set_max_ttl_millis(engine::kMaxTtl.count());
+  limits.set_receive_bytes(static_cast<std::int64_t>(state.inbox.limit));
+  limits.set_executors(static_cast<int>(state.small_executors.limit + state.large_executors.limit));
+  if (const auto quota = exchange.context.memory_quota)
+    limits.set_caller_memory_bytes(static_cast<std::int64_t>(*quota));
 
   v1::Usage& usage = *response.mutable_usage();
-  usage.set_host_memory_bytes(static_cast<std::int64_t>(engine_.host_pool().used()));
-  usage.set_memory_bytes(static_cast<std::int64_t>(engine_.budget().used()));
-  const engine::TensorStore::Usage resident = engine_.tensors().usage();
-  usage.set_resident_tensors(static_cast<std::int64_t>(resident.tensors));
-  usage.set_resident_bytes(static_cast<std::int64_t>(resident.bytes));
-  usage.set_compiles(engine_.compiles());
+  usage.set_host_memory_bytes(static_cast<std::int64_t>(state.host_memory.used));
+  usage.set_memory_bytes(static_cast<std::int64_t>(state.backend_memory.used));
+  usage.set_resident_tensors(static_cast<std::int64_t>(state.residents.tensors));
+  usage.set_resident_bytes(static_cast<std::int64_t>(state.residents.bytes));
+  usage.set_compiles(state.kernels.compiles);
+  // This call's own request is left out, so that an idle server shows zeros.
+  exchange.ticket.reset();
+  usage.set_receive_bytes(static_cast<std::int64_t>(engine_.inbox().used()));
+  usage.set_calls_in_flight(activity_.calls - 1);
+  usage.set_open_streams(activity_.streams);
+  usage.set_waiting_requests(static_cast<std::int64_t>(state.waiting.Total()));
+  usage.set_busy_executors(
+      static_cast<int>(state.small_executors.used + state.large_executors.used));
+  usage.set_caller_memory_bytes(
+      static_cast<std::int64_t>(engine_.budget().UsedBy(exchange.context.caller)));
+  usage.set_uptime_millis((std::chrono::steady_clock::now() - activity_.started) /
+                          std::chrono::milliseconds(1));
   co_return wire::Encode(response);
 }
 

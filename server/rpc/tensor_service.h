@@ -22,27 +22,24 @@ namespace tensorwire::rpc {
 // the engine, and encodes.
 class TensorService {
  public:
-  using Reply = Task<absl::StatusOr<grpc::ByteBuffer>>;
+  TensorService(engine::Engine& engine, const Activity& activity);
 
-  explicit TensorService(engine::Engine& engine);
-
-  std::size_t max_message_bytes() const { return max_message_bytes_; }
-
-  Reply Evaluate(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Evaluate(Exchange& exchange);
   StreamHandler NewEvaluateStream();
-  Reply Describe(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply ListOps(grpc::ByteBuffer& message, const engine::CallContext& context);
-  Reply GetServerInfo(grpc::ByteBuffer& message, const engine::CallContext& context);
+  Reply Describe(Exchange& exchange);
+  Reply ListOps(Exchange& exchange);
+  Reply GetServerInfo(Exchange& exchange);
 
  private:
   // Passes `turn`, if given, once the request has its memory and its place in line for any
   // resident tensors.
-  Reply Run(const v1::EvaluateRequest& request, wire::Payloads& payloads,
-            const engine::CallContext& context, Turn* turn);
-  Task<grpc::ByteBuffer> RunOnStream(grpc::ByteBuffer& message, const engine::CallContext& context,
-                                     Turn& turn, std::optional<std::uint64_t>& stopped_by);
+  Reply Run(const v1::EvaluateRequest& request, wire::Payloads& payloads, Exchange& exchange,
+            Turn* turn);
+  Task<grpc::ByteBuffer> RunOnStream(Exchange& exchange, Turn& turn,
+                                     std::optional<std::uint64_t>& stopped_by);
 
   engine::Engine& engine_;
+  const Activity& activity_;
   const std::size_t max_message_bytes_;
 };
 

@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <future>
+#include <thread>
 #include <vector>
 
 #include "core/memory.h"
+#include "core/overload.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
@@ -121,6 +123,129 @@ TEST_F(EngineTest, ACancelledJobKeepsItsBuffersUntilTheDeviceIsDone) {
   EXPECT_EQ(engine_->host_pool().used(), 512_KiB);
   faults_.large_jobs.Open();
   pending.wait();
+}
+
+TEST_F(EngineTest, AFloodOfCallsCostsOnlyItsSender) {
+  Start({.host_memory_limit = 600_KiB, .max_waiting = 3});
+  faults_.large_jobs.Close();
+  std::vector<Pending> flood;
+  for (int i = 0; i < 4; ++i) flood.push_back(Submit(large_, {.caller = "flood"}));
+  Pending other = Submit(large_, {.caller = "other"});
+  const absl::Status shed = flood.back().get().status();
+  EXPECT_TRUE(Fails(shed, StatusCode::kResourceExhausted, "--host-memory-limit"));
+  EXPECT_TRUE(RetryAfter(shed).has_value());
+  EXPECT_EQ(engine_->state().waiting.host_memory, 3);
+  faults_.large_jobs.Open();
+  EXPECT_TRUE(IsExp2Of(std::move(other), large_));
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(IsExp2Of(std::move(flood[i]), large_));
+}
+
+TEST(WaitQueue, PartiesTakeTurns) {
+  ThreadPool workers("test", 1);
+  engine::WaitQueue queue("a turn", 10, workers);
+  bool open = false;
+  std::string served;
+  const auto wait = [&](const char* name) -> Task<absl::Status> {
+    const engine::CallContext context{.connection = [name] { return name; }};
+    const auto take = [&] {
+      if (open) served += name;
+      return open;
+    };
+    co_return co_await queue.Acquire(take, engine::Lane::kLarge, context);
+  };
+  std::vector<std::future<absl::Status>> waits;
+  for (const char* name : {"a", "a", "a", "b", "b", "c"}) waits.push_back(StartFuture(wait(name)));
+  queue.Release([&] { open = true; });
+  for (auto& each : waits) EXPECT_TRUE(IsOk(each.get()));
+  EXPECT_EQ(served, "abcaba");
+}
+
+TEST_F(EngineTest, AQuotaBindsOnlyItsCaller) {
+  Start();
+  const engine::CallContext limited{.caller = "limited", .memory_quota = 600_KiB};
+  const auto allocate = [&](const engine::CallContext& context) {
+    return StartFuture(engine_->Allocate({DType::kInt8, {400_KiB}}, context)).get();
+  };
+  const auto first = allocate(limited);
+  ASSERT_TRUE(IsOk(first));
+  const absl::Status refusal = allocate(limited).status();
+  EXPECT_TRUE(Fails(refusal, StatusCode::kResourceExhausted, "quota"));
+  EXPECT_FALSE(RetryAfter(refusal).has_value());
+  EXPECT_TRUE(Fails(Submit(large_, limited).get(), StatusCode::kResourceExhausted, "quota"));
+  EXPECT_TRUE(IsOk(allocate({.caller = "other", .memory_quota = 600_KiB})));
+}
+
+TEST_F(EngineTest, MemoryThatOnlyRunningJobsHoldIsWorthTryingAgainFor) {
+  Start({.memory_limit = 600_KiB});
+  faults_.large_jobs.Close();
+  Pending running = Submit(large_);
+  faults_.large_jobs.WaitUntilHolding(1);
+  std::future refused = Submit(large_);
+  faults_.large_jobs.WaitUntilHolding(2);
+  faults_.large_jobs.Open();
+  EXPECT_TRUE(RetryAfter(refused.get().status()).has_value());
+  EXPECT_TRUE(IsExp2Of(std::move(running), large_));
+}
+
+TEST_F(EngineTest, LongWorkStopsBetweenLaunches) {
+  Start();
+  faults_.large_jobs.Close();
+  std::stop_source stop;
+  Pending pending = Submit(small_, {.stop = stop.get_token()}, "sum(normal(2**39, 1))");
+  faults_.large_jobs.WaitUntilHolding(1);
+  stop.request_stop();
+  faults_.large_jobs.Open();
+  EXPECT_TRUE(Fails(pending.get(), StatusCode::kCancelled));
+  EXPECT_EQ(faults_.parts_launched, 1);
+}
+
+TEST_F(EngineTest, LongWorkLetsOthersUseItsExecutor) {
+  Start({.executors = 1});
+  std::stop_source stop;
+  Pending endless = Submit(small_, {.stop = stop.get_token()}, "sum(normal(2**39, 1))");
+  while (faults_.parts_launched == 0) std::this_thread::yield();
+  EXPECT_TRUE(IsExp2Of(Submit(large_), large_));
+  EXPECT_FALSE(IsReady(endless));
+  stop.request_stop();
+  EXPECT_TRUE(Fails(endless.get(), StatusCode::kCancelled));
+}
+
+TEST_F(EngineTest, ALostDeviceFailsEveryJobFromThenOn) {
+  Start();
+  ASSERT_TRUE(IsExp2Of(Submit(small_), small_));
+  faults_.large_jobs.Close();
+  Pending running = Submit(large_);
+  faults_.large_jobs.WaitUntilHolding(1);
+  faults_.device_lost = true;
+  faults_.large_jobs.Open();
+  EXPECT_TRUE(Fails(running.get(), StatusCode::kUnavailable, "lost its device"));
+  EXPECT_TRUE(engine_->lost().stop_requested());
+  faults_.device_lost = false;
+  EXPECT_TRUE(Fails(Submit(small_).get(), StatusCode::kUnavailable, "illegal memory access"));
+}
+
+TEST_F(EngineTest, AFloodOfNewExpressionsIsBoundedAndLeavesOthersACompiler) {
+  Start({.compilers = 2});
+  faults_.compiling.Close();
+  std::stop_source stop;
+  std::vector<Pending> flood;
+  std::string program = "x";
+  for (int i = 0; i < 260; ++i) {
+    program += "+x";
+    flood.push_back(Submit(small_, {.caller = "flood", .stop = stop.get_token()}, program));
+  }
+  EXPECT_TRUE(Fails(flood.back().get(), StatusCode::kResourceExhausted, "to be compiled"));
+  flood.pop_back();
+  EXPECT_EQ(engine_->compiles(), 1);
+  Pending other = Submit(small_, {.caller = "other"});
+  faults_.compiling.WaitUntilHolding(2);
+
+  // They give up without waiting for the compile that one of them began.
+  stop.request_stop();
+  for (Pending& pending : flood) EXPECT_FALSE(pending.get().ok());
+  faults_.compiling.Open();
+  EXPECT_TRUE(IsExp2Of(std::move(other), small_));
+  EXPECT_EQ(engine_->compiles(), 2);
 }
 
 TEST_F(EngineTest, ABackendFaultFailsOneJob) {

@@ -144,6 +144,48 @@ TEST_P(BackendTest, LongProgramsAndManyOperands) {
   EXPECT_TRUE(Same(Evaluate(program + "t", inputs), want));
 }
 
+// A backend that cuts even modest stages into parts.
+class Impatient final : public Backend {
+ public:
+  explicit Impatient(std::unique_ptr<Backend> real) : real_(std::move(real)) {
+    info_.work_per_launch = 3e6;
+  }
+
+  const Info& info() const override { return info_; }
+  absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override {
+    return real_->AllocateHost(bytes);
+  }
+  std::string KernelKey(const plan::Stage& stage) const override { return real_->KernelKey(stage); }
+  absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
+    return real_->Compile(stage);
+  }
+  absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {
+    return real_->NewStream(priority);
+  }
+
+ private:
+  const std::unique_ptr<Backend> real_;
+  Info info_ = real_->info();
+};
+
+TEST_P(BackendTest, LaunchingInPartsChangesNoBit) {
+  const auto in_parts =
+      engine::Engine::Create(std::make_unique<Impatient>(NewBackend(GetParam()).value()), {64_MiB});
+  const Tensor x = RandomTensor(DType::kFloat32, {701, 533}, 0.99, 1.01, 1);
+  const std::array programs = {"x * x",
+                               "x.T + 1",
+                               "prod(x)",
+                               "var(x, 0)",
+                               "cumsum(x)",
+                               "cumsum(x, 0)",
+                               "x[int8(x[0])] - mean(x)"};
+  helpers_.ParallelFor(std::ssize(programs), [&](std::int64_t i) {
+    EXPECT_TRUE(Same(EvaluateLocal(**in_parts, programs[i], {{"x", x}}).value().at(0),
+                     Evaluate(programs[i], {{"x", x}})))
+        << programs[i];
+  });
+}
+
 TEST_P(BackendTest, AnyNonzeroByteIsTrue) {
   const std::vector<std::uint8_t> bytes = {0, 1, 2, 255};
   const TensorView x(DType::kBool, bytes.data(), {4});

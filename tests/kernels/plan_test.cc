@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <string>
 #include <vector>
 
@@ -75,6 +76,9 @@ TEST(Parser, FollowsPythonsPrecedenceAndAssociativity) {
        }) {
     ExpectNumber(program, want);
   }
+  ExpectNumber<std::int64_t>("True + (2 > 1)", 2);
+  ExpectNumber("2**62 - 1 + 2**62", std::numeric_limits<std::int64_t>::max());
+  ExpectNumber("e = 2; pi * e", 2 * std::numbers::pi);
   ExpectNumber("7 / 2", 3.5);
   ExpectNumber("2 ** -2", 0.25);
   ExpectNumber("(1 < 2) == (2 >= 2)", true);
@@ -119,6 +123,10 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
            {"exp(x=x)", "exp takes no keywords"},
            {"int32(x) ** -1", "an integer tensor has no negative powers"},
            {"2 ** (1 - 2)", "an integer has no negative powers"},
+           {"x * 10**19", "column 7: the result of pow does not fit in int64"},
+           {"x / 2**64", "does not fit in int64"},
+           {"2**62 + 2**62", "the result of add does not fit"},
+           {"3 << 62", "does not fit in int64"},
            {"int8(300)", "the integer 300 does not fit in int8"},
            {"flot32(x)", "did you mean 'float32'?"},
            {"summ(x)", "did you mean 'sum'?"},
@@ -198,6 +206,9 @@ TEST(Program, LimitsHoldExactly) {
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x+", 1025) + "x"), "limit of 1024 nodes"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("sum(x)+", 127) + "x")));
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("var(x)+", 100) + "x"), "too much compiled code"));
+  const std::string scrambled = "u = reshape(arange(256), (2, 2, 2, 2, 2, 2, 2, 2)).T;";
+  EXPECT_TRUE(IsInvalid(LowerWithX(scrambled + Repeat("reshape(u, -1)+", 120) + "0"),
+                        "too much compiled code"));
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x[0]+", 128) + "x"), "129 views; the limit is 128"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("x = abs(x);", 1024) + "x")));
   EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x = abs(x);", 1025) + "x"), "limit of 1024 nodes"));

@@ -106,7 +106,7 @@ TEST_P(Reductions, IntegersWidenAndThenWrap) {
              {"prod(arange(1, 16, dtype=int8))", {}, {1'307'674'368'000}},
              {"sum(arange(4) * 0.9, dtype=int32)", {}, {3}},
              {"mean(2**40 + arange(3), dtype=float64)", {}, {0x1p40 + 1}},
-             {"max(full(3, -2**63)) == min(full(3, 2**63 - 1)) + 1", {}, {1}}});
+             {"max(full(3, -2**62 * 2)) == min(full(3, 0x7fffffffffffffff)) + 1", {}, {1}}});
 }
 
 TEST_P(Reductions, ComplexSumAndMean) {

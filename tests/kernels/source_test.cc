@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include <absl/strings/str_format.h>
 
@@ -74,6 +75,26 @@ TEST_P(Sources, HaveTheirDistributions) {
     EXPECT_NEAR(Number(draws + "mean(z > 3)"), 0.00135, 0.00019);
   }
   EXPECT_EQ(Number("max(uniform(10**5, 1, float16))"), 1 - 0x1p-11);
+}
+
+TEST_P(Sources, NormalIsWithinItsBoundOfTheExactQuantile) {
+  for (const auto& [dtype, bits, bound] : {std::tuple{"float32", 24, 3}, {"float64", 53, 5}}) {
+    const Tensor cells = Evaluate(absl::StrFormat("uniform(20000, 3, %s)", dtype));
+    const Tensor draws = Evaluate(absl::StrFormat("normal(20000, 3, %s)", dtype));
+    for (std::int64_t i = 0; i < draws.size(); ++i) {
+      // One step of Newton's method from the draw is its error, to far below an ULP.
+      const long double middle = 2.0L * ValueAt(cells, i) - 1 + std::ldexp(1.0L, -bits);
+      const long double z = std::abs(ValueAt(draws, i));
+      const long double scaled = z / std::numbers::sqrt2_v<long double>;
+      const long double miss =
+          z < 1 ? std::erf(scaled) - std::abs(middle) : (1 - std::abs(middle)) - std::erfc(scaled);
+      const long double error =
+          miss / std::sqrt(2 / std::numbers::pi_v<long double>) * std::exp(z * z / 2);
+      ASSERT_LE(std::abs(error), bound * std::ldexp(1.0L, std::ilogb(z) + 1 - bits))
+          << dtype << " " << i;
+      ASSERT_EQ(ValueAt(draws, i) < 0, middle < 0);
+    }
+  }
 }
 
 // With seed 1, these positions have the least and the greatest bits that a float32 draw can.

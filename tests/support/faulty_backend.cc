@@ -39,20 +39,27 @@ class LazyStream final : public DeviceStream {
   }
 
   absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
-                      std::span<std::byte* const> buffers) override {
+                      std::span<std::byte* const> buffers, Part part) override {
+    ++faults_.parts_launched;
     if (Strikes(faults_.launches)) return absl::InternalError("the launch failed");
-    return Defer([this, &kernel, stage, addresses = std::vector(buffers.begin(), buffers.end())] {
-      return real_->Launch(kernel, stage, addresses);
-    });
+    return Defer(
+        [this, &kernel, stage, part, addresses = std::vector(buffers.begin(), buffers.end())] {
+          return real_->Launch(kernel, stage, addresses, part);
+        });
   }
 
   absl::Status Mark() override {
     return Defer([this] { return real_->Mark(); });
   }
 
+  bool IsIdle() override { return deferred_.empty(); }
+
   absl::StatusOr<Intervals> Wait(WaitMode mode) override {
     if (priority_ == Backend::Priority::kNormal) faults_.large_jobs.Pass();
-    for (const auto& work : std::exchange(deferred_, {})) TW_RETURN_IF_ERROR(work());
+    const auto deferred = std::exchange(deferred_, {});
+    if (faults_.device_lost)
+      return absl::UnavailableError("an illegal memory access was encountered");
+    for (const auto& work : deferred) TW_RETURN_IF_ERROR(work());
     return real_->Wait(mode);
   }
 

@@ -30,6 +30,8 @@ struct Faults {
   std::atomic<int> allocations = 0;
   std::atomic<int> compiles = 0;
   std::atomic<int> launches = 0;
+  std::atomic<bool> device_lost = false;  // Fails every wait, as a dead CUDA context does.
+  std::atomic<int> parts_launched = 0;    // Only counts.
   Gate compiling;
   Gate large_jobs;  // Holds the streams of all but small jobs, with the work not yet done.
 };

@@ -95,6 +95,11 @@ TW_INLINE U64 DivideIndex(U64 n, const Divisor& divisor) {
   return (__umul64hi(n, divisor.multiplier) + n) >> static_cast<U32>(divisor.shift);
 }
 
+template <class G>
+TW_INLINE typename G::Index BlockNumber(const auto& params) {
+  return static_cast<typename G::Index>(params.first_block) + blockIdx.x;
+}
+
 // From a row-major position in dimensions [kFirst, kEnd) to an index along each. The others keep
 // what `index` has.
 template <class G, int kFirst = 0, int kEnd = G::kRank>

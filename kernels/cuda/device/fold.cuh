@@ -37,12 +37,15 @@ struct Team {
   static constexpr int kFolds = kAcross ? G::kWidth : 1;
   using Partials = Vector<typename Body::Partial, kFolds>;
 
-  TW_INLINE explicit Team(const FoldParams& fold) : lanes(1U << fold.lane_bits) {
+  TW_INLINE Team(const Body& body, const FoldParams& fold) : lanes(1U << fold.lane_bits) {
+    const Index block = BlockNumber<G>(body.params);
+    const auto tiles = static_cast<Index>(fold.tiles);
+    segment = block < tiles ? 0 : static_cast<unsigned>(block) / static_cast<unsigned>(tiles);
     const unsigned teams = G::kThreads >> fold.lane_bits;
     pitch = kAcross ? teams : 1;
     lane = kAcross ? threadIdx.x >> (31 - __clz(teams)) : threadIdx.x & (lanes - 1);
     const unsigned team = kAcross ? threadIdx.x & (teams - 1) : threadIdx.x >> fold.lane_bits;
-    output = (Index{blockIdx.x} * teams + team) * kFolds;
+    output = ((block - segment * tiles) * teams + team) * kFolds;
     live = output < static_cast<Index>(fold.outputs);
   }
 
@@ -68,29 +71,30 @@ struct Team {
     return mine;
   }
 
-  TW_INLINE auto& Stored(const FoldParams& fold, int k, unsigned segment) const {
+  TW_INLINE auto& Stored(const FoldParams& fold, int k, unsigned which) const {
     return static_cast<typename Body::Partial*>(
-        fold.partials)[(output + k) * fold.segments + segment];
+        fold.partials)[(output + k) * fold.segments + which];
   }
 
   // The fold of the stored results of the first `count` segments.
   TW_INLINE Partials TotalOfSegments(const Body& body, const FoldParams& fold,
                                      unsigned count) const {
     Partials mine = Identity(body);
-    for (unsigned segment = lane; live && segment < count; segment += lanes) {
+    for (unsigned which = lane; live && which < count; which += lanes) {
 #pragma unroll
       for (int k = 0; k < kFolds; ++k) {
-        mine.at[k] = Body::Op::Apply(mine.at[k], Stored(fold, k, segment));
+        mine.at[k] = Body::Op::Apply(mine.at[k], Stored(fold, k, which));
       }
     }
     return Total(mine);
   }
 
-  unsigned lanes;  // Threads in the team.
-  unsigned lane;   // This one's place among them.
-  unsigned pitch;  // How far apart in the block they are.
-  Index output;    // The team's first fold.
-  bool live;       // False past the last fold.
+  unsigned lanes;    // Threads in the team.
+  unsigned lane;     // This one's place among them.
+  unsigned pitch;    // How far apart in the block they are.
+  unsigned segment;  // Its segment. There are several only if the blocks are few.
+  Index output;      // The team's first fold.
+  bool live;         // False past the last fold.
 };
 
 // The first kKept dimensions number the folds, and the rest run along each.
@@ -104,8 +108,8 @@ struct FoldLayout {
 
   // This block's segment. The vectors end at `whole`, and single elements follow.
   struct Segment {
-    TW_INLINE explicit Segment(const FoldParams& fold)
-        : begin(static_cast<Index>(fold.segment) * blockIdx.y),
+    TW_INLINE Segment(const FoldParams& fold, unsigned which)
+        : begin(static_cast<Index>(fold.segment) * which),
           end(min(begin + static_cast<Index>(fold.segment), static_cast<Index>(fold.length))),
           whole(end - end % kAlong) {}
     Index begin, end, whole;
@@ -160,8 +164,8 @@ template <class Layout, class Body>
 TW_INLINE void FoldSegments(const Body& body, const FoldParams& fold) {
   using G = typename Layout::G;
   using Index = typename G::Index;
-  const Team<G, Layout::kAcross, Body> team(fold);
-  const typename Layout::Segment segment(fold);
+  const Team<G, Layout::kAcross, Body> team(body, fold);
+  const typename Layout::Segment segment(fold, team.segment);
   auto mine = team.Identity(body);
   const auto add = [&](int /*step*/, int k, typename Body::Partial value) {
     auto& partial = mine.at[Layout::kAcross ? k : 0];
@@ -186,13 +190,13 @@ TW_INLINE void FoldSegments(const Body& body, const FoldParams& fold) {
   if (!team.live || team.lane != 0) return;
   if (fold.segments == 1) return Layout::Finish(body, team.output, 0, total);
 #pragma unroll
-  for (int k = 0; k < team.kFolds; ++k) team.Stored(fold, k, blockIdx.y) = total.at[k];
+  for (int k = 0; k < team.kFolds; ++k) team.Stored(fold, k, team.segment) = total.at[k];
 }
 
 // Finishes each fold from the partial results of its segments.
 template <class Layout, class Body>
 TW_INLINE void CombineSegments(const Body& body, const FoldParams& fold) {
-  const Team<typename Layout::G, false, Body> team(fold);
+  const Team<typename Layout::G, false, Body> team(body, fold);
   const auto total = team.TotalOfSegments(body, fold, fold.segments);
   if (team.live && team.lane == 0) Layout::Finish(body, team.output, 0, total);
 }

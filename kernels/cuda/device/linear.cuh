@@ -49,11 +49,12 @@ TW_INLINE void LinearLoop(const P& params, Body body) {
   constexpr int kPitch = G::kThreads * G::kWidth;
   const auto count = static_cast<Index>(params.count);
   const Index whole = count - count % G::kWidth;
-  const Index first = Index{blockIdx.x} * (kPitch * G::kSteps) + threadIdx.x * G::kWidth;
+  const Index block = BlockNumber<G>(params);
+  const Index first = block * (kPitch * G::kSteps) + threadIdx.x * G::kWidth;
   RunVectors<G, G::kWidth, G::kSteps, Operands...>(params, body, first, kPitch, whole);
 
   // The first few threads take one each of the elements that do not fill a vector.
-  if (blockIdx.x == 0 && threadIdx.x < count - whole) {
+  if (block == 0 && threadIdx.x < count - whole) {
     RunVectors<G, 1, 1, Operands...>(params, body, whole + threadIdx.x, 0, count);
   }
 }

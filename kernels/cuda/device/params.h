@@ -33,6 +33,7 @@ struct Params {
     ops::I64 strides[kRank];
   };
 
+  ops::U64 first_block;    // Of all that the stage has, the one that this launch starts at.
   ops::U64 count;          // Elements in all.
   ops::U64 rows;           // The last two extents; the tiled loop alone reads them.
   ops::U64 columns;        //
@@ -42,13 +43,13 @@ struct Params {
   ops::U64 scalars[kScalars + 1][2];
 };
 
-// A kernel's second argument, which only folds read. Row y of the grid takes segment y of each
-// fold.
+// A kernel's second argument, which only folds read.
 struct FoldParams {
   ops::U64 outputs;    // How many folds.
   ops::U64 length;     // How many values in each.
   ops::U64 segment;    // How many in a segment: a whole number of vectors.
   ops::U64 segments;   //
+  ops::U64 tiles;      // How many blocks take the first segment of every fold, and then the next.
   ops::U64 lane_bits;  // 2 to this power is how many threads share one.
   void* partials;      // With more than one segment, the result of each, by fold and then segment.
 };

@@ -52,9 +52,9 @@ TW_INLINE void ScanRounds(const Body& body, const ScanTeam& team, Index begin, I
 template <class Layout, class Body>
 TW_INLINE void ScanSegments(const Body& body, const FoldParams& fold) {
   using G = typename Layout::G;
-  const Team<G, Layout::kAcross, Body> team(fold);
-  const typename Layout::Segment segment(fold);
-  auto carry = team.TotalOfSegments(body, fold, blockIdx.y);
+  const Team<G, Layout::kAcross, Body> team(body, fold);
+  const typename Layout::Segment segment(fold, team.segment);
+  auto carry = team.TotalOfSegments(body, fold, team.segment);
   ScanRounds<Layout, G::kWidth, G::kSteps>(body, team, segment.begin, segment.whole, carry);
   if constexpr (Layout::kAlong > 1) {
     ScanRounds<Layout, 1, 1>(body, team, segment.whole, segment.end, carry);

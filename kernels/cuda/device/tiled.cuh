@@ -50,7 +50,7 @@ class Tile {
 
  public:
   TW_INLINE explicit Tile(const P& params)
-      : params_(params), corner_(Unravel<G>(blockIdx.x, params.extents)) {
+      : params_(params), corner_(Unravel<G>(BlockNumber<G>(params), params.extents)) {
     corner_.at[G::kRank - 2] *= kSide;
     corner_.at[G::kRank - 1] = corner_.at[G::kRank - 1] * (kSide - kSkew) - kSkew;
   }

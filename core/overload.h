@@ -1,0 +1,27 @@
+// Telling a server that is full for now from a request that is too large for good.
+
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string_view>
+
+#include <absl/status/status.h>
+
+namespace tensorwire {
+
+// Request metadata: the size of a unary call's message, so that the server can make room first.
+inline constexpr char kMessageBytesKey[] = "tensorwire-message-bytes";
+
+// Trailing metadata of RESOURCE_EXHAUSTED, as gRPC's own retries read it: milliseconds to wait, or
+// -1 if the same call would fail again.
+inline constexpr char kRetryHintKey[] = "grpc-retry-pushback-ms";
+
+// RESOURCE_EXHAUSTED for a request that has changed nothing, and may succeed later.
+absl::Status Overloaded(std::string_view message,
+                        std::chrono::milliseconds retry_after = std::chrono::milliseconds(50));
+
+// Nothing unless the status came from Overloaded, perhaps by way of Within.
+std::optional<std::chrono::milliseconds> RetryAfter(const absl::Status& status);
+
+}  // namespace tensorwire

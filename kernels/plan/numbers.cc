@@ -1,0 +1,63 @@
+#include "kernels/plan/numbers.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string_view>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/numeric/int128.h>
+
+#include "core/status.h"
+
+namespace tensorwire::plan {
+namespace {
+
+double AsReal(const Scalar& number) { return ConvertNumber(number, DType::kFloat64)->As<double>(); }
+
+// A result that has wrapped is 2^64 or more from the true one, which float64 shows well enough.
+bool Wrapped(const Op& op, std::span<const Scalar> operands, const Scalar& result) {
+  constexpr auto kGrowing =
+      std::to_array<std::string_view>({"add", "subtract", "multiply", "square", "pow", "fma"});
+  absl::InlinedVector<Scalar, 3> reals;
+  for (const Scalar& operand : operands) reals.push_back(ScalarFrom(AsReal(operand)));
+  double truth = AsReal(result);
+  if (std::ranges::find(kGrowing, op.traits.name) != kGrowing.end()) {
+    truth = op.apply(reals).As<double>();
+  } else if (&op == &OpNamed("bitwise_left_shift")) {
+    truth = std::ldexp(AsReal(operands[0]),
+                       static_cast<int>(std::clamp(AsReal(operands[1]), 0.0, 64.0)));
+  }
+  return std::abs(truth - AsReal(result)) > 0x1p63;
+}
+
+}  // namespace
+
+absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> operands) {
+  const Scalar result = op.apply(operands);
+  if (result.dtype != DType::kInt64) return result;
+  if (&op == &OpNamed("pow") && operands[1].As<std::int64_t>() < 0) {
+    return InvalidArgument("an integer has no negative powers; write the base as a float");
+  }
+  if (!Wrapped(op, operands, result)) return result;
+  return InvalidArgument("the result of %s does not fit in int64; write a number as a float",
+                         op.traits.name);
+}
+
+absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
+                                         const Scalar& step) {
+  if (AsReal(step) == 0) return InvalidArgument("the step of arange is 0");
+  if (step.dtype == DType::kFloat64) {
+    const double length = std::ceil((stop.As<double>() - start.As<double>()) / step.As<double>());
+    if (length < static_cast<double>(kLastPosition))
+      return static_cast<std::int64_t>(std::max(length, 0.0));
+  } else {
+    const absl::int128 stride = step.As<std::int64_t>();
+    const absl::int128 distance = absl::int128(stop.As<std::int64_t>()) - start.As<std::int64_t>();
+    const absl::int128 length = (distance + stride + (stride < 0 ? 1 : -1)) / stride;
+    if (length < kLastPosition) return length > 0 ? static_cast<std::int64_t>(length) : 0;
+  }
+  return InvalidArgument("the length of arange is NaN or too large");
+}
+
+}  // namespace tensorwire::plan

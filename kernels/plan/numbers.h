@@ -1,0 +1,24 @@
+// The parts of a program that are worked out on the host.
+
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <absl/status/statusor.h>
+
+#include "kernels/plan/catalogue.h"
+
+namespace tensorwire::plan {
+
+// Leaves room to add offsets and strides of positions without checking.
+inline constexpr std::int64_t kLastPosition = std::int64_t{1} << 61;
+
+// As Op::apply, but refuses an integer result that is not the one that Python would give.
+absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> operands);
+
+// How many elements `arange` has. The three are all int64 or all float64.
+absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
+                                         const Scalar& step);
+
+}  // namespace tensorwire::plan

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+struct mg_context;
+
+namespace tensorwire::monitor {
+
+// Serves a few pages of plain text over plain HTTP, on threads of its own.
+class HttpServer {
+ public:
+  struct Page {
+    int status;
+    std::string text;
+  };
+  using Pages = std::map<std::string, std::function<Page()>>;  // By path.
+
+  // `listen` is "HOST:PORT". Port 0 takes a free one.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& listen, Pages pages);
+  ~HttpServer();
+
+  const std::string& address() const { return address_; }
+
+ private:
+  HttpServer() = default;
+
+  Pages pages_;
+  std::string address_;
+  mg_context* context_ = nullptr;
+};
+
+}  // namespace tensorwire::monitor

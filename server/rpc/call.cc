@@ -1,0 +1,205 @@
+#include "server/rpc/call.h"
+
+#include <algorithm>
+#include <atomic>
+#include <random>
+#include <utility>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+
+#include "core/memory.h"
+#include "core/overload.h"
+#include "core/status.h"
+#include "core/wire/convert.h"
+#include "server/log.h"
+
+namespace tensorwire::rpc {
+namespace {
+
+constexpr char kRequestIdKey[] = "x-request-id";
+
+// Each costs some memory however idle it is. They are counted apart, so streams cannot shut out
+// calls.
+constexpr std::int64_t kMostCalls = 16'384;
+constexpr std::int64_t kMostStreams = 4096;
+
+// Starts anywhere, so that the ids of two servers differ.
+std::uint64_t NextCallNumber() {
+  static std::atomic<std::uint64_t> next = std::uint64_t{std::random_device()()} << 32U;
+  return next++;
+}
+
+}  // namespace
+
+// gRPC completes `ended_` only for a call that it has accepted.
+Call::Call(Site& site) : site_(site), member_(site.calls.Join()) {
+  grpc_context_.AsyncNotifyWhenDone(&ended_);
+}
+
+Detached Call::Serve(Site& site) {
+  const auto call = std::make_shared<Call>(site);
+  wire::Operation accepted;
+  site.service.RequestCall(&call->grpc_context_, &call->stream_, site.queue, site.queue, &accepted);
+  const bool serving = co_await accepted;
+  if (!serving) co_return;
+  Serve(site);
+
+  call->Begin();
+  Task<absl::Status> driving = call->Drive();
+  const absl::Status status = co_await driving;
+  if (call->finished_) co_return;
+  if (!status.ok() && !call->told_) call->Tell({.context = call->context_, .status = status}, {});
+  Task<bool> finishing = call->Finish(status);
+  co_await finishing;
+}
+
+void Call::Begin() {
+  number_ = NextCallNumber();
+  context_.deadline = grpc_context_.deadline();
+  context_.stop = stop_.get_token();
+  context_.connection = [this] { return grpc_context_.peer(); };
+  StopWhenCancelled(shared_from_this());
+}
+
+Detached Call::StopWhenCancelled(std::shared_ptr<Call> call) {
+  Call& self = *call;
+  co_await self.ended_;
+  if (self.grpc_context_.IsCancelled()) self.stop_.request_stop();
+}
+
+Task<absl::Status> Call::Drive() {
+  const auto found = site_.methods.find(grpc_context_.method());
+  if (found == site_.methods.end()) {
+    co_return absl::UnimplementedError("there is no method " + Quote(grpc_context_.method()));
+  }
+  const Method& method = found->second;
+  method_ = &method;
+  if (method.needs_token && site_.authenticate) {
+    TW_CO_RETURN_IF_ERROR(site_.authenticate(grpc_context_, context_));
+  }
+  std::atomic<std::int64_t>& open =
+      method.is_stream ? site_.activity.streams : site_.activity.calls;
+  const std::int64_t most = method.is_stream ? kMostStreams : kMostCalls;
+  absl::Status status;
+  if (++open <= most) {
+    Task<absl::Status> driving = method.drive(shared_from_this());
+    status = co_await driving;
+  } else {
+    status = Overloaded(absl::StrFormat("the server is overloaded: it has its limit of %d open %s",
+                                        most, method.is_stream ? "streams" : "calls"));
+  }
+  --open;
+  co_return status;
+}
+
+absl::Status Call::Reauthenticate() const {
+  engine::CallContext again;
+  return site_.authenticate ? site_.authenticate(grpc_context_, again) : absl::OkStatus();
+}
+
+Task<absl::Status> Call::Receive(Exchange& exchange) {
+  const std::size_t limit = site_.inbox.max_message_bytes();
+  std::size_t expected = 0;
+  SizeGuesser::Entry* history = nullptr;
+  if (method_->takes_tensors &&
+      !absl::SimpleAtoi(Header(kMessageBytesKey).value_or(""), &expected)) {
+    history = &site_.sizes.For(grpc_context_.peer());
+    expected = std::min(history->Guess().value_or(limit), limit);
+  }
+  if (expected > limit) {
+    co_return ResourceExhausted(
+        "the request has %s, and one message may have %s (a third of --host-memory-limit, up to "
+        "256 "
+        "MiB); cut the call into chunks",
+        FormatBytes(expected), FormatBytes(limit));
+  }
+  Task<absl::StatusOr<std::unique_ptr<engine::Inbox::Ticket>>> room =
+      site_.inbox.Reserve(expected, context_);
+  TW_CO_ASSIGN_OR_RETURN(exchange.ticket, co_await room);
+
+  // A sender that is slow or frozen stops holding up others long before it is cut off.
+  const Watchdog::Watch watch(site_.watchdog, [this, &exchange](Watchdog::Clock::duration age) {
+    if (age > std::chrono::seconds(2)) exchange.ticket->Resize(0);
+    CancelIfOverdue(age);
+  });
+  wire::Operation read;
+  stream_.Read(&exchange.message, &read);
+  const bool received = co_await read;
+  if (!received)
+    co_return absl::CancelledError("the call ended before a whole request had arrived");
+  exchange.ticket->Resize(exchange.message.Length());
+  if (history != nullptr) history->Saw(exchange.message.Length());
+  co_return absl::OkStatus();
+}
+
+Task<bool> Call::Write(const grpc::ByteBuffer& message, grpc::WriteOptions options) {
+  const Watchdog::Watch watch(site_.watchdog,
+                              [this](Watchdog::Clock::duration age) { CancelIfOverdue(age); });
+  wire::Operation written;
+  stream_.Write(message, options, &written);
+  co_return co_await written;
+}
+
+Task<bool> Call::WriteAndFinish(const grpc::ByteBuffer& message) {
+  finished_ = true;
+  wire::Operation finished;
+  stream_.WriteAndFinish(message, {}, grpc::Status::OK, &finished);
+  const Watchdog::Watch watch(site_.watchdog,
+                              [this](Watchdog::Clock::duration age) { CancelIfOverdue(age); });
+  co_return co_await finished;
+}
+
+Task<bool> Call::Finish(const absl::Status& status) {
+  if (!status.ok()) grpc_context_.AddTrailingMetadata(kRequestIdKey, RequestId());
+  if (absl::IsResourceExhausted(status)) {
+    const std::chrono::milliseconds wait =
+        RetryAfter(status).value_or(std::chrono::milliseconds(-1));
+    grpc_context_.AddTrailingMetadata(kRetryHintKey, std::to_string(wait.count()));
+  }
+  wire::Operation finished;
+  stream_.Finish(wire::ToGrpc(status), &finished);
+  co_return co_await finished;
+}
+
+void Call::CancelIfOverdue(Watchdog::Clock::duration age) {
+  if (age > site_.peer_timeout) grpc_context_.TryCancel();
+}
+
+// The callers' own mistakes are logged quietly, and the server's as errors.
+void Call::Tell(const Exchange& exchange, Report report) {
+  report.method = method_ != nullptr ? method_->name : "unknown";
+  report.code = exchange.status.code();
+  report.times = exchange.times;
+  if (site_.on_report) site_.on_report(report);
+  const auto level =
+      absl::IsInternal(exchange.status) ? server::LogLevel::kError : server::LogLevel::kDebug;
+  if (!server::IsLogged(level)) return;
+  const std::string who = context_.caller.empty() ? "" : " by " + Quote(context_.caller);
+  server::Log(level,
+              absl::StrFormat("%s%s, %d bytes in, %d out, %.3f ms: %s", report.method, who,
+                              report.request_bytes, report.response_bytes,
+                              1e-6 * static_cast<double>(report.total.count()),
+                              exchange.status.ToString(absl::StatusToStringMode::kWithNoExtraData)),
+              RequestId());
+}
+
+std::optional<std::string> Call::Header(const char* key) const {
+  const auto found = grpc_context_.client_metadata().find(key);
+  if (found == grpc_context_.client_metadata().end()) return std::nullopt;
+  return std::string(found->second.data(), found->second.size());
+}
+
+// The caller's, if it is short and plain.
+std::string Call::RequestId() const {
+  constexpr std::size_t kLongest = 64;
+  const std::string given = Header(kRequestIdKey).value_or("");
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+  };
+  const bool usable =
+      !given.empty() && given.size() <= kLongest && std::ranges::all_of(given, is_plain);
+  return usable ? given : absl::StrFormat("%016x", number_);
+}
+
+}  // namespace tensorwire::rpc

@@ -1,0 +1,124 @@
+// Accepting calls, and what every call has, whatever its shape.
+//
+// All calls come through gRPC's generic service, which takes each for a stream. So no message is
+// read before the server has checked its caller and made room for it.
+
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include <absl/status/statusor.h>
+#include <grpcpp/generic/async_generic_service.h>
+
+#include "core/task.h"
+#include "core/wait_group.h"
+#include "core/wire/completion.h"
+#include "server/engine/call_context.h"
+#include "server/engine/inbox.h"
+#include "server/rpc/report.h"
+#include "server/rpc/size_guesser.h"
+#include "server/rpc/watchdog.h"
+
+namespace tensorwire::rpc {
+
+class Call;
+
+struct Method {
+  // Reads and writes the call's messages. If it does not finish the call, its status does.
+  using Driver = std::function<Task<absl::Status>(std::shared_ptr<Call>)>;
+
+  const char* name;
+  Driver drive;
+  bool is_stream = false;
+  bool needs_token = true;
+  bool takes_tensors = false;  // If not, its requests are taken to be small.
+};
+
+// What the calls of one server share. It outlives them.
+struct Site {
+  engine::Inbox& inbox;
+  std::chrono::milliseconds peer_timeout;
+  // Fills in the caller's name and quota, or says why the call is refused.
+  std::function<absl::Status(const grpc::ServerContext&, engine::CallContext&)> authenticate = {};
+  std::function<void(const Report&)> on_report = {};
+
+  std::map<std::string, Method> methods = {};  // By path.
+  grpc::AsyncGenericService service = {};
+  grpc::ServerCompletionQueue* queue = nullptr;
+  std::stop_source draining = {};
+  Activity activity = {};
+  SizeGuesser sizes = {};
+  Watchdog watchdog = {};
+  WaitGroup calls = {};  // Each is a member, from before it is accepted until gRPC is done with it.
+};
+
+// One request on its way through a handler.
+struct Exchange {
+  const engine::CallContext& context;
+  grpc::ByteBuffer message = {};
+  // Counts `message`. A handler that has copied what it needs may let both go early.
+  std::unique_ptr<engine::Inbox::Ticket> ticket = {};
+  // These two are for the report. On a stream, a status that is not OK from the start is the
+  // answer.
+  engine::JobTimes times = {};
+  absl::Status status = {};
+};
+
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  // Keeps one request for a call open until the server shuts down.
+  static Detached Serve(Site& site);
+
+  explicit Call(Site& site);
+
+  Site& site() { return site_; }
+  const engine::CallContext& context() const { return context_; }
+  grpc::GenericServerAsyncReaderWriter& stream() { return stream_; }
+
+  // Not OK if the caller's token has been withdrawn since the call began.
+  absl::Status Reauthenticate() const;
+
+  // Waits for room, and reads the one message of a call that is not a stream.
+  Task<absl::Status> Receive(Exchange& exchange);
+
+  // False if the client is gone, or did not take the message within the peer timeout.
+  Task<bool> Write(const grpc::ByteBuffer& message, grpc::WriteOptions options = {});
+  Task<bool> WriteAndFinish(const grpc::ByteBuffer& message);
+
+  // Logs and counts an answered request. `report` has its sizes and its own times.
+  void Tell(const Exchange& exchange, Report report);
+
+  // For a driver whose every request has been told, so that a failure of the call is not told
+  // again.
+  void MarkTold() { told_ = true; }
+
+ private:
+  static Detached StopWhenCancelled(std::shared_ptr<Call> call);
+
+  void Begin();
+  Task<absl::Status> Drive();
+  Task<bool> Finish(const absl::Status& status);
+  void CancelIfOverdue(Watchdog::Clock::duration age);
+  std::optional<std::string> Header(const char* key) const;
+  std::string RequestId() const;
+
+  Site& site_;
+  const WaitGroup::Member member_;
+  grpc::GenericServerContext grpc_context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&grpc_context_};
+  wire::Operation ended_;
+  std::stop_source stop_;
+  engine::CallContext context_;
+  const Method* method_ = nullptr;  // Null if there is no such method.
+  std::uint64_t number_ = 0;
+  bool finished_ = false;
+  bool told_ = false;
+};
+
+}  // namespace tensorwire::rpc

@@ -1,0 +1,117 @@
+#include "server/serve.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include <tensorwire/version.h>
+
+#include "core/memory.h"
+#include "core/status.h"
+#include "server/log.h"
+#include "server/monitor/http_server.h"
+#include "server/monitor/metrics.h"
+
+namespace tensorwire::server {
+namespace {
+
+template <class... Args>
+void LogInfo(const absl::FormatSpec<Args...>& format, const Args&... args) {
+  Log(LogLevel::kInfo, absl::StrFormat(format, args...));
+}
+
+void LogLimits(const engine::Engine& engine) {
+  const std::size_t host = engine.host_pool().capacity();
+  const std::size_t backend = engine.budget().limit();
+  LogInfo("memory limits: %s for calls in flight, %s on the backend", FormatBytes(host),
+          FormatBytes(backend));
+  const std::size_t most = 2 * host + (engine.backend_info().has_device_memory ? 0 : backend);
+  if (most <= UsableMemory()) return;
+  Log(LogLevel::kWarning,
+      absl::StrFormat("these limits allow %s of host memory, but the process may have only %s",
+                      FormatBytes(most), FormatBytes(UsableMemory())));
+}
+
+monitor::HttpServer::Pages PagesOf(const engine::Engine& engine, const rpc::Server& server,
+                                   const monitor::Metrics& metrics) {
+  using Page = monitor::HttpServer::Page;
+  return {{"/metrics", [&] { return Page{200, metrics.Render(engine, server.activity())}; }},
+          {"/healthz",
+           [&] {
+             return engine.lost().stop_requested() ? Page{503, "the device is lost\n"}
+                                                   : Page{200, "ok\n"};
+           }},
+          {"/readyz",
+           [&] { return server.healthy() ? Page{200, "ok\n"} : Page{503, "not serving\n"}; }}};
+}
+
+absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
+                               const sigset_t& stop_signals) {
+  monitor::Metrics metrics;
+  rpc::Options options = config.rpc;
+  const bool monitored = !config.metrics_listen.empty();
+  if (monitored) options.on_report = std::bind_front(&monitor::Metrics::Record, &metrics);
+  TW_ASSIGN_OR_RETURN(const auto server, rpc::Server::Start(engine, options));
+  std::unique_ptr<monitor::HttpServer> http;
+  if (monitored) {
+    TW_ASSIGN_OR_RETURN(
+        http, monitor::HttpServer::Start(config.metrics_listen, PagesOf(engine, *server, metrics)));
+    LogInfo("metrics and probes on %s", http->address());
+  }
+  engine.WarmUp();
+  LogInfo("listening on %s", server->address());
+
+  const std::stop_callback on_lost(engine.lost(), [] { kill(getpid(), SIGTERM); });
+  int received = 0;
+  sigwait(&stop_signals, &received);
+  server->DropHealth();
+  engine.StopWarmingUp();
+  if (engine.why_lost().ok()) {
+    LogInfo("shutting down on %s", received == SIGINT ? "SIGINT" : "SIGTERM");
+    std::this_thread::sleep_for(config.drain_delay);
+  }
+  server->Stop();
+  LogInfo("stopped, having accepted %d requests", server->activity().accepted.load());
+  return engine.why_lost();
+}
+
+int ExitCodeFor(const absl::Status& status) {
+  if (!status.ok()) Log(LogLevel::kError, std::string(status.message()));
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+
+int Serve(int argc, const char* const* argv, const BackendFactory& new_backend) {
+  const auto parsed = ParseConfig(argc, argv);
+  if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
+  const auto& config = std::get<Config>(parsed);
+  ConfigureLog(config.log_level, config.log_format);
+  TuneProcessForGrpc();
+
+  // Blocked before any thread starts, so that only sigwait sees them.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGINT);
+  sigaddset(&stop_signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+
+  absl::StatusOr<std::unique_ptr<Backend>> backend = new_backend(config);
+  if (!backend.ok()) return ExitCodeFor(backend.status());
+  LogInfo("tensorwire %s, %s backend: %s", kVersion, (*backend)->info().name,
+          (*backend)->info().device);
+  const auto engine = engine::Engine::Create(*std::move(backend), config.engine);
+  if (!engine.ok()) return ExitCodeFor(engine.status());
+  LogLimits(**engine);
+
+  const int exit_code = ExitCodeFor(ServeUntilStopped(config, **engine, stop_signals));
+  // Nothing can interrupt a compile, and a lost device may not let go of what it holds.
+  if ((*engine)->state().kernels.compiling > 0 || (*engine)->lost().stop_requested())
+    std::_Exit(exit_code);
+  return exit_code;
+}
+
+}  // namespace tensorwire::server
