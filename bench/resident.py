@@ -133,7 +133,7 @@ def sums_table(rows: list[Row], copy: Row, peer: Peer | None) -> None:
         ]
         for row in rows
     ]
-    print_table(["Sum of", "One call", "Four in flight", "Kernels", "PyTorch eager"], table)
+    print_table(["Sum of", "One call", "16 in flight", "Kernels", "PyTorch eager"], table)
 
 
 def print_option(row: Row, peer: Peer | None) -> None:

@@ -84,9 +84,9 @@ std::string TimeCalls(const Client& client, const Request& request) {
   return TimeCalls(client, request, absl::GetFlag(FLAGS_repeats));
 }
 
-// The time for each call when a few are in flight, so that the wire's share is hidden.
+// The time for each call when many are in flight, so that the wire's share is hidden.
 double PipelinedMilliseconds(const Client& client, const Request& request) {
-  constexpr std::size_t kInFlight = 4;
+  constexpr std::size_t kInFlight = 16;
   const int repeats = absl::GetFlag(FLAGS_repeats);
   std::deque<std::future<absl::StatusOr<Result>>> pending;
   const double seconds = SecondsOf([&] {

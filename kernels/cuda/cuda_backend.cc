@@ -40,8 +40,9 @@ class CudaStream final : public DeviceStream {
     TW_CUDA(cudaSetDevice(options_.device));
     void* data = nullptr;
     TW_CUDA(cudaMallocFromPoolAsync(&data, bytes, pool_, stream_.get()));
-    return Memory(static_cast<std::byte*>(data), [stream = stream_.get()](std::byte* memory) {
-      static_cast<void>(cudaFreeAsync(memory, stream));  // As for Releaser.
+    return Memory(static_cast<std::byte*>(data), [this](std::byte* memory) {
+      static_cast<void>(cudaSetDevice(options_.device));  // Failures are as for Releaser.
+      static_cast<void>(cudaFreeAsync(memory, stream_.get()));
     });
   }
 

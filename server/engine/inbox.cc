@@ -29,7 +29,7 @@ void Inbox::Ticket::Resize(std::size_t bytes) {
 Inbox::Inbox(std::size_t host_memory_limit, ThreadPool& workers)
     : max_message_bytes_(std::min(256_MiB, host_memory_limit / 3)),
       capacity_{std::max(host_memory_limit / 32, 2 * kSmallBytes), host_memory_limit / 2},
-      queue_("room to be read (--host-memory-limit)", std::max(host_memory_limit / 4, 16_MiB),
+      queue_("room to be read (--host-memory-limit)", std::max(host_memory_limit / 4, 32_MiB),
              workers) {}
 
 Task<absl::StatusOr<std::unique_ptr<Inbox::Ticket>>> Inbox::Reserve(std::size_t bytes,

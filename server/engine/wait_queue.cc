@@ -72,9 +72,9 @@ void WaitQueue::ServeWaiters() {
   for (Line& line : lines_) {
     while (!line.waiters.empty()) {
       const auto [round, waiter] = *line.waiters.begin();
-      line.round = round;
       absl::Status status = waiter->context.Check();
       if (status.ok() && !waiter->try_take()) break;
+      line.round = round;
       Wake(*waiter, std::move(status));
     }
   }

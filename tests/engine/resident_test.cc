@@ -113,17 +113,17 @@ TEST(Compilers, OneCallsKernelsCompileSideBySideButNeverOnEveryThread) {
       engine::Engine::Create(NewFaultyBackend(faults), {.host_memory_limit = 1_MiB, .compilers = 4})
           .value();
   const std::vector<float> x(9, 0.5);
-  const auto submit = [&](const std::string& program) {
+  const auto submit = [&](const char* caller, const std::string& program) {
     std::vector<Input> inputs;
     for (const char* name : {"a", "b", "c", "d", "e"}) {
       inputs.push_back({name, std::span(x).first(inputs.size() + 2)});
     }
-    return StartFuture(RunLocal(*engine, LowerLocal(program, inputs).value()));
+    return StartFuture(RunLocal(*engine, LowerLocal(program, inputs).value(), {.caller = caller}));
   };
   faults.compiling.Close();
-  auto many = submit("abs(a), exp2(b), erfinv(c), i0e(d), exp2(exp2(e))");
+  auto many = submit("many", "abs(a), exp2(b), erfinv(c), i0e(d), exp2(exp2(e))");
   faults.compiling.WaitUntilHolding(3);
-  auto one = submit("i0e(i0e(a))");
+  auto one = submit("one", "i0e(i0e(a))");
   faults.compiling.WaitUntilHolding(4);
   EXPECT_EQ(engine->compiles(), 4);
   faults.compiling.Open();
