@@ -48,6 +48,11 @@ monitor::HttpServer::Pages PagesOf(const engine::Engine& engine, const rpc::Serv
            [&] { return server.healthy() ? Page{200, "ok\n"} : Page{503, "not serving\n"}; }}};
 }
 
+int ExitCodeFor(const absl::Status& status) {
+  if (!status.ok()) Log(LogLevel::kError, std::string(status.message()));
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
                                const sigset_t& stop_signals) {
   monitor::Metrics metrics;
@@ -75,12 +80,12 @@ absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
   }
   server->Stop();
   LogInfo("stopped, having accepted %d requests", server->activity().accepted.load());
-  return engine.why_lost();
-}
-
-int ExitCodeFor(const absl::Status& status) {
-  if (!status.ok()) Log(LogLevel::kError, std::string(status.message()));
-  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  // Nothing can interrupt a compile, a lost device may not let go of what it holds, and the HTTP
+  // library takes seconds to stop. None has anything to save.
+  if (engine.state().kernels.compiling > 0 || !engine.why_lost().ok() || monitored) {
+    std::_Exit(ExitCodeFor(engine.why_lost()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -106,12 +111,7 @@ int Serve(int argc, const char* const* argv, const BackendFactory& new_backend) 
   const auto engine = engine::Engine::Create(*std::move(backend), config.engine);
   if (!engine.ok()) return ExitCodeFor(engine.status());
   LogLimits(**engine);
-
-  const int exit_code = ExitCodeFor(ServeUntilStopped(config, **engine, stop_signals));
-  // Nothing can interrupt a compile, and a lost device may not let go of what it holds.
-  if ((*engine)->state().kernels.compiling > 0 || (*engine)->lost().stop_requested())
-    std::_Exit(exit_code);
-  return exit_code;
+  return ExitCodeFor(ServeUntilStopped(config, **engine, stop_signals));
 }
 
 }  // namespace tensorwire::server
