@@ -81,16 +81,6 @@ class Lowering {
     }
     schedule_.AddOutputs(results, targets);
     TW_RETURN_IF_ERROR(schedule_.status());
-
-    std::int64_t elements = 0;
-    for (const Stage& stage : plan_.stages) {
-      if (ElementCount(stage.shape) > kMaxElements - elements) {
-        return ResourceExhausted(
-            "one of its passes has shape %s; the limit is %d elements a request",
-            ToString(stage.shape), kMaxElements);
-      }
-      elements += ElementCount(stage.shape);
-    }
     return std::move(plan_);
   }
 

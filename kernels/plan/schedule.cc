@@ -223,8 +223,21 @@ Schedule::Write Schedule::WriteToNew(Role role, const Value& value) {
   return {value.term, value.shape, {buffer, 0, RowMajorStrides(value.shape)}};
 }
 
+// Comes before any arithmetic on a stage's extents, which the limit keeps from overflowing. It also
+// bounds the temporaries, and so the strides of their views.
+bool Schedule::CountPass(const Shape& shape) {
+  if (ElementCount(shape) > kMaxElements - elements_) {
+    status_ =
+        ResourceExhausted("one of its passes has shape %s; the limit is %d elements a request",
+                          ToString(shape), kMaxElements);
+    return false;
+  }
+  elements_ += ElementCount(shape);
+  return true;
+}
+
 void Schedule::AddMap(Writes writes) {
-  if (!status_.ok() || ElementCount(writes[0].shape) == 0) return;
+  if (!status_.ok() || ElementCount(writes[0].shape) == 0 || !CountPass(writes[0].shape)) return;
   Stage stage{.shape = writes[0].shape};
   for (const Write& write : writes) {
     stage.stores.push_back(write.term);
@@ -240,6 +253,7 @@ void Schedule::AddFold(Folding folding, const Write& write) {
   if (ElementCount(folding.operand.shape) == 0) {
     folding.operand = {graph_.Constant(folding.identity), write.shape};
   }
+  if (!CountPass(folding.operand.shape)) return;
   Stage stage{.stores = {folding.operand.term}, .shape = folding.operand.shape};
   View output = write.view;
   output.strides = BroadcastStrides(write.shape, output.strides, stage.shape);

@@ -53,6 +53,7 @@ class Schedule {
 
   int AddBuffer(Plan::Buffer::Role role, DType dtype, const Shape& shape);
   Write WriteToNew(Plan::Buffer::Role role, const Value& value);
+  bool CountPass(const Shape& shape);
   void AddMap(Writes writes);
   void AddFold(Folding folding, const Write& write);
   void AddStage(Stage stage);
@@ -65,6 +66,7 @@ class Schedule {
   Graph& graph_;
   Plan& plan_;
   std::size_t size_ = 0;
+  std::int64_t elements_ = 0;
   absl::Status status_;
 };
 
