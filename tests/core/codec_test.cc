@@ -6,8 +6,11 @@
 #include <string>
 #include <vector>
 
-#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/stubs/common.h>
 #include <tensorwire/v1/service.pb.h>
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+#include <google/protobuf/stubs/logging.h>
+#endif
 
 #include "tests/support/matchers.h"
 
@@ -82,7 +85,9 @@ TEST(Codec, ReadsReorderedRepeatedAndUnknownFields) {
 }
 
 TEST(Codec, RefusesExactlyWhatTheGeneratedParserRefuses) {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
   const google::protobuf::LogSilencer about_bad_utf8;
+#endif
   std::mt19937 random(2);
   int refused = 0;
   for (int i = 0; i < 20'000 && !HasFailure(); ++i) {
