@@ -4,11 +4,13 @@ project(tensorwire VERSION 0.1.0 DESCRIPTION "A gRPC GPU compute service" LANGUA
 set(TENSORWIRE_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO (if the toolkit is found), ON or OFF")
 set_property(CACHE TENSORWIRE_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(TENSORWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+option(TENSORWIRE_FUZZ "Build the libFuzzer targets, which need Clang and a sanitizer" OFF)
 option(TENSORWIRE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORWIRE_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Precompiled.cmake)
 include(cmake/Targets.cmake)
 
 # One target a layer, each importing only those above it in this list.

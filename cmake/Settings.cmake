@@ -19,6 +19,10 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+if(TENSORWIRE_FUZZ AND NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "TENSORWIRE_FUZZ needs Clang. To change compilers, delete ${PROJECT_BINARY_DIR}.")
+endif()
+
 if(TENSORWIRE_SANITIZE)
   add_compile_options(-fsanitize=${TENSORWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -9,6 +9,12 @@ function(_tensorwire_configure target)
   # clang-tidy and the sanitizers look for the real thing.
   target_compile_options(${target} PRIVATE
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict -Wno-uninitialized>)
+  # Clang knows only some of GCC's loop pragmas, and objects to libstdc++ 12's stable algorithms.
+  target_compile_options(${target} PRIVATE
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas -Wno-deprecated-declarations>)
+  if(TARGET tensorwire_precompiled)
+    target_precompile_headers(${target} REUSE_FROM tensorwire_precompiled)
+  endif()
   # In a unity build, GCC takes each file for a header and objects to its coroutines' local types.
   if(CMAKE_UNITY_BUILD)
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -35,7 +35,9 @@ function(tensorwire_wider_cpu_loops isa narrower)
 endfunction()
 
 tensorwire_cpu_loops(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+# The wider loops are the same source again, so they would show a sanitizer nothing new.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT TENSORWIRE_SANITIZE)
+  target_compile_definitions(tensorwire_cpu PRIVATE TW_WIDER_LOOPS)
   tensorwire_wider_cpu_loops(avx2 baseline -mavx2 -mfma)
   tensorwire_wider_cpu_loops(avx512 avx2 -mavx2 -mfma -mavx512vl -mavx512bw -mavx512dq)
 endif()

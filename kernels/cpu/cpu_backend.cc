@@ -18,7 +18,7 @@ struct Build {
 };
 
 Build BuildFor([[maybe_unused]] InstructionSet set) {
-#ifdef __x86_64__
+#ifdef TW_WIDER_LOOPS
   if (set == InstructionSet::kAvx512) return {"AVX-512", avx512::GetLoops()};
   if (set == InstructionSet::kAvx2) return {"AVX2", avx2::GetLoops()};
 #endif
@@ -109,7 +109,7 @@ class CpuBackend final : public Backend {
 
 std::vector<InstructionSet> SupportedInstructionSets() {
   std::vector<InstructionSet> sets = {InstructionSet::kBaseline};
-#ifdef __x86_64__
+#ifdef TW_WIDER_LOOPS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
   sets.push_back(InstructionSet::kAvx2);
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&

@@ -13,6 +13,10 @@ configure() {
   install_packages "${build_packages[@]}"
   local extra
   read -ra extra <<<"${CMAKE_ARGS:-}"
+  if [[ $1 == ?san ]]; then
+    install_packages "${sanitizer_packages[@]}"
+    extra+=(${CLANG_VERSION:+"-DCMAKE_CXX_COMPILER=clang++-$CLANG_VERSION"})
+  fi
   cmake --preset "$1" --log-level=NOTICE "${extra[@]}"
 }
 

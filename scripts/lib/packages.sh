@@ -11,6 +11,10 @@ build_packages=(
 )
 # shellcheck disable=SC2034
 lint_packages=(clang-format-19 "${CLANG_TIDY:-clang-tidy-22}" git python3-venv shellcheck)
+# shellcheck disable=SC2034
+sanitizer_packages=(
+  "clang-${CLANG_VERSION:-22}" "libclang-rt-${CLANG_VERSION:-22}-dev" "llvm-${CLANG_VERSION:-22}"
+)
 
 install_packages() {
   if ! command -v apt-get >/dev/null; then

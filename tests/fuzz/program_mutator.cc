@@ -1,0 +1,108 @@
+// Changing bytes mostly gives syntax errors. To reach the planner and the kernels, most mutations
+// instead replace one operand or number with an expression that is well formed.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include "kernels/plan/catalogue.h"
+#include "kernels/plan/functions.h"
+#include "kernels/plan/lexer.h"
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
+
+namespace tensorwire::fuzz {
+namespace {
+
+using Words = std::vector<std::string>;
+
+Words Split(const char* words) { return absl::StrSplit(words, ' '); }
+
+class Mutator {
+ public:
+  explicit Mutator(unsigned seed) : random_(seed) {}
+
+  std::string Mutate(std::string text) {
+    std::vector<plan::Token> leaves = plan::Tokenize(text);
+    std::erase_if(leaves, [](const plan::Token& token) {
+      const bool is_operand = token.text.size() == 1 && absl::ascii_isupper(token.text[0]);
+      return !is_operand && token.kind != plan::Token::Kind::kNumber;
+    });
+    if (leaves.empty()) return Expand("$");
+    const plan::Token& leaf = Pick(leaves);
+    const bool is_number = leaf.kind == plan::Token::Kind::kNumber;
+    if (random_() % 4 == 0) return Expand(Form(), text);
+    const std::string replacement = is_number ? Expand("#") : Expand(Form(), leaf.text);
+    return text.replace(leaf.text.data() - text.data(), leaf.text.size(), replacement);
+  }
+
+ private:
+  template <class Range>
+  const Range::value_type& Pick(const Range& range) {
+    return range[random_() % range.size()];
+  }
+
+  // @ is what is replaced, $ an operand, # a number, ? an axis, ! a dtype and & an operator.
+  std::string Form() {
+    static const Words forms = Split(
+        "$ $ $ (@&$) ($&@) (@&#) (@&@) !(@) (@).T (@)[#] (@)[$] (@)[:,$] (@)[#:#] (@)[::#] "
+        "(@)[...,#:#:#] (@)[None] (@)[...,None] take(@,$,axis=?) reshape(@,(#,-1)) reshape(@,-1) "
+        "transpose(@,(?,?)) broadcast_to(@,(#,3,4)) full((#,#),#,!) arange(#,#,#) "
+        "linspace(#,#,#,dtype=!) uniform((#,4),#,!,#) normal(#,#) @,$");
+    static const Words options = {"", ",axis=?", ",axis=?,keepdims=true", ",axis=(?,?)",
+                                  ",dtype=!"};
+    switch (random_() % 4) {
+      case 0: {
+        const ops::Traits& op = Pick(plan::Catalogue()).traits;
+        return absl::StrCat(op.name, std::string("(@,$,$", std::size_t{2} * op.arity), ")");
+      }
+      case 1:
+        return absl::StrCat(std::string(Pick(plan::Reductions()).name), "(@", Pick(options), ")");
+      default:
+        return Pick(forms);
+    }
+  }
+
+  std::string Expand(std::string_view form, std::string_view replaced = {}) {
+    static const Words operands = Split("A B C D E F I J K U M W Z N L R Y");
+    static const Words numbers = Split(
+        "0 1 1 2 2 3 4 -1 -1 -2 65 0.5 1e308 nan L 2**31 2**40 2**61 2**62 9223372036854775807");
+    static const Words axes = Split("0 1 -1 2");
+    static const Words operators = Split("+ - * / // % ** << >> & | < ==");
+    std::string text;
+    for (const char c : form) {
+      if (c == '@') {
+        text += replaced;
+      } else if (c == '!') {
+        text += NameOf(Pick(AllDTypes()));
+      } else if (const std::size_t kind = std::string_view("$#?&").find(c); kind < 4) {
+        text += Pick(*std::array{&operands, &numbers, &axes, &operators}[kind]);
+      } else {
+        text += c;
+      }
+    }
+    return text;
+  }
+
+  std::mt19937 random_;
+};
+
+}  // namespace
+}  // namespace tensorwire::fuzz
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t max_size, unsigned seed) {
+  if (seed % 4 != 0) {
+    const std::string text = tensorwire::fuzz::Mutator(seed).Mutate({data, data + size});
+    if (text.size() <= max_size) return std::ranges::copy(text, data).out - data;
+  }
+  return LLVMFuzzerMutate(data, size, max_size);
+}
