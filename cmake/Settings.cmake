@@ -23,6 +23,11 @@ if(TENSORWIRE_FUZZ AND NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   message(FATAL_ERROR "TENSORWIRE_FUZZ needs Clang. To change compilers, delete ${PROJECT_BINARY_DIR}.")
 endif()
 
+# From version 18, Clang names some templates otherwise than the GCC that built Abseil did.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
+  add_compile_options(-fclang-abi-compat=17)
+endif()
+
 if(TENSORWIRE_SANITIZE)
   add_compile_options(-fsanitize=${TENSORWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
