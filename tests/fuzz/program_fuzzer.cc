@@ -171,7 +171,7 @@ std::optional<std::vector<Bytes>> Run(const Plan& plan, const Request& request, 
   }
   const auto launch = [&](std::span<const plan::Stage> stages) {
     for (const plan::Stage& stage : stages) {
-      RequireOk(stream->Launch(*backend->Compile(stage).value(), stage, buffers));
+      RequireOk(stream->Launch(*backend->Compile(stage).value(), stage, buffers, Part{}));
     }
   };
   launch(std::span(plan.stages).first(plan.stages_before_checks));
