@@ -33,6 +33,8 @@ template <class T>
 class [[nodiscard]] Task {
  public:
   struct promise_type {
+    promise_type() = default;  // An aggregate might be built from the coroutine's arguments.
+
     struct ResumeCaller : std::suspend_always {
       void await_suspend(std::coroutine_handle<promise_type> self) noexcept {
         if (self.promise().rendezvous.exchange(true)) self.promise().caller.resume();
