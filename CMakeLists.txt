@@ -16,6 +16,7 @@ include(cmake/Targets.cmake)
 # One target a layer, each importing only those above it in this list.
 add_subdirectory(proto)
 add_subdirectory(core)
+add_subdirectory(access)
 add_subdirectory(kernels)
 add_subdirectory(server)
 add_subdirectory(client)

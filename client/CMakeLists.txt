@@ -1,10 +1,11 @@
 tensorwire_library(tensorwire_client
-  SOURCES src/chunking.cc src/client.cc src/connection.cc src/destinations.cc src/detour.cc
+  SOURCES src/chunking.cc src/client.cc src/connection.cc src/credentials.cc
+          src/destinations.cc src/detour.cc
           src/evaluate.cc src/exchange.cc src/grpc_connection.cc src/grpc_stream.cc src/lanes.cc
-          src/leases.cc src/messages.cc src/packing.cc src/remote_tensor.cc src/resident_messages.cc
-          src/transfer.cc src/transport.cc
+          src/leases.cc src/messages.cc src/packing.cc src/refusal.cc src/remote_tensor.cc
+          src/resident_messages.cc src/transfer.cc src/transport.cc
   LIBRARIES tensorwire_core
-  PRIVATE tensorwire_wire)
+  PRIVATE tensorwire_access tensorwire_wire)
 target_include_directories(tensorwire_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 add_library(tensorwire::client ALIAS tensorwire_client)

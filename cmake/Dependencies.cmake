@@ -7,6 +7,7 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf REQUIRED) # Debian ships no CMake package for it.
 endif()
 find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(civetweb CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)

@@ -9,10 +9,10 @@ tensorwire_library(tensorwire_log SOURCES log.cc PRIVATE absl::str_format absl::
 tensorwire_library(tensorwire_rpc
   SOURCES rpc/call.cc rpc/drivers.cc rpc/health_service.cc rpc/invocation.cc
           rpc/reflection_service.cc rpc/resident_service.cc rpc/server.cc rpc/tensor_service.cc
-          rpc/watchdog.cc
+          rpc/tls.cc rpc/tokens.cc rpc/watchdog.cc
   LIBRARIES tensorwire_engine
   PRIVATE tensorwire_log tensorwire_wire tensorwire_proto_health tensorwire_proto_reflection
-          absl::flat_hash_set)
+          tensorwire_access absl::flat_hash_set OpenSSL::Crypto)
 
 tensorwire_library(tensorwire_serve
   SOURCES config.cc monitor/http_server.cc monitor/metrics.cc serve.cc

@@ -69,14 +69,35 @@ void ReadEnvironment(CLI::App& app) {
   }
 }
 
-void CheckListen(const std::string& listen, bool allow_unauthenticated) {
+void AddAccess(CLI::App& app, rpc::Options& options) {
+  // An unset shell variable must not quietly turn a protection off.
+  const auto add_file = [&](const char* name, std::string& path, const char* help) {
+    return app.add_option(name, path, help)->type_name("FILE")->check([](const std::string& text) {
+      return std::string(text.empty() ? "the path is empty" : "");
+    });
+  };
+  add_file("--token-file", options.token_file,
+           "Callers need one of its tokens; a line is TOKEN [NAME [QUOTA]]");
+  CLI::Option* cert =
+      add_file("--tls-cert", options.tls_cert, "Serves TLS with this certificate chain, in PEM");
+  cert->needs(add_file("--tls-key", options.tls_key, "Its private key")->needs(cert));
+  add_file("--tls-client-ca", options.tls_client_ca,
+           "Clients need a certificate from one of these authorities")
+      ->needs(cert);
+}
+
+void CheckListen(const rpc::Options& options, bool allow_unauthenticated) {
+  const std::string& listen = options.listen;
+  const bool authenticates = !options.token_file.empty() || !options.tls_client_ca.empty();
   const absl::StatusOr<Address> address = Address::Parse(listen);
   if (!address.ok())
     throw CLI::ValidationError("--listen", std::string(address.status().message()));
-  if (!address->IsLocal() && !allow_unauthenticated) {
-    throw CLI::ValidationError("--listen", "anyone who can reach " + listen +
-                                               " could use this server; if that is intended, add "
-                                               "--allow-unauthenticated");
+  if (!address->IsLocal() && !authenticates && !allow_unauthenticated) {
+    throw CLI::ValidationError(
+        "--listen",
+        "anyone who can reach " + listen +
+            " could use this server; add --token-file or --tls-client-ca, or if that is intended, "
+            "--allow-unauthenticated");
   }
 }
 
@@ -93,8 +114,9 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   app.add_option("--listen", config.rpc.listen, "HOST:PORT or unix:PATH; port 0 takes a free one")
       ->type_name("ADDRESS")
       ->capture_default_str();
+  AddAccess(app, config.rpc);
   app.add_flag("--allow-unauthenticated", allow_unauthenticated,
-               "Allows --listen on an address that other machines can reach");
+               "Allows --listen beyond loopback with neither tokens nor client certificates");
   app.add_option("--backend", config.backend, "auto uses the GPU if there is one")
       ->check(CLI::IsMember({"auto", "cuda", "cpu"}))
       ->capture_default_str();
@@ -151,7 +173,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
 
   try {
     app.parse(argc, argv);
-    CheckListen(config.rpc.listen, allow_unauthenticated);
+    CheckListen(config.rpc, allow_unauthenticated);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }

@@ -1,5 +1,5 @@
 tensorwire_library(tensorwire_client_flags
-  SOURCES client_flags.cc
+  SOURCES client_flags.cc printable.cc
   LIBRARIES tensorwire::client
   PRIVATE CLI11::CLI11 absl::time)
 

@@ -50,10 +50,38 @@ void ClientFlags::AddTo(CLI::App& app) {
                                        "Give up after this long: seconds, or like 500ms or 2m")
       ->type_name("TIME")
       ->take_last();
+
+  const auto add = [&](const char* name, const char* type, const char* variable, std::string& value,
+                       const char* help) {
+    // An unset shell variable must not quietly turn TLS off.
+    const auto filled = [](const std::string& text) {
+      return std::string(text.empty() ? "it is empty" : "");
+    };
+    return app.add_option(name, value, help)
+        ->type_name(type)
+        ->envname(variable)
+        ->check(filled)
+        ->take_last();
+  };
+  add("--token-file", "FILE", "TENSORWIRE_TOKEN_FILE", token_file, "Has the bearer token to send");
+  app.add_flag("--tls", use_tls,
+               "Use TLS, trusting the system's authorities; any --tls-* implies it")
+      ->envname("TENSORWIRE_TLS");
+  add("--tls-ca", "FILE", "TENSORWIRE_TLS_CA", tls.ca_file, "Trust only these authorities");
+  CLI::Option* cert = add("--tls-cert", "FILE", "TENSORWIRE_TLS_CERT", tls.cert_file,
+                          "This client's certificate, for mutual TLS");
+  cert->needs(
+      add("--tls-key", "FILE", "TENSORWIRE_TLS_KEY", tls.key_file, "Its private key")->needs(cert));
+  add("--tls-server-name", "NAME", "TENSORWIRE_TLS_SERVER_NAME", tls.server_name,
+      "The name in the server's certificate, if it is not the host of --server");
 }
 
 Client ClientFlags::MakeClient(ClientOptions options) const {
   if (timeout) options.timeout = timeout;
+  if (!token_file.empty()) options.token_file = token_file;
+  if (use_tls || !tls.ca_file.empty() || !tls.cert_file.empty() || !tls.server_name.empty()) {
+    options.tls = tls;
+  }
   return Client(server, options);
 }
 

@@ -27,8 +27,11 @@ namespace tensorwire::cli {
 struct ClientFlags {
   std::string server = kDefaultServer;
   std::optional<std::chrono::nanoseconds> timeout;
+  std::string token_file;
+  bool use_tls = false;  // Anything in `tls` implies it.
+  TlsOptions tls;
 
-  // Adds --server and --timeout, which write to this object while `app` parses. Subcommands that
+  // Adds the flags, which write to this object while `app` parses. Subcommands that
   // are added to `app` afterwards take them too.
   void AddTo(CLI::App& app);
 

@@ -5,6 +5,7 @@
 
 #include "client/cli/interrupts.h"
 #include "client/cli/print.h"
+#include "client/cli/printable.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/tensor_file.h"
 #include "core/status.h"
@@ -77,7 +78,8 @@ class Evaluation {
       if (status.ok()) status = client_.Detach(tensor, *job_.keep_for, options_);
     }
     if (status.ok()) {
-      for (const RemoteTensor& tensor : result.kept) std::cout << tensor.handle() << '\n';
+      for (const RemoteTensor& tensor : result.kept)
+        std::cout << Printable(tensor.handle()) << '\n';
       if (std::cout.flush()) return status;
       status = absl::UnavailableError("cannot write to standard output, so nothing was kept");
     }
@@ -136,6 +138,10 @@ class Evaluation {
       if (handle == nullptr) continue;
       const absl::StatusOr<RemoteTensor> tensor = client_.Attach(handle->text, options_);
       if (!tensor.ok()) return Within("-o", tensor.status());
+      if (job_.out_dtype && *job_.out_dtype != tensor->dtype()) {
+        return InvalidArgument("--out-dtype is %s, but the tensor of -o is %s, and keeps its dtype",
+                               NameOf(*job_.out_dtype), NameOf(tensor->dtype()));
+      }
       request_.destinations.emplace(request_.destinations.begin() + i, *tensor);
     }
     return absl::OkStatus();

@@ -16,6 +16,7 @@
 
 #include "client/cli/client_flags.h"
 #include "client/cli/eval.h"
+#include "client/cli/printable.h"
 #include "client/cli/report.h"
 #include "core/memory.h"
 #include "core/status.h"
@@ -53,10 +54,10 @@ Examples:
   tensorwire eval 'exp2(x), i0e(x)' x=in.npy -o first.npy -o second.npy
   tensorwire eval 'x - mean(x)' x=@$handle -o @$handle
 
---server and --timeout may be anywhere on the line; see tensorwire --help.)";
+--server, --timeout, --token-file and --tls* may be anywhere on the line; see tensorwire --help.)";
 
 int Fail(int exit_status, std::string_view message) {
-  std::cerr << "tensorwire: " << message << '\n';
+  std::cerr << "tensorwire: " << Printable(message) << '\n';
   return exit_status;
 }
 
@@ -74,7 +75,7 @@ class Command {
     AddEval();
     AddResidentCommands();
     AddOps();
-    info_ = app_.add_subcommand("info", "Show the server's version, device, limits and memory use");
+    info_ = app_.add_subcommand("info", "Show the server's version, device, limits and load");
     info_->add_flag("--json", json_, "Print JSON");
     health_ = app_.add_subcommand("health", "Exit with 0 if the server is serving");
     app_.footer(kFooter);  // Last, or the subcommands would inherit it.
@@ -158,7 +159,8 @@ class Command {
   }
 
   void AddOps() {
-    ops_ = app_.add_subcommand("ops", "List the ops, with their dtypes and error bounds");
+    ops_ = app_.add_subcommand(
+        "ops", "List the ops, with their dtypes and error bounds, and the functions");
     ops_->add_option("NAME", op_name_, "Show this op alone, in full")->type_name("");
     CLI::Option* json = ops_->add_flag("--json", json_, "Print JSON");
     ops_->add_flag("--markdown", markdown_, "Print a Markdown table")->excludes(json);
@@ -247,7 +249,7 @@ class Command {
       TW_ASSIGN_OR_RETURN(const std::vector<TensorInfo> tensors, client.ListTensors());
       if (!quiet_) return json_ ? TensorsJson(tensors) : TensorsText(tensors);
       std::string handles;
-      for (const TensorInfo& tensor : tensors) handles += tensor.handle + '\n';
+      for (const TensorInfo& tensor : tensors) handles += Printable(tensor.handle) + '\n';
       return handles;
     }
     if (health_->parsed()) {
@@ -259,9 +261,18 @@ class Command {
       return json_ ? InfoJson(flags_.server, info) : InfoText(flags_.server, info);
     }
     TW_ASSIGN_OR_RETURN(const std::vector<OpInfo> ops, client.ListOps());
+    TW_ASSIGN_OR_RETURN(const std::vector<FunctionInfo> functions, client.ListFunctions());
     if (!op_name_) {
       if (markdown_) return OpsMarkdown(ops);
-      return json_ ? OpsJson(ops) : OpsText(ops);
+      if (json_) return OpsJson(ops, functions);
+      return OpsText(ops) +
+             "\nFunctions. A ? marks an optional parameter, and those after * need a keyword.\n\n" +
+             FunctionsText(functions);
+    }
+    for (const FunctionInfo& function : functions) {
+      if (function.name != *op_name_) continue;
+      if (markdown_) return FunctionMarkdown(function);
+      return json_ ? FunctionJson(function) : FunctionsText({&function, 1});
     }
     TW_ASSIGN_OR_RETURN(const OpInfo op, FindOp(ops, *op_name_));
     if (markdown_) return OpsMarkdown({&op, 1});

@@ -13,6 +13,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/client_flags.h"
+#include "client/cli/printable.h"
 #include "core/memory.h"
 #include "core/status.h"
 
@@ -28,7 +29,7 @@ std::string CallOf(const OpInfo& op) {
   for (int i = 0; i < op.arity; ++i) {
     operands.push_back(op.arity <= 3 ? std::string(1, "xyz"[i]) : absl::StrCat("x", i));
   }
-  return absl::StrCat(op.name, "(", absl::StrJoin(operands, ", "), ")");
+  return absl::StrCat(Printable(op.name), "(", absl::StrJoin(operands, ", "), ")");
 }
 
 std::string Bound(double max_ulp) { return max_ulp == 0 ? "exact" : absl::StrCat(max_ulp, " ULP"); }
@@ -66,11 +67,11 @@ std::string BoundCell(const OpInfo& op, const BoundColumn& column) {
 
 // Nothing for an empty value.
 std::string Field(std::string_view label, const std::string& value) {
-  return value.empty() ? "" : absl::StrFormat("  %-9s%s\n", label, value);
+  return value.empty() ? "" : absl::StrFormat("  %-9s%s\n", label, Printable(value));
 }
 
 std::string Heading(const OpInfo& op) {
-  return absl::StrCat(CallOf(op), ": ", op.summary, "\n",
+  return absl::StrCat(CallOf(op), ": ", Printable(op.summary), "\n",
                       Field("alias", absl::StrJoin(op.aliases, ", ")));
 }
 
@@ -81,6 +82,7 @@ Json ToJson(const OpInfo& op) {
         {{"input", NameOf(input)}, {"output", NameOf(output)}, {"max_ulp", max_ulp}});
   }
   return {{"name", op.name},
+          {"kind", "elementwise"},
           {"aliases", op.aliases},
           {"summary", op.summary},
           {"arity", op.arity},
@@ -89,8 +91,19 @@ Json ToJson(const OpInfo& op) {
           {"useful_range", {op.useful_low, op.useful_high}}};
 }
 
+Json ToJson(const FunctionInfo& function) {
+  return {{"name", function.name},
+          {"kind", "function"},
+          {"parameters", function.parameters},
+          {"summary", function.summary}};
+}
+
+std::string MarkdownCell(const std::string& text) {
+  return absl::StrReplaceAll(Printable(text), {{"|", "\\|"}, {"*", "\\*"}});
+}
+
 std::string Dump(const Json& json) {
-  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace
@@ -113,8 +126,9 @@ std::string OpsText(std::span<const OpInfo> ops) {
     absl::StrAppendFormat(&text, "%-*s", kCallWidth, CallOf(op));
     for (const BoundColumn& column : kBoundColumns)
       absl::StrAppendFormat(&text, "%-5s", BoundCell(op, column));
-    absl::StrAppend(&text, " ", op.summary);
-    for (const std::string& alias : op.aliases) absl::StrAppend(&text, " (also ", alias, ")");
+    absl::StrAppend(&text, " ", Printable(op.summary));
+    for (const std::string& alias : op.aliases)
+      absl::StrAppend(&text, " (also ", Printable(alias), ")");
     absl::StrAppend(&text, "\n", Field("note", op.accuracy_note));
   }
   return text;
@@ -143,16 +157,34 @@ std::string OpsMarkdown(std::span<const OpInfo> ops) {
     for (const BoundColumn& column : kBoundColumns) cells.push_back(BoundCell(op, column));
     cells.push_back(op.accuracy_note);
     for (const std::string& cell : cells) {
-      absl::StrAppend(&text, "| ", absl::StrReplaceAll(cell, {{"|", "\\|"}, {"*", "\\*"}}), " ");
+      absl::StrAppend(&text, "| ", MarkdownCell(cell), " ");
     }
     text += "|\n";
   }
   return text;
 }
 
-std::string OpsJson(std::span<const OpInfo> ops) {
+std::string FunctionsText(std::span<const FunctionInfo> functions) {
+  std::string text;
+  for (const auto& [name, parameters, summary] : functions) {
+    text += Printable(absl::StrCat(name, "(", parameters, "): ", summary)) + '\n';
+  }
+  return text;
+}
+
+std::string FunctionMarkdown(const FunctionInfo& function) {
+  return absl::StrFormat(
+      "| Function | Parameters | Computes |\n|---|---|---|\n| `%s` | %s | %s |\n",
+      MarkdownCell(function.name), MarkdownCell(function.parameters),
+      MarkdownCell(function.summary));
+}
+
+std::string FunctionJson(const FunctionInfo& function) { return Dump(ToJson(function)); }
+
+std::string OpsJson(std::span<const OpInfo> ops, std::span<const FunctionInfo> functions) {
   Json all = Json::array();
   for (const OpInfo& op : ops) all.push_back(ToJson(op));
+  for (const FunctionInfo& function : functions) all.push_back(ToJson(function));
   return Dump(all);
 }
 
@@ -163,18 +195,30 @@ std::string InfoText(const std::string& address, const ServerInfo& info) {
   const auto in_use = [](std::int64_t used, std::int64_t limit) {
     return absl::StrCat(FormatBytes(used), " of ", FormatBytes(limit), " in use");
   };
+  std::string caller = info.caller.empty() ? "anonymous" : info.caller;
+  if (limits.caller_memory_bytes > 0) {
+    absl::StrAppend(&caller, ", with a quota: ",
+                    in_use(info.usage.caller_memory_bytes, limits.caller_memory_bytes));
+  }
   const std::pair<std::string_view, std::string> rows[] = {
       {"server", address},
       {"version", info.version},
       {"instance", info.instance_id},
       {"backend", info.backend},
       {"device", info.device},
+      {"uptime", FormatDuration(std::chrono::floor<std::chrono::seconds>(info.usage.uptime))},
+      {"caller", caller},
+      {"load",
+       absl::StrFormat("%d calls, %d streams, %d requests waiting, %d of %d executors busy",
+                       info.usage.calls_in_flight, info.usage.open_streams,
+                       info.usage.waiting_requests, info.usage.busy_executors, limits.executors)},
       {"tensor memory", in_use(info.usage.memory_bytes, limits.memory_bytes)},
       {"resident",
        absl::StrFormat("%s in %d of at most %d tensors, with a ttl of up to %s",
                        FormatBytes(info.usage.resident_bytes), info.usage.resident_tensors,
                        limits.max_resident_tensors, FormatDuration(limits.max_ttl))},
       {"call memory", in_use(info.usage.host_memory_bytes, limits.host_memory_bytes)},
+      {"receive memory", in_use(info.usage.receive_bytes, limits.receive_bytes)},
       {"compiles", absl::StrFormat("%d since the start", info.usage.compiles)},
       {"message limit", FormatBytes(limits.max_message_bytes) + " (larger calls go in chunks)"},
       {"program limits",
@@ -185,7 +229,8 @@ std::string InfoText(const std::string& address, const ServerInfo& info) {
                        limits.max_outputs, limits.max_rank, limits.max_elements)},
   };
   std::string text;
-  for (const auto& [label, value] : rows) absl::StrAppendFormat(&text, "%-16s%s\n", label, value);
+  for (const auto& [label, value] : rows)
+    absl::StrAppendFormat(&text, "%-16s%s\n", label, Printable(value));
   return text;
 }
 
@@ -196,6 +241,7 @@ std::string InfoJson(const std::string& address, const ServerInfo& info) {
                {"instance_id", info.instance_id},
                {"backend", info.backend},
                {"device", info.device},
+               {"caller", info.caller},
                {"limits",
                 {{"max_message_bytes", limits.max_message_bytes},
                  {"host_memory_bytes", limits.host_memory_bytes},
@@ -208,13 +254,23 @@ std::string InfoJson(const std::string& address, const ServerInfo& info) {
                  {"max_rank", limits.max_rank},
                  {"max_elements", limits.max_elements},
                  {"max_resident_tensors", limits.max_resident_tensors},
-                 {"max_ttl_millis", limits.max_ttl.count()}}},
+                 {"max_ttl_millis", limits.max_ttl.count()},
+                 {"receive_bytes", limits.receive_bytes},
+                 {"executors", limits.executors},
+                 {"caller_memory_bytes", limits.caller_memory_bytes}}},
                {"usage",
                 {{"host_memory_bytes", info.usage.host_memory_bytes},
                  {"memory_bytes", info.usage.memory_bytes},
                  {"resident_tensors", info.usage.resident_tensors},
                  {"resident_bytes", info.usage.resident_bytes},
-                 {"compiles", info.usage.compiles}}}});
+                 {"compiles", info.usage.compiles},
+                 {"receive_bytes", info.usage.receive_bytes},
+                 {"busy_executors", info.usage.busy_executors},
+                 {"caller_memory_bytes", info.usage.caller_memory_bytes},
+                 {"calls_in_flight", info.usage.calls_in_flight},
+                 {"open_streams", info.usage.open_streams},
+                 {"waiting_requests", info.usage.waiting_requests},
+                 {"uptime_millis", info.usage.uptime.count()}}}});
 }
 
 std::string TensorsText(std::span<const TensorInfo> tensors) {
@@ -222,7 +278,7 @@ std::string TensorsText(std::span<const TensorInfo> tensors) {
   using Row = std::array<std::string, 6>;
   std::vector<Row> rows = {{"HANDLE", "DTYPE", "SHAPE", "SIZE", "TTL", "EXPIRES IN"}};
   for (const auto& [handle, type, ttl, expires_in] : tensors) {
-    rows.push_back({handle, std::string(NameOf(type.dtype)), ToString(type.shape),
+    rows.push_back({Printable(handle), std::string(NameOf(type.dtype)), ToString(type.shape),
                     FormatBytes(ElementCount(type.shape) * SizeOf(type.dtype)), FormatDuration(ttl),
                     FormatDuration(std::chrono::floor<std::chrono::seconds>(expires_in))});
   }

@@ -12,7 +12,7 @@
 
 namespace tensorwire::cli {
 
-// By name or alias. NOT_FOUND lists the names that there are.
+// By name or alias. NOT_FOUND if there is none.
 absl::StatusOr<OpInfo> FindOp(std::span<const OpInfo> ops, const std::string& name);
 
 // The catalogue in brief, and one op with a line for each dtype.
@@ -21,9 +21,14 @@ std::string OpText(const OpInfo& op);
 
 std::string OpsMarkdown(std::span<const OpInfo> ops);
 
-// An array of objects, and one such object.
-std::string OpsJson(std::span<const OpInfo> ops);
+// A line for each.
+std::string FunctionsText(std::span<const FunctionInfo> functions);
+std::string FunctionMarkdown(const FunctionInfo& function);
+
+// An array of objects, and one such object. Their "kind" is "elementwise" or "function".
+std::string OpsJson(std::span<const OpInfo> ops, std::span<const FunctionInfo> functions);
 std::string OpJson(const OpInfo& op);
+std::string FunctionJson(const FunctionInfo& function);
 
 // `address` is where `info` came from.
 std::string InfoText(const std::string& address, const ServerInfo& info);

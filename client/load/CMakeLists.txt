@@ -2,7 +2,8 @@ tensorwire_library(tensorwire_load
   SOURCES chart.cc console.cc expected.cc histogram.cc html_report.cc inputs.cc json_report.cc
           phase.cc plots.cc reference.cc report.cc run.cc tally.cc text.cc workload.cc
   LIBRARIES tensorwire::client
-  PRIVATE tensorwire_cpu tensorwire_formats tensorwire_ops nlohmann_json::nlohmann_json)
+  PRIVATE tensorwire_client_flags tensorwire_cpu tensorwire_formats tensorwire_ops
+          nlohmann_json::nlohmann_json)
 
 tensorwire_program(tensorwire-load
   SOURCES flags.cc main.cc

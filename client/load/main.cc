@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "client/cli/interrupts.h"
+#include "client/cli/printable.h"
 #include "client/load/console.h"
 #include "client/load/flags.h"
 #include "client/load/report.h"
@@ -117,7 +118,9 @@ int Main(int argc, const char* const* argv) {
 
   const cli::Interrupts interrupts;
   const absl::StatusOr<bool> passed = Test(**flags, interrupts.token());
-  if (!passed.ok()) std::cerr << "tensorwire-load: " << passed.status().message() << "\n";
+  if (!passed.ok())
+    std::cerr << "tensorwire-load: "
+              << tensorwire::cli::Printable(std::string(passed.status().message())) << "\n";
   return passed.value_or(false) ? kPassed : kFailed;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cli/printable.h"
 #include "client/load/text.h"
 #include "core/memory.h"
 #include "core/status.h"
@@ -91,7 +92,8 @@ std::vector<Row> TableRows(const Run& run) {
 std::string Title(const Report& report) {
   return absl::StrFormat("%s in %s%s on %s (%s, %s)", report.workload.program,
                          report.workload.resident ? "resident " : "", NameOf(report.workload.dtype),
-                         report.address, report.server.backend, report.server.device);
+                         report.address, cli::Printable(report.server.backend),
+                         cli::Printable(report.server.device));
 }
 
 }  // namespace tensorwire::load

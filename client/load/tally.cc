@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "client/cli/printable.h"
+
 namespace tensorwire::load {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr Microseconds Breakdown::* kBreakdownParts[] = {&Breakdown::send_delay,
                                                          &Breakdown::rest};
 
 void Count(Tally::Failures& failures, const absl::Status& status) {
-  if (failures.count++ == 0) failures.example = std::string(status.message());
+  if (failures.count++ == 0) failures.example = cli::Printable(std::string(status.message()));
 }
 
 void Combine(Tally::Failures& failures, const Tally::Failures& more) {

@@ -8,6 +8,7 @@
 #include "client/load/reference.h"
 #include "core/memory.h"
 #include "core/status.h"
+#include "kernels/plan/literal.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire::load {
@@ -21,6 +22,11 @@ int VariantCount(std::size_t operand_bytes) { return operand_bytes > 16_MiB ? 3 
 // The free names that are vectors.
 absl::StatusOr<std::vector<FreeName>> FindVectors(const WorkloadOptions& options) {
   TW_ASSIGN_OR_RETURN(std::vector<FreeName> names, FindFreeNames(options.program));
+  // These are inputs only if --set names them.
+  std::erase_if(names, [&](const FreeName& name) {
+    const auto sets_it = [&](const auto& number) { return number.first == name.name; };
+    return plan::FindMathConstant(name.name) && std::ranges::none_of(options.numbers, sets_it);
+  });
   if (names.empty()) {
     return InvalidArgument("%s has no input to send; name one, as in erfinv(x)",
                            Quote(options.program));

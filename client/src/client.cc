@@ -158,6 +158,10 @@ absl::StatusOr<std::vector<OpInfo>> Client::ListOps(const CallOptions& options) 
   return connection_->ListOps(options);
 }
 
+absl::StatusOr<std::vector<FunctionInfo>> Client::ListFunctions(const CallOptions& options) const {
+  return connection_->ListFunctions(options);
+}
+
 absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) const {
   return connection_->GetServerInfo(options);
 }

@@ -119,6 +119,11 @@ absl::StatusOr<std::vector<OpInfo>> Connection::ListOps(const CallOptions& /*opt
   return NotOverridden("ListOps");
 }
 
+absl::StatusOr<std::vector<FunctionInfo>> Connection::ListFunctions(
+    const CallOptions& /*options*/) {
+  return NotOverridden("ListFunctions");
+}
+
 absl::StatusOr<ServerInfo> Connection::GetServerInfo(const CallOptions& /*options*/) {
   return NotOverridden("GetServerInfo");
 }

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "client/src/refusal.h"
 #include "core/layout.h"
 #include "core/status.h"
 
@@ -114,9 +115,13 @@ absl::Status AfterResidentWrites(const absl::Status& failure,
 
 absl::Status Unanswered(const absl::Status& failure, std::span<const Destination> destinations) {
   const bool unknown = absl::IsUnavailable(failure) || absl::IsDeadlineExceeded(failure) ||
-                       absl::IsCancelled(failure);
+                       absl::IsCancelled(failure) || WasShed(failure);
   if (!unknown || !WritesResident(destinations)) return failure;
-  return WithNote(failure, "the resident destinations were written whole or not at all");
+  absl::Status noted =
+      WithNote(failure, "the resident destinations were written whole or not at all");
+  failure.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { noted.SetPayload(key, value); });
+  return noted;
 }
 
 absl::StatusOr<Targets> Targets::Prepare(std::span<const TensorType> results,

@@ -10,6 +10,7 @@
 #include "client/src/exchange.h"
 #include "client/src/lanes.h"
 #include "client/src/packing.h"
+#include "client/src/refusal.h"
 #include "client/src/transfer.h"
 #include "core/layout.h"
 #include "core/memory.h"
@@ -196,7 +197,7 @@ Task<absl::StatusOr<Result>> Evaluate(Peer& peer, const Request& request,
   absl::StatusOr<Result> result =
       co_await EvaluateWhole(peer, request, traffic, scope, max_response_bytes);
   // The guess can be wrong: small inputs may have a large result, or the server a low limit.
-  if (!ask_first && absl::IsResourceExhausted(result.status())) {
+  if (!ask_first && absl::IsResourceExhausted(result.status()) && !IsOverload(result.status())) {
     in_parts = co_await EvaluateInParts(peer, request, options, scope);
     if (in_parts) co_return *std::move(in_parts);
   }

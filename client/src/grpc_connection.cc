@@ -124,6 +124,11 @@ class GrpcConnection final : public Connection {
     return DecodeListOps(message);
   }
 
+  absl::StatusOr<std::vector<FunctionInfo>> ListFunctions(const CallOptions& options) override {
+    TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message, Ask(methods::kListOps, options));
+    return DecodeFunctions(message);
+  }
+
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options) override {
     TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message, Ask(methods::kGetServerInfo, options));
     return DecodeServerInfo(message);
@@ -131,7 +136,7 @@ class GrpcConnection final : public Connection {
 
   absl::Status CheckHealth(const CallOptions& options) override {
     TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
-                        Ask(methods::kCheckHealth, options, EmptyMessage(), &Transport::CallOnce));
+                        Ask(methods::kCheckHealth, options, EmptyMessage(), Repeat::kNever));
     TW_ASSIGN_OR_RETURN(const bool serving, DecodeHealth(message));
     return serving ? absl::OkStatus() : absl::UnavailableError("the server is not serving");
   }
@@ -175,9 +180,9 @@ class GrpcConnection final : public Connection {
 
   absl::StatusOr<grpc::ByteBuffer> Ask(const char* method, const CallOptions& options,
                                        const grpc::ByteBuffer& request = EmptyMessage(),
-                                       decltype(&Transport::Call) call = &Transport::Call) {
+                                       Repeat repeat = Repeat::kSafe) {
     return Block<grpc::ByteBuffer>(options, [&](const Scope& scope) {
-      return (transport_.*call)(method, request, Traffic::kCalls, scope);
+      return transport_.Call(method, request, Traffic::kCalls, scope, repeat);
     });
   }
 

@@ -76,7 +76,8 @@ class GrpcStream final : public Stream {
   std::weak_ptr<Call> Begin(Clock::time_point deadline) {
     const auto call = std::make_shared<Call>();
     call->context.set_deadline(deadline);
-    call->stream = channel_->stub->PrepareCall(&call->context, path_, &queue_);
+    call->stream =
+        transport_.Prepare(channel_, call->context).PrepareCall(&call->context, path_, &queue_);
     ReadAll(call, work_.Join());
     return call;
   }
@@ -183,7 +184,7 @@ class GrpcStream final : public Stream {
     wire::Operation finished;
     call->stream->Finish(&status, &finished);
     co_await finished;
-    fault.Update(transport_.Explain(status, cancelled_));
+    fault.Update(transport_.Explain(status, call->context, cancelled_));
     call.reset();
     FailAll(std::move(fault));
   }

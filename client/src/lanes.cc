@@ -14,7 +14,7 @@ class Lanes {
   Lanes(Transport& transport, std::int64_t count, const Scope& scope, ChunkSender send)
       : count_(count),
         send_(send),
-        scope_{&transport.shared_queue(), scope.deadline, stop_.get_token()},
+        scope_{&transport.shared_queue(), scope.deadline, stop_.get_token(), &done_},
         forward_stop_(scope.stop, RequestStop{&stop_}) {}
 
   Task<absl::Status> Run(std::int64_t lanes) {
@@ -35,7 +35,10 @@ class Lanes {
     co_await pool;
     for (std::int64_t index = next_++; index < count_; index = next_++) {
       const absl::Status status = co_await send_(index, scope_);
-      if (status.ok()) continue;
+      if (status.ok()) {
+        ++done_;
+        continue;
+      }
       if (!failed_.exchange(true)) failure_ = status;
       stop_.request_stop();
       break;
@@ -46,6 +49,7 @@ class Lanes {
   const std::int64_t count_;
   const ChunkSender send_;
   std::stop_source stop_;
+  std::atomic<std::int64_t> done_ = 0;
   const Scope scope_;
   const std::stop_callback<RequestStop> forward_stop_;
 

@@ -9,6 +9,7 @@
 #include "client/src/destinations.h"
 #include "client/src/packing.h"
 #include "client/src/parsing.h"
+#include "client/src/refusal.h"
 #include "core/copy.h"
 #include "core/layout.h"
 #include "core/memory.h"
@@ -123,6 +124,10 @@ absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, LeaseKeeper& 
   response.id = proto.id();
   response.status = {static_cast<absl::StatusCode>(proto.status().code()),
                      proto.status().message()};
+  if (const std::int64_t millis = proto.status().retry_after_millis();
+      millis > 0 && absl::IsResourceExhausted(response.status)) {
+    response.status = RefusedFor(millis, response.status);
+  }
   response.times = {std::chrono::nanoseconds(proto.times().queue_nanos()),
                     std::chrono::nanoseconds(proto.times().copy_nanos()),
                     std::chrono::nanoseconds(proto.times().kernel_nanos())};
@@ -181,6 +186,16 @@ absl::StatusOr<std::vector<OpInfo>> DecodeListOps(grpc::ByteBuffer& message) {
   return ops;
 }
 
+absl::StatusOr<std::vector<FunctionInfo>> DecodeFunctions(grpc::ByteBuffer& message) {
+  v1::ListOpsResponse proto;
+  TW_RETURN_IF_ERROR(Parse(message, proto).status());
+  std::vector<FunctionInfo> functions;
+  for (const v1::Function& function : proto.functions()) {
+    functions.push_back({function.name(), function.parameters(), function.summary()});
+  }
+  return functions;
+}
+
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
   v1::GetServerInfoResponse proto;
   TW_RETURN_IF_ERROR(Parse(message, proto).status());
@@ -201,12 +216,23 @@ absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
                                .max_rank = limits.max_rank(),
                                .max_elements = limits.max_elements(),
                                .max_resident_tensors = limits.max_resident_tensors(),
-                               .max_ttl = std::chrono::milliseconds(limits.max_ttl_millis())},
+                               .max_ttl = std::chrono::milliseconds(limits.max_ttl_millis()),
+                               .receive_bytes = limits.receive_bytes(),
+                               .executors = limits.executors(),
+                               .caller_memory_bytes = limits.caller_memory_bytes()},
                     .usage = {.host_memory_bytes = usage.host_memory_bytes(),
                               .memory_bytes = usage.memory_bytes(),
                               .resident_tensors = usage.resident_tensors(),
                               .resident_bytes = usage.resident_bytes(),
-                              .compiles = usage.compiles()}};
+                              .compiles = usage.compiles(),
+                              .receive_bytes = usage.receive_bytes(),
+                              .busy_executors = usage.busy_executors(),
+                              .caller_memory_bytes = usage.caller_memory_bytes(),
+                              .calls_in_flight = usage.calls_in_flight(),
+                              .open_streams = usage.open_streams(),
+                              .waiting_requests = usage.waiting_requests(),
+                              .uptime = std::chrono::milliseconds(usage.uptime_millis())},
+                    .caller = proto.caller()};
 }
 
 absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message) {

@@ -55,6 +55,7 @@ struct DescribeResponse {
 absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, LeaseKeeper& leases);
 absl::StatusOr<DescribeResponse> DecodeDescribe(grpc::ByteBuffer& message);
 absl::StatusOr<std::vector<OpInfo>> DecodeListOps(grpc::ByteBuffer& message);
+absl::StatusOr<std::vector<FunctionInfo>> DecodeFunctions(grpc::ByteBuffer& message);
 absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message);
 // Whether a HealthCheckResponse says SERVING.
 absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message);

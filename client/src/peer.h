@@ -4,12 +4,10 @@
 #include <string>
 
 #include "client/src/leases.h"
+#include "client/src/refusal.h"
 #include "client/src/transport.h"
 
 namespace tensorwire::client {
-
-// Whether a call may be sent again when nobody knows what became of it.
-enum class Repeat { kSafe, kUnsafe };
 
 // The server, as calls see it. Thread-safe. It outlives its calls.
 struct Peer {
@@ -22,13 +20,14 @@ struct Peer {
                                                        const grpc::ByteBuffer& request,
                                                        Repeat repeat, Traffic traffic,
                                                        const Scope& scope) {
-    const auto call = repeat == Repeat::kSafe ? &Transport::Call : &Transport::CallOnce;
     const bool releasing = leases->IsReleasing();
     absl::StatusOr<grpc::ByteBuffer> response =
-        co_await (transport.*call)(method, request, traffic, scope);
-    if (!releasing || !absl::IsResourceExhausted(response.status())) co_return response;
+        co_await transport.Call(method, request, traffic, scope, repeat);
+    const bool no_room =
+        absl::IsResourceExhausted(response.status()) && !WasShed(response.status());
+    if (!releasing || !no_room) co_return response;
     co_await leases->AwaitReleases(*scope.queue);
-    co_return co_await (transport.*call)(method, request, traffic, scope);
+    co_return co_await transport.Call(method, request, traffic, scope, repeat);
   }
 
   Transport transport;

@@ -8,6 +8,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include "client/src/refusal.h"
 #include "core/address.h"
 #include "core/memory.h"
 #include "core/overload.h"
@@ -34,8 +35,10 @@ absl::Status CheckOptions(const ClientOptions& options) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& target) {
+std::shared_ptr<grpc::Channel> Dial(const std::string& target, const std::optional<TlsOptions>& tls,
+                                    const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
   grpc::ChannelArguments arguments;
+  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
   arguments.SetMaxReceiveMessageSize(-1);
   // Otherwise channels with equal arguments share one TCP connection.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -49,14 +52,14 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& target) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(target, credentials, arguments);
 }
 
-// From 75% to 125% of `pause`, so that clients which failed together do not return together.
-std::chrono::nanoseconds Jitter(std::chrono::milliseconds pause) {
+// From 100% to 150% of `pause`, so that clients which failed together do not return together.
+std::chrono::nanoseconds Jitter(std::chrono::nanoseconds pause) {
   thread_local std::minstd_rand random(std::random_device{}());
   return std::chrono::duration_cast<std::chrono::nanoseconds>(
-      pause * std::uniform_real_distribution(0.75, 1.25)(random));
+      pause * std::uniform_real_distribution(1.0, 1.5)(random));
 }
 
 // False if the call was cancelled first.
@@ -71,9 +74,10 @@ Task<bool> PauseUntil(Clock::time_point when, const Scope& scope) {
 }  // namespace
 
 Transport::Transport(const std::string& server, const ClientOptions& options)
-    : server_(server), options_(options), status_(CheckOptions(options)) {
+    : server_(server), options_(options), status_(CheckOptions(options)), credentials_(options) {
   const absl::StatusOr<Address> address = Address::Parse(server);
   status_.Update(address.status());
+  status_.Update(credentials_.status());
   if (!status_.ok()) {
     options_ = {};
     return;
@@ -109,8 +113,25 @@ Transport::Lease Transport::Pick(Traffic traffic, std::size_t bytes) {
   constexpr std::size_t kLoadOfAnyCall = 64_KiB;
   const std::size_t load = kLoadOfAnyCall + bytes;
   channel.load += load;
-  std::call_once(channel.dialled, [&] { channel.stub.emplace(Dial(target_)); });
   return Lease(&channel, Unload{load});
+}
+
+// New certificates need a new connection. Calls in flight keep the old one open until they end.
+grpc::GenericStub Transport::Prepare(const Lease& lease, grpc::ClientContext& call) {
+  const std::lock_guard lock(lease->mutex);
+  const std::shared_ptr<const Credentials::Current> current = credentials_.Get();
+  if (!current->authorization.empty()) call.AddMetadata("authorization", current->authorization);
+  if (lease->dialled_with != current->channel) {
+    lease->channel = Dial(target_, options_.tls, current->channel);
+    lease->dialled_with = current->channel;
+  }
+  return grpc::GenericStub(lease->channel);
+}
+
+void Transport::HoldLargeCallsUntil(Clock::time_point when) {
+  Clock::time_point held = held_until_;
+  while (held < when && !held_until_.compare_exchange_weak(held, when)) {
+  }
 }
 
 Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
@@ -125,40 +146,67 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
   grpc::Status status;
   wire::Operation finished;
   const std::string path = method;
-  const auto call = channel->stub->PrepareUnaryCall(&context, path, request, scope.queue);
+  const auto call =
+      Prepare(channel, context).PrepareUnaryCall(&context, path, request, scope.queue);
   call->StartCall();
   call->Finish(&response, &status, &finished);
   const std::stop_callback on_stop(scope.stop, [&] { context.TryCancel(); });
   co_await finished;
-  if (!status.ok()) co_return Explain(status, scope.stop.stop_requested());
+  if (!status.ok()) co_return Explain(status, context, scope.stop.stop_requested());
   co_return response;
 }
 
 Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
                                                        const grpc::ByteBuffer& request,
-                                                       Traffic traffic, const Scope& scope) {
+                                                       Traffic traffic, const Scope& scope,
+                                                       Repeat repeat) {
   const RetryPolicy& policy = options_.retry;
-  std::chrono::milliseconds pause = std::min(policy.initial_backoff, policy.max_backoff);
+  const bool large = traffic == Traffic::kChunks || request.Length() > 256_KiB;
+  std::chrono::milliseconds pause{0};
+  std::int64_t chunks_done = 0;
   for (int attempt = 1;; ++attempt) {
+    if (const Clock::duration held = large ? held_until_.load() - Clock::now() : Clock::duration();
+        held.count() > 0) {
+      Task<bool> holding = PauseUntil(std::min(DeadlineAfter(Jitter(held)), scope.deadline), scope);
+      co_await holding;
+    }
     absl::StatusOr<grpc::ByteBuffer> response = co_await CallOnce(method, request, traffic, scope);
-    if (!absl::IsUnavailable(response.status())) co_return response;
+    if (response.ok() || repeat == Repeat::kNever) co_return response;
+    const std::optional<std::chrono::milliseconds> hint = RetryAfter(response.status());
+    const bool overload = IsOverload(response.status());
+    const bool lost = WasShed(response.status()) || absl::IsUnavailable(response.status());
+    if (!hint && !(lost && repeat == Repeat::kSafe)) co_return response;
+
+    // A chunk's count starts again for as long as others of its call get through.
+    if (overload && scope.chunks_done != nullptr && *scope.chunks_done > chunks_done) {
+      chunks_done = *scope.chunks_done;
+      attempt = 1;
+    }
     // The server cancels a call at its deadline, and may be the first to notice.
-    const bool expired = Clock::now() >= scope.deadline;
+    const bool expired = !overload && Clock::now() >= scope.deadline;
     if (attempt == policy.max_attempts && !expired) co_return response;
+    pause = std::min(attempt == 1 ? policy.initial_backoff : 2 * pause, policy.max_backoff);
+    pause = std::max(pause, hint.value_or(pause));
     const Clock::time_point next = std::min(DeadlineAfter(Jitter(pause)), scope.deadline);
+    if (overload && next == scope.deadline) co_return response;
+    if (overload && large) HoldLargeCallsUntil(DeadlineAfter(pause));
     const bool waited = co_await PauseUntil(next, scope);
     if (waited && next == scope.deadline) {
       co_return absl::DeadlineExceededError(
           absl::StrFormat("the deadline passed: %s", response.status().message()));
     }
-    pause = std::min(2 * pause, policy.max_backoff);
   }
 }
 
-absl::Status Transport::Explain(const grpc::Status& status, bool cancelled_here) const {
+absl::Status Transport::Explain(const grpc::Status& status, const grpc::ClientContext& call,
+                                bool cancelled_here) const {
   switch (status.error_code()) {
     case grpc::StatusCode::UNAVAILABLE:
-      return Within("cannot reach " + server_, wire::FromGrpc(status));
+      return Within("cannot reach " + server_, credentials_.Diagnose(wire::FromGrpc(status)));
+    case grpc::StatusCode::UNAUTHENTICATED:
+      return credentials_.Diagnose(wire::FromGrpc(status));
+    case grpc::StatusCode::RESOURCE_EXHAUSTED:
+      return ClassifyRefusal(wire::FromGrpc(status), call);
     case grpc::StatusCode::DEADLINE_EXCEEDED:
       return absl::DeadlineExceededError("the deadline passed before " + server_ + " answered");
     case grpc::StatusCode::CANCELLED:

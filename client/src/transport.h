@@ -17,6 +17,7 @@
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/generic/generic_stub.h>
 
+#include "client/src/credentials.h"
 #include "core/task.h"
 #include "core/wire/completion.h"
 #include "core/wire/pollers.h"
@@ -31,16 +32,22 @@ struct Scope {
   grpc::CompletionQueue* queue;
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_token stop = {};
+  const std::atomic<std::int64_t>* chunks_done = nullptr;  // Of the call that this is a chunk of.
 };
 
 // Chunks have connections of their own, so that a small call never queues behind them in a socket.
 enum class Traffic { kCalls, kChunks };
 
+// When a call may be sent again: even if nobody knows what became of it, only if the server says
+// that it did nothing, or never.
+enum class Repeat { kSafe, kUnsafe, kNever };
+
 // Thread-safe. It outlives its calls.
 class Transport {
   struct Channel {
-    std::once_flag dialled;
-    std::optional<grpc::GenericStub> stub;
+    std::mutex mutex;
+    std::shared_ptr<grpc::ChannelCredentials> dialled_with;
+    std::shared_ptr<grpc::Channel> channel;
     std::atomic<std::size_t> load = 0;
   };
   using Channels = std::vector<Channel>;
@@ -71,22 +78,31 @@ class Transport {
   // The least busy connection.
   Lease Pick(Traffic traffic, std::size_t bytes);
 
-  Task<absl::StatusOr<grpc::ByteBuffer>> CallOnce(const char* method,
-                                                  const grpc::ByteBuffer& request, Traffic traffic,
-                                                  const Scope& scope);
-  // The same with retries, so only for calls that are safe to repeat.
+  // Gives a call its token, and the stub to start it with.
+  grpc::GenericStub Prepare(const Lease& lease, grpc::ClientContext& call);
+
+  // With retries. While one large call waits out an overload, the others are not sent either.
   Task<absl::StatusOr<grpc::ByteBuffer>> Call(const char* method, const grpc::ByteBuffer& request,
-                                              Traffic traffic, const Scope& scope);
+                                              Traffic traffic, const Scope& scope,
+                                              Repeat repeat = Repeat::kSafe);
 
   // Names the server in a status that is about reaching it. A server that shuts down cancels the
   // calls that it has not accepted, which is UNAVAILABLE unless this side had cancelled them.
-  absl::Status Explain(const grpc::Status& status, bool cancelled_here) const;
+  absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& call,
+                       bool cancelled_here) const;
 
  private:
+  Task<absl::StatusOr<grpc::ByteBuffer>> CallOnce(const char* method,
+                                                  const grpc::ByteBuffer& request, Traffic traffic,
+                                                  const Scope& scope);
+  void HoldLargeCallsUntil(Clock::time_point when);
+
   const std::string server_;
   std::string target_;
   ClientOptions options_;
   absl::Status status_;
+  Credentials credentials_;
+  std::atomic<Clock::time_point> held_until_ = Clock::time_point();
   std::array<Channels, 2> channels_;  // By Traffic.
   grpc::CompletionQueue queue_;
   std::once_flag start_pollers_;

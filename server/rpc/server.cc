@@ -13,11 +13,14 @@
 #include "core/memory.h"
 #include "core/status.h"
 #include "core/wire/pollers.h"
+#include "server/log.h"
 #include "server/rpc/drivers.h"
 #include "server/rpc/health_service.h"
 #include "server/rpc/reflection_service.h"
 #include "server/rpc/resident_service.h"
 #include "server/rpc/tensor_service.h"
+#include "server/rpc/tls.h"
+#include "server/rpc/tokens.h"
 
 namespace tensorwire::rpc {
 namespace {
@@ -85,10 +88,11 @@ class GrpcServer final : public Server {
     TW_ASSIGN_OR_RETURN(Address address, Address::Parse(options_.listen));
     // gRPC would replace the socket file, and leave its server running out of reach.
     if (address.IsLiveUnixSocket()) return CannotListen("another server is listening there");
+    TW_RETURN_IF_ERROR(SetUpAccess(address));
 
     grpc::ServerBuilder builder;
     Configure(builder, engine_, options_);
-    builder.AddListeningPort(options_.listen, grpc::InsecureServerCredentials(), &address.port);
+    builder.AddListeningPort(options_.listen, credentials_, &address.port);
     builder.RegisterAsyncGenericService(&site_.service);
     queue_ = builder.AddCompletionQueue();
     site_.queue = queue_.get();
@@ -121,6 +125,21 @@ class GrpcServer final : public Server {
   }
 
  private:
+  absl::Status SetUpAccess(const Address& address) {
+    if (!options_.tls_cert.empty()) {
+      TW_ASSIGN_OR_RETURN(credentials_, NewTlsCredentials({options_.tls_cert, options_.tls_key,
+                                                           options_.tls_client_ca}));
+    }
+    if (options_.token_file.empty()) return absl::OkStatus();
+    TW_RETURN_IF_ERROR(Within("--token-file", tokens_.Start(options_.token_file)));
+    site_.authenticate = std::bind_front(&Tokens::Authenticate, &tokens_);
+    if (options_.tls_cert.empty() && !address.IsLocal()) {
+      server::Log(server::LogLevel::kWarning,
+                  "without --tls-cert, anyone who can watch the network can read the tokens");
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status CannotListen(const char* why) const {
     return absl::FailedPreconditionError(
         absl::StrFormat("cannot listen on %s: %s", options_.listen, why));
@@ -128,6 +147,8 @@ class GrpcServer final : public Server {
 
   engine::Engine& engine_;
   const Options options_;
+  Tokens tokens_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_ = grpc::InsecureServerCredentials();
   Site site_;
   TensorService tensors_;
   ResidentService residents_;

@@ -20,6 +20,11 @@ struct Options {
   std::chrono::milliseconds peer_timeout{60'000};
   std::chrono::milliseconds shutdown_grace{10'000};
   std::function<void(const Report&)> on_report = {};  // From any thread.
+  // Paths of files, which are read again when they change. Empty turns each off.
+  std::string token_file = {};
+  std::string tls_cert = {};
+  std::string tls_key = {};
+  std::string tls_client_ca = {};
 };
 
 // Serves an engine over gRPC, with health and reflection.

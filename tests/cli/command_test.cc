@@ -267,6 +267,8 @@ TEST_F(Command, ListsOps) {
   const auto op = nlohmann::json::parse(Output({"ops", "logaddexp2", "--json"}));
   EXPECT_EQ(op.at("arity").get<int>(), 2);
   EXPECT_THAT(nlohmann::json::parse(Output({"ops", "--json"})), ::testing::Contains(op));
+  EXPECT_THAT(Output({"ops", "sum"}), StartsWith("sum(x, axis?"));
+  EXPECT_THAT(Output({"ops"}), HasSubstr(Output({"ops", "sum"})));
   ExpectFailure(Run({"ops", "nothing"}), 1, "no op 'nothing'");
 }
 

@@ -20,12 +20,22 @@ namespace tensorwire {
 
 inline constexpr char kDefaultServer[] = "127.0.0.1:50051";
 
-// A call or chunk that fails with UNAVAILABLE is sent again after a pause, which doubles each time.
-// One that writes to a RemoteTensor never is.
+// A call or chunk that fails with UNAVAILABLE, or finds the server overloaded, is sent again after
+// a pause, which doubles each time and is never shorter than the server asks for. One that writes
+// to a RemoteTensor is sent again only if the server says that it did nothing.
 struct RetryPolicy {
   int max_attempts = 5;  // 1 turns retries off.
   std::chrono::milliseconds initial_backoff{50};
   std::chrono::milliseconds max_backoff{2000};
+};
+
+// The files are in PEM, and are read again when they change.
+struct TlsOptions {
+  std::string ca_file = {};  // Who may sign the server's certificate. Empty is the system's list.
+  // For a server that asks for a client certificate.
+  std::string cert_file = {};
+  std::string key_file = {};
+  std::string server_name = {};  // That its certificate must have. Empty is the address's host.
 };
 
 // The defaults suit any size of tensor and any link.
@@ -48,6 +58,11 @@ struct ClientOptions {
   // How long the server keeps this client's RemoteTensors once the client stops renewing them, as
   // when it dies or is stopped in a debugger.
   std::chrono::milliseconds lease = std::chrono::minutes(1);
+  // Nothing is plaintext.
+  std::optional<TlsOptions> tls = {};
+  // A bearer token, or else a file with one, which is read again when it changes.
+  std::string token = {};
+  std::string token_file = {};
 };
 
 // Calls a tensorwire server.
@@ -125,7 +140,9 @@ class Client {
   absl::StatusOr<Description> Describe(const Request& request,
                                        const CallOptions& options = {}) const;
 
+  // What programs can call: the elementwise ops, and all else.
   absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options = {}) const;
+  absl::StatusOr<std::vector<FunctionInfo>> ListFunctions(const CallOptions& options = {}) const;
   absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options = {}) const;
 
   // OK if the server is serving. Never retried.

@@ -30,6 +30,14 @@ struct OpInfo {
   double useful_high = 0;
 };
 
+// A reduction, a source, or a way to rearrange a tensor.
+struct FunctionInfo {
+  std::string name;
+  // Such as "x, axis?, *, keepdims?": ? marks the optional ones, and those after * need a keyword.
+  std::string parameters;
+  std::string summary;
+};
+
 struct ServerInfo {
   struct Limits {
     std::int64_t max_message_bytes = 0;  // One gRPC message. Chunked calls have no such limit.
@@ -44,6 +52,9 @@ struct ServerInfo {
     std::int64_t max_elements = 0;  // That one request iterates over.
     std::int64_t max_resident_tensors = 0;
     std::chrono::milliseconds max_ttl{0};
+    std::int64_t receive_bytes = 0;  // Requests that are being read, or that wait for memory.
+    int executors = 0;
+    std::int64_t caller_memory_bytes = 0;  // This caller's quota of `memory_bytes`, or 0 for none.
   };
 
   // How much of the limits is in use, by all callers.
@@ -53,6 +64,13 @@ struct ServerInfo {
     std::int64_t resident_tensors = 0;
     std::int64_t resident_bytes = 0;  // Part of `memory_bytes`.
     std::int64_t compiles = 0;        // Of kernels, since the server started.
+    std::int64_t receive_bytes = 0;
+    int busy_executors = 0;
+    std::int64_t caller_memory_bytes = 0;  // This caller's alone.
+    std::int64_t calls_in_flight = 0;
+    std::int64_t open_streams = 0;
+    std::int64_t waiting_requests = 0;  // For memory, the compiler, tensors or an executor.
+    std::chrono::milliseconds uptime{0};
   };
 
   std::string version;
@@ -61,6 +79,7 @@ struct ServerInfo {
   std::string device;
   Limits limits;
   Usage usage;
+  std::string caller = {};  // The name of this client's token. Empty if the server asks for none.
 };
 
 }  // namespace tensorwire

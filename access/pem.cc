@@ -1,0 +1,83 @@
+#include "access/pem.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+
+#include <memory>
+#include <vector>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "access/secret_file.h"
+#include "core/status.h"
+
+namespace tensorwire::access {
+namespace {
+
+template <class T, auto Free>
+using Owned = std::unique_ptr<T, decltype([](T* object) { Free(object); })>;
+using Certificate = Owned<X509, X509_free>;
+using Reader = Owned<BIO, BIO_free>;
+
+Reader ReaderOf(const std::string& text) {
+  return Reader(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+}
+
+// Without it, OpenSSL would ask at the terminal.
+int NoPassphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+absl::StatusOr<std::vector<Certificate>> ParseCertificates(const std::string& path,
+                                                           const std::string& text) {
+  const Reader reader = ReaderOf(text);
+  std::vector<Certificate> all;
+  while (X509* next = PEM_read_bio_X509_AUX(reader.get(), nullptr, NoPassphrase, nullptr)) {
+    all.emplace_back(next);
+  }
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
+    return InvalidArgument("certificate %d of %s is damaged or cut short", all.size() + 1, path);
+  }
+  if (all.empty()) return InvalidArgument("%s has no certificate in PEM form", path);
+  return all;
+}
+
+absl::Status CheckIdentity(const PemSet& paths, const PemSet& texts) {
+  TW_ASSIGN_OR_RETURN(const auto chain, ParseCertificates(paths.chain, texts.chain));
+  const Owned<EVP_PKEY, EVP_PKEY_free> key(
+      PEM_read_bio_PrivateKey(ReaderOf(texts.key).get(), nullptr, NoPassphrase, nullptr));
+  if (key == nullptr) {
+    return InvalidArgument("%s has no private key in PEM form without a passphrase", paths.key);
+  }
+  if (X509_check_private_key(chain.front().get(), key.get()) != 1) {
+    return InvalidArgument("%s is not the key of the first certificate in %s", paths.key,
+                           paths.chain);
+  }
+  // This is where a key that is too short for the system's policy fails.
+  const Owned<SSL_CTX, SSL_CTX_free> trial(SSL_CTX_new(TLS_method()));
+  if (trial != nullptr && SSL_CTX_use_certificate(trial.get(), chain.front().get()) == 1) {
+    return absl::OkStatus();
+  }
+  const char* const why = ERR_reason_error_string(ERR_peek_last_error());
+  return InvalidArgument("OpenSSL refuses %s: %s", paths.chain, why != nullptr ? why : "unknown");
+}
+
+}  // namespace
+
+absl::StatusOr<PemSet> ReadPemSet(const PemSet& paths) {
+  PemSet texts;
+  for (const auto part : {&PemSet::chain, &PemSet::key, &PemSet::authorities}) {
+    if ((paths.*part).empty()) continue;
+    TW_ASSIGN_OR_RETURN(texts.*part, ReadSecretFile(paths.*part));
+  }
+  return texts;
+}
+
+absl::Status CheckPemSet(const PemSet& paths, const PemSet& texts) {
+  // gRPC would take what is left in this thread's queue for its own errors.
+  const absl::Cleanup forget_errors = [] { ERR_clear_error(); };
+  if (!paths.chain.empty()) TW_RETURN_IF_ERROR(CheckIdentity(paths, texts));
+  if (paths.authorities.empty()) return absl::OkStatus();
+  return ParseCertificates(paths.authorities, texts.authorities).status();
+}
+
+}  // namespace tensorwire::access

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include <absl/status/statusor.h>
+
+namespace tensorwire::access {
+
+// All of a regular file of tokens or PEM text, less any byte order mark. It never waits for a
+// writer, and no error quotes the contents.
+absl::StatusOr<std::string> ReadSecretFile(const std::string& path);
+
+}  // namespace tensorwire::access

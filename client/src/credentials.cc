@@ -1,0 +1,108 @@
+#include "client/src/credentials.h"
+
+#include <utility>
+#include <vector>
+
+#include <absl/strings/match.h>
+
+#include "access/secret_file.h"
+#include "access/token_lines.h"
+#include "core/status.h"
+
+namespace tensorwire::client {
+
+Credentials::Credentials(const ClientOptions& options)
+    : tls_(options.tls), token_(options.token), token_file_(options.token_file) {
+  Current first{grpc::InsecureChannelCredentials(), ""};
+  status_ = LoadToken(first);
+  status_.Update(LoadTls(first));
+  current_ = std::make_shared<const Current>(std::move(first));
+}
+
+absl::Status Credentials::LoadToken(Current& next) const {
+  if (!token_.empty()) {
+    if (!token_file_.empty()) return InvalidArgument("give a token or a token file, not both");
+    if (!access::IsToken(token_)) {
+      return InvalidArgument(
+          "the token has a space, a line end or something else that is not visible ASCII");
+    }
+    next.authorization = "Bearer " + token_;
+  }
+  if (token_file_.empty()) return absl::OkStatus();
+  TW_ASSIGN_OR_RETURN(const std::string text, access::ReadSecretFile(token_file_));
+  const absl::StatusOr<std::vector<access::TokenLine>> lines = access::SplitTokenLines(text);
+  if (!lines.ok()) return Within(token_file_, lines.status());
+  if (lines->size() != 1) {
+    return InvalidArgument("%s has %d tokens, and a client's file must have one", token_file_,
+                           lines->size());
+  }
+  next.authorization = "Bearer " + lines->front().token;
+  return absl::OkStatus();
+}
+
+absl::Status Credentials::LoadTls(Current& next) {
+  if (!tls_) return absl::OkStatus();
+  if (tls_->cert_file.empty() != tls_->key_file.empty()) {
+    return InvalidArgument("a client certificate and its key must be given together");
+  }
+  const access::PemSet paths{tls_->cert_file, tls_->key_file, tls_->ca_file};
+  TW_ASSIGN_OR_RETURN(const access::PemSet texts, access::ReadPemSet(paths));
+  if (texts == texts_) return absl::OkStatus();
+  TW_RETURN_IF_ERROR(access::CheckPemSet(paths, texts));
+  next.channel = grpc::SslCredentials({.pem_root_certs = texts.authorities,
+                                       .pem_private_key = texts.key,
+                                       .pem_cert_chain = texts.chain});
+  texts_ = texts;
+  return absl::OkStatus();
+}
+
+std::shared_ptr<const Credentials::Current> Credentials::Get() {
+  constexpr std::chrono::seconds kPeriod{1};
+  if (!tls_ && token_file_.empty()) return current_;  // It never changes.
+  const std::lock_guard lock(mutex_);
+  const auto now = std::chrono::steady_clock::now();
+  if (now - looked_ < kPeriod) return current_;
+  looked_ = now;
+  Current next = *current_;
+  LoadToken(next).IgnoreError();
+  LoadTls(next).IgnoreError();
+  current_ = std::make_shared<const Current>(std::move(next));
+  return current_;
+}
+
+// gRPC tells these apart only in words. Null if there is nothing to add.
+const char* Credentials::LikelyCause(const absl::Status& failure) const {
+  const auto says = [&](const char* words) { return absl::StrContains(failure.message(), words); };
+  if (absl::IsUnauthenticated(failure) && token_.empty() && token_file_.empty()) {
+    return "no token was given (--token-file)";
+  }
+  if (!says("failed to connect")) return nullptr;
+  const bool hung_up = says("Socket closed") || says("reset by peer") || says("Broken pipe") ||
+                       says("End of TCP stream");
+  if (!tls_)
+    return hung_up ? "the server hung up, as one that needs TLS does (--tls, --tls-ca)" : nullptr;
+  if (says("not in peer certificate") || says("Hostname Verification")) {
+    return "the server's certificate is for another name (--tls-server-name)";
+  }
+  if (says("wrong version number") || says("WRONG_VERSION_NUMBER")) {
+    return "the server does not use TLS";
+  }
+  if (says("certificate verify failed") || says("CERTIFICATE_VERIFY_FAILED")) {
+    return "the server's certificate has expired or is not from a trusted authority (--tls-ca)";
+  }
+  if (says("andshake failed") || says("andshake read failed")) {
+    return "the TLS handshake failed: the server's certificate has expired or is not from a "
+           "trusted authority (--tls-ca), or the server does not use TLS";
+  }
+  if (!hung_up && !says("alert")) return nullptr;
+  return tls_->cert_file.empty()
+             ? "the server hung up, as one that needs a client certificate does (--tls-cert)"
+             : "the server hung up, as one that does not trust the client certificate does";
+}
+
+absl::Status Credentials::Diagnose(const absl::Status& failure) const {
+  const char* const cause = LikelyCause(failure);
+  return cause != nullptr ? Within(cause, failure) : failure;
+}
+
+}  // namespace tensorwire::client

@@ -1,0 +1,128 @@
+#include "server/rpc/tokens.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <cstdlib>
+#include <map>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
+
+#include "access/secret_file.h"
+#include "access/token_lines.h"
+#include "core/memory.h"
+
+namespace tensorwire::rpc {
+namespace {
+
+std::array<unsigned char, SHA256_DIGEST_LENGTH> DigestOf(absl::string_view text) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  // It fails only for want of memory, and then every token would look like every other.
+  if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data()) ==
+      nullptr) {
+    std::abort();
+  }
+  return digest;
+}
+
+absl::StatusOr<std::string> NameOn(const access::TokenLine& line) {
+  constexpr std::size_t kLongest = 64;
+  if (line.name.empty()) {
+    const auto digest = DigestOf("tensorwire caller " + line.token);
+    return "token-" + absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), 8});
+  }
+  if (line.name.size() > kLongest) {
+    return InvalidArgument("line %d has a name of more than %d characters", line.number, kLongest);
+  }
+  if (line.token == "Bearer") {
+    return InvalidArgument("line %d starts with 'Bearer'; give the token alone", line.number);
+  }
+  if (absl::ascii_isalpha(line.name.back()) && ParseBytes(line.name).ok()) {
+    return InvalidArgument("line %d has a size where the name belongs; write TOKEN NAME QUOTA",
+                           line.number);
+  }
+  return line.name;
+}
+
+absl::StatusOr<std::optional<std::size_t>> QuotaOn(const access::TokenLine& line) {
+  if (line.quota.empty()) return std::nullopt;
+  const absl::StatusOr<std::size_t> bytes = ParseBytes(line.quota);
+  if (bytes.ok() && *bytes > 0) return *bytes;
+  return InvalidArgument("line %d has a quota that is not a positive size, such as 512MiB or 2G",
+                         line.number);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Tokens::Holder>> Tokens::Parse(const std::string& text) {
+  constexpr std::size_t kShortestAdvised = 16;
+  TW_ASSIGN_OR_RETURN(const std::vector<access::TokenLine> lines, access::SplitTokenLines(text));
+  std::vector<Holder> holders;
+  std::map<std::string, int> line_of_token;
+  std::map<std::string, std::size_t> first_with_name;
+  for (const access::TokenLine& line : lines) {
+    TW_ASSIGN_OR_RETURN(const std::string name, NameOn(line));
+    TW_ASSIGN_OR_RETURN(const std::optional<std::size_t> quota, QuotaOn(line));
+    if (const auto [first, is_new] = line_of_token.emplace(line.token, line.number); !is_new) {
+      return InvalidArgument("line %d repeats the token of line %d", line.number, first->second);
+    }
+    const std::size_t namesake = first_with_name.emplace(name, holders.size()).first->second;
+    holders.push_back({DigestOf(line.token), name, quota});
+    if (holders[namesake].quota != quota) {
+      return InvalidArgument("line %d has the name of line %d, but another quota", line.number,
+                             lines[namesake].number);
+    }
+  }
+  for (const access::TokenLine& line : lines) {
+    if (line_of_token.contains(line.name)) {
+      return InvalidArgument("line %d has a token for a name, and names are logged", line.number);
+    }
+    if (line.token.size() >= kShortestAdvised) continue;
+    server::Log(server::LogLevel::kWarning,
+                absl::StrFormat("the token on line %d is short enough to guess; use %d or more "
+                                "random characters",
+                                line.number, kShortestAdvised));
+  }
+  return holders;
+}
+
+absl::Status Tokens::Start(const std::string& path) {
+  const auto parse = [path](const std::string& text) -> absl::StatusOr<std::vector<Holder>> {
+    absl::StatusOr<std::vector<Holder>> holders = Parse(text);
+    if (!holders.ok()) return Within(path, holders.status());
+    if (holders->empty()) {
+      server::Log(server::LogLevel::kWarning, path + " has no token, so every caller is refused");
+    }
+    return holders;
+  };
+  return holders_.Start("tokens", [path] { return access::ReadSecretFile(path); }, parse);
+}
+
+absl::Status Tokens::Authenticate(const grpc::ServerContext& call,
+                                  engine::CallContext& context) const {
+  constexpr absl::string_view kScheme = "Bearer ";
+  const auto found = call.client_metadata().find("authorization");
+  if (found == call.client_metadata().end()) {
+    return absl::UnauthenticatedError("this server needs a token, and the call has none");
+  }
+  const absl::string_view header(found->second.data(), found->second.size());
+  if (!absl::StartsWithIgnoreCase(header, kScheme)) {
+    return absl::UnauthenticatedError("the authorization header is not 'Bearer TOKEN'");
+  }
+  const auto digest = DigestOf(absl::StripAsciiWhitespace(header.substr(kScheme.size())));
+  const auto holders = holders_.Get();
+  const Holder* match = nullptr;
+  for (const Holder& holder : *holders) {
+    if (CRYPTO_memcmp(holder.digest.data(), digest.data(), digest.size()) == 0) match = &holder;
+  }
+  if (match == nullptr) {
+    return absl::UnauthenticatedError("the token is wrong, or has been withdrawn");
+  }
+  context.caller = match->name;
+  context.memory_quota = match->quota;
+  return absl::OkStatus();
+}
+
+}  // namespace tensorwire::rpc

@@ -1,0 +1,90 @@
+// The client against a server that refuses calls as it is told to.
+
+#include <atomic>
+#include <chrono>
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <gtest/gtest.h>
+
+#include "core/overload.h"
+#include "tensorwire/client.h"
+
+namespace tensorwire {
+namespace {
+
+// Answers every call with RESOURCE_EXHAUSTED, and with the hint unless that is empty.
+class RefusingServer : public grpc::CallbackGenericService {
+ public:
+  explicit RefusingServer(std::string hint) : hint_(std::move(hint)) {
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port_);
+    builder.RegisterCallbackGenericService(this);
+    server_ = builder.BuildAndStart();
+  }
+
+  Client Connect() const {
+    return Client("127.0.0.1:" + std::to_string(port_),
+                  {.retry = {.max_attempts = 3, .initial_backoff = std::chrono::milliseconds(1)}});
+  }
+
+  int TakeCount() { return calls_.exchange(0); }
+
+ private:
+  struct Reactor : grpc::ServerGenericBidiReactor {
+    void OnDone() override { delete this; }
+  };
+
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override {
+    ++calls_;
+    if (!hint_.empty()) call->AddTrailingMetadata(kRetryHintKey, hint_);
+    auto* const reactor = new Reactor;
+    reactor->Finish({grpc::StatusCode::RESOURCE_EXHAUSTED, "full"});
+    return reactor;
+  }
+
+  const std::string hint_;
+  int port_ = 0;
+  std::atomic<int> calls_ = 0;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+Request ResidentWrite() {
+  return {"1", {}, {RemoteTensor("0123456789abcdef-1-ff", {DType::kFloat32, {4}})}};
+}
+
+TEST(Backoff, AHintIsWaitedOutEvenForAResidentWrite) {
+  RefusingServer server("40");
+  const auto start = std::chrono::system_clock::now();
+  const absl::Status status = server.Connect().Evaluate(ResidentWrite()).status();
+  EXPECT_GE(std::chrono::system_clock::now() - start, std::chrono::milliseconds(40 + 80));
+  EXPECT_EQ(RetryAfter(status), std::chrono::milliseconds(40));
+  EXPECT_EQ(server.TakeCount(), 3);  // And no Describe, to try it in parts.
+}
+
+TEST(Backoff, AHintPastTheDeadlineEndsTheCall) {
+  RefusingServer server("9000000000000000000");
+  const auto ops = server.Connect().ListOps({.timeout = std::chrono::seconds(30)});
+  EXPECT_TRUE(RetryAfter(ops.status()).has_value()) << ops.status();
+  EXPECT_EQ(server.TakeCount(), 1);
+}
+
+TEST(Backoff, APointlessRetryIsNotMade) {
+  RefusingServer server("-1");
+  EXPECT_TRUE(absl::IsResourceExhausted(server.Connect().ListOps().status()));
+  EXPECT_EQ(server.TakeCount(), 1);
+}
+
+TEST(Backoff, WithNoHintOnlySafeCallsAreRepeated) {
+  RefusingServer server("");
+  const Client client = server.Connect();
+  EXPECT_TRUE(absl::IsResourceExhausted(client.Evaluate("1", {}).status()));
+  EXPECT_EQ(server.TakeCount(), 3);
+  const absl::Status status = client.Evaluate(ResidentWrite()).status();
+  EXPECT_NE(status.message().find("whole or not at all"), absl::string_view::npos) << status;
+  EXPECT_EQ(server.TakeCount(), 1);
+}
+
+}  // namespace
+}  // namespace tensorwire
