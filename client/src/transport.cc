@@ -175,7 +175,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
     const std::optional<std::chrono::milliseconds> hint = RetryAfter(response.status());
     const bool overload = IsOverload(response.status());
     const bool lost = WasShed(response.status()) || absl::IsUnavailable(response.status());
-    if (!hint && !(lost && repeat == Repeat::kSafe)) co_return response;
+    if (!hint && (!lost || repeat != Repeat::kSafe)) co_return response;
 
     // A chunk's count starts again for as long as others of its call get through.
     if (overload && scope.chunks_done != nullptr && *scope.chunks_done > chunks_done) {

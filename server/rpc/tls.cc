@@ -21,7 +21,7 @@ class FetchingCredentials final : public Base {
  public:
   FetchingCredentials()
     requires std::is_abstract_v<Base>
-  {}  // NOLINT(modernize-use-equals-default)
+  = default;
   FetchingCredentials()
     requires(!std::is_abstract_v<Base>)
       : Base(nullptr) {}

@@ -70,6 +70,27 @@ TEST(Backoff, AHintPastTheDeadlineEndsTheCall) {
   EXPECT_EQ(server.TakeCount(), 1);
 }
 
+TEST(Backoff, APauseHoldsBackLargeCallsOnly) {
+  RefusingServer server("600000");
+  const Client client = server.Connect();
+  const std::vector<float> x(100'000);
+  const Request large{"x", {{"x", x}}};
+  const std::stop_source stop;
+  auto pausing = client.EvaluateAsync(large, {.stop = stop.get_token()});
+  // Until the first call has had its answer, others still reach the server.
+  bool held = false;
+  for (int i = 0; i < 1000 && !held; ++i) {
+    server.TakeCount();
+    const auto result = client.Evaluate(large, {.timeout = std::chrono::milliseconds(200)});
+    held = absl::IsDeadlineExceeded(result.status()) && server.TakeCount() == 0;
+  }
+  EXPECT_TRUE(held);
+  const auto small = client.Evaluate("1", {}, {.timeout = std::chrono::seconds(30)});
+  EXPECT_TRUE(RetryAfter(small.status()).has_value()) << small.status();
+  stop.request_stop();
+  EXPECT_TRUE(absl::IsCancelled(pausing.get().status()));
+}
+
 TEST(Backoff, APointlessRetryIsNotMade) {
   RefusingServer server("-1");
   EXPECT_TRUE(absl::IsResourceExhausted(server.Connect().ListOps().status()));

@@ -11,6 +11,7 @@
 #include "client/cli/client_flags.h"
 #include "client/cli/element_text.h"
 #include "client/cli/literal.h"
+#include "client/cli/printable.h"
 #include "client/cli/progress_bar.h"
 #include "core/memory.h"
 #include "tests/cli/helpers.h"
@@ -190,6 +191,10 @@ TEST(ProgressLine, FitsTheTerminal) {
   EXPECT_EQ(FormatProgress(half, 2s, 66), "[=====>    ]  50%  2 GiB of 4 GiB  1.07 GB/s  2 s left");
   EXPECT_EQ(FormatProgress(half, 2s, 12), " 50%  2 GiB");
   EXPECT_THAT(FormatProgress({}, 0s, 80), HasSubstr("==] 100%"));
+}
+
+TEST(Printable, EscapesControlsAndKeepsOtherText) {
+  EXPECT_EQ(Printable("\x1b[2J\n\xc2\x9b µs"), R"(\x1b[2J\x0a\xc2\x9b µs)");
 }
 
 }  // namespace
