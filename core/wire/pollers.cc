@@ -42,6 +42,11 @@ std::chrono::nanoseconds CpuTimeOf(pthread_t thread) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
+Detached WakeAPoller(grpc::CompletionQueue& queue) {
+  MoveTo poller(queue);
+  co_await poller;
+}
+
 }  // namespace
 
 void Poll(grpc::CompletionQueue& queue, microseconds spin) {
@@ -79,6 +84,12 @@ bool Pollers::OwnThisThread() const {
          std::ranges::find(followers_, self, &std::thread::get_id) != followers_.end();
 }
 
+void Pollers::StandAside(microseconds time) {
+  constexpr microseconds kUntilNextCall{1000};
+  aside_until_ = Clock::now() + time + kUntilNextCall;
+  if (leader_sleeps_.exchange(false)) WakeAPoller(queue_);
+}
+
 void Pollers::Lead() {
   while (PollAloneUntilOverloaded()) {
     SetMode(Mode::kTogether);
@@ -94,6 +105,7 @@ bool Pollers::PollAloneUntilOverloaded() {
   // A poll that takes longer than this has been reading a large message, though it gave no event.
   constexpr microseconds kEmptyPoll{25};
   constexpr microseconds kMostBacklog{600};
+  constexpr microseconds kNap{250};
   constexpr int kIdleWeight = 12;
 
   // Sleeping first keeps a machine whose empty polls are slow from calling the team for ever.
@@ -102,8 +114,15 @@ bool Pollers::PollAloneUntilOverloaded() {
   bool idle = true;
   SpareTime spare_time;
   for (Clock::duration backlog{0}; backlog < kMostBacklog;) {
-    const bool sleep = idle && spare_time.empty() && start - spin_ >= event_at;
-    const Outcome outcome = CompleteOne(queue_, sleep ? Never() : Now());
+    const bool rest = idle && spare_time.empty() && start - spin_ >= event_at;
+    const bool nap = rest && start < aside_until_.load();
+    if (nap) {
+      std::this_thread::sleep_for(kNap);
+      start = Clock::now();
+    }
+    leader_sleeps_ = rest && !nap;
+    const Outcome outcome = CompleteOne(queue_, rest && !nap ? Never() : Now());
+    leader_sleeps_ = false;
     if (outcome == Outcome::SHUTDOWN) return false;
     idle = outcome == Outcome::TIMEOUT && Clock::now() - start < kEmptyPoll;
     const bool resumed = spare_time.Look();
@@ -114,7 +133,7 @@ bool Pollers::PollAloneUntilOverloaded() {
     const Clock::duration took = end - std::exchange(start, end);
     // One slow poll may be a slow call, or the thread losing its core.
     backlog += idle ? -kIdleWeight * took : std::min<Clock::duration>(took, kMostBacklog / 2);
-    if (sleep || backlog.count() < 0) backlog = {};
+    if (rest || backlog.count() < 0) backlog = {};
   }
   return true;
 }

@@ -31,6 +31,11 @@ class Pollers {
 
   bool OwnThisThread() const;
 
+  // For a thread that is about to poll a queue of its own for up to `time`. gRPC lets one thread at
+  // a time watch the sockets, so a leader asleep there would have to be woken for that thread's
+  // events too. Until a little after `time`, an idle leader naps outside gRPC instead.
+  void StandAside(std::chrono::microseconds time);
+
  private:
   enum class Mode { kAlone, kTogether, kShutDown };
 
@@ -45,6 +50,8 @@ class Pollers {
   grpc::CompletionQueue& queue_;
   const std::chrono::microseconds spin_;
   std::atomic<Mode> mode_ = Mode::kAlone;
+  std::atomic<std::chrono::steady_clock::time_point> aside_until_ = {};
+  std::atomic<bool> leader_sleeps_ = false;
   std::vector<std::thread> followers_;
   std::thread leader_;
 };
