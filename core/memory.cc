@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 
 #include <absl/strings/ascii.h>
@@ -43,10 +44,19 @@ std::byte* AllocateAligned(std::size_t bytes) {
 
 std::size_t UsableMemory() {
   std::size_t usable = PhysicalMemory();
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+  const auto heed = [&](const std::filesystem::path& file) {
     std::size_t limit = 0;
-    if (std::ifstream(path) >> limit) usable = std::min(usable, limit);
+    if (std::ifstream(file) >> limit) usable = std::min(usable, limit);
+  };
+  heed("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  // Under cgroup v2, this process's group and each above it may have a limit.
+  std::filesystem::path group = "/sys/fs/cgroup";
+  heed(group / "memory.max");
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (const auto& name : std::filesystem::path(line.substr(4)))
+      heed((group /= name) / "memory.max");
   }
   return usable;
 }

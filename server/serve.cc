@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -53,6 +55,18 @@ int ExitCodeFor(const absl::Status& status) {
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+// A write to a resident tensor cannot be cancelled, but the tensor ends with the process anyway.
+void ExitUnlessStopped(const std::stop_token& stop, std::chrono::milliseconds grace,
+                       const engine::Engine& engine) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, grace + std::chrono::seconds(2),
+                                         [] { return false; });
+  if (stop.stop_requested()) return;
+  Log(LogLevel::kWarning, "stopped, with work still running after --shutdown-grace");
+  std::_Exit(ExitCodeFor(engine.why_lost()));
+}
+
 absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
                                const sigset_t& stop_signals) {
   monitor::Metrics metrics;
@@ -76,8 +90,12 @@ absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
   engine.StopWarmingUp();
   if (engine.why_lost().ok()) {
     LogInfo("shutting down on %s", received == SIGINT ? "SIGINT" : "SIGTERM");
-    std::this_thread::sleep_for(config.drain_delay);
+    // Another signal, or losing the device, cuts the delay short.
+    const auto millis = config.drain_delay.count();
+    const timespec delay{millis / 1000, millis % 1000 * 1'000'000};
+    sigtimedwait(&stop_signals, nullptr, &delay);
   }
+  const std::jthread last_resort(&ExitUnlessStopped, config.rpc.shutdown_grace, std::cref(engine));
   server->Stop();
   LogInfo("stopped, having accepted %d requests", server->activity().accepted.load());
   // Nothing can interrupt a compile, a lost device may not let go of what it holds, and the HTTP

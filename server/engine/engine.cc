@@ -7,6 +7,7 @@
 #include <absl/strings/str_join.h>
 
 #include "core/memory.h"
+#include "core/overload.h"
 #include "core/spare_time.h"
 #include "core/status.h"
 #include "server/engine/execution.h"
@@ -167,12 +168,17 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
   std::optional<Seat> seat;
   Execution execution(job, job.claim != nullptr ? job.kernels : found, backend_->info(), on_device,
                       budget_, context);
+  const CallContext unstoppable;
   std::chrono::nanoseconds waited = job.waited;
   for (auto since = start; !seat || !execution.done(); since = Clock::now()) {
-    // Between slices, a long job lets others have their turn, and may be given up.
-    if (!execution.has_begun_writing()) {
-      seat.reset();
-      TW_CO_ASSIGN_OR_RETURN(seat, co_await TakeSeat(job.size, context));
+    // Between slices, a long job lets others have their turn. It may be given up or shed, unless it
+    // has begun to write.
+    seat.reset();
+    const bool must_finish = execution.has_begun_writing();
+    while (!seat) {
+      absl::StatusOr<Seat> taken = co_await TakeSeat(job.size, must_finish ? unstoppable : context);
+      if (must_finish && RetryAfter(taken.status())) continue;
+      TW_CO_ASSIGN_OR_RETURN(seat, std::move(taken));
     }
     waited += Clock::now() - since;
     execution.Start(*seat->stream);

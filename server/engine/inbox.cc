@@ -38,25 +38,27 @@ Task<absl::StatusOr<std::unique_ptr<Inbox::Ticket>>> Inbox::Reserve(std::size_t 
   // A size of the limit is one that nobody knows, and most such messages are small.
   const std::size_t buffered =
       std::min(bytes, kFlowControlWindow / (bytes < max_message_bytes_ ? 1 : 8));
-  const auto try_take = [&] { return TryTake(bytes); };
+  const auto try_take = [&] { return TryTake(bytes, 0); };
   TW_CO_RETURN_IF_ERROR(
       co_await queue_.Acquire(try_take, LaneOfMessage(bytes), context, kBytesOfAnyCall + buffered));
   co_return std::make_unique<Ticket>(*this, bytes);
 }
 
 absl::StatusOr<std::unique_ptr<Inbox::Ticket>> Inbox::Count(std::size_t bytes) {
-  if (TryTake(bytes)) return std::make_unique<Ticket>(*this, bytes);
+  // It cannot wait its turn, so it may have room that those who can never take.
+  if (TryTake(bytes, capacity_[static_cast<std::size_t>(LaneOfMessage(bytes))] / 4))
+    return std::make_unique<Ticket>(*this, bytes);
   return Overloaded(
       absl::StrFormat("the server is overloaded: %s of requests are already waiting for memory "
                       "(--host-memory-limit)",
                       FormatBytes(used())));
 }
 
-bool Inbox::TryTake(std::size_t bytes) {
+bool Inbox::TryTake(std::size_t bytes, std::size_t overdraft) {
   const auto index = static_cast<std::size_t>(LaneOfMessage(bytes));
   std::size_t used = used_[index];
   do {
-    if (used + bytes > capacity_[index]) return false;
+    if (used + bytes > capacity_[index] + overdraft) return false;
   } while (!used_[index].compare_exchange_weak(used, used + bytes));
   return true;
 }

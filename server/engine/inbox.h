@@ -46,7 +46,7 @@ class Inbox {
   std::size_t waiting() const { return queue_.waiting(); }
 
  private:
-  bool TryTake(std::size_t bytes);
+  bool TryTake(std::size_t bytes, std::size_t overdraft);
 
   const std::size_t max_message_bytes_;
   const std::array<std::size_t, 2> capacity_;  // These two are by Lane.

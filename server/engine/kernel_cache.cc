@@ -91,16 +91,20 @@ bool KernelCache::FindOrJoin(Order& order, std::size_t stage) {
   return true;
 }
 
-// A party that has calls waiting may fill only half of the queue.
+// One party may fill half of the queue.
 bool KernelCache::HasRoomFor(const Order& order) const {
   constexpr std::size_t kMostOrders = 512;
   std::size_t bytes = 0;
-  std::size_t share = 1;
+  std::size_t own_bytes = 0;
+  std::size_t own_orders = 0;
   for (const Order* other : orders_) {
     bytes += other->bytes;
-    if (other->party == order.party) share = 2;
+    if (other->party != order.party) continue;
+    own_bytes += other->bytes;
+    ++own_orders;
   }
-  return orders_.size() < kMostOrders / share && bytes <= options_.most_waiting_bytes / share;
+  return std::max(orders_.size(), 2 * own_orders) < kMostOrders &&
+         std::max(bytes, 2 * own_bytes) <= options_.most_waiting_bytes;
 }
 
 int KernelCache::ThreadsOf(const std::string& party) const {

@@ -120,7 +120,7 @@ Task<absl::Status> Call::Receive(Exchange& exchange) {
 
   // A sender that is slow or frozen stops holding up others long before it is cut off.
   const Watchdog::Watch watch(site_.watchdog, [this, &exchange](Watchdog::Clock::duration age) {
-    if (age > std::chrono::seconds(2)) exchange.ticket->Resize(0);
+    if (age > std::chrono::milliseconds(500)) exchange.ticket->Resize(0);
     CancelIfOverdue(age);
   });
   wire::Operation read;

@@ -37,6 +37,16 @@ Reply CheckHealth(std::stop_token unhealthy, Exchange& exchange) {
   co_return wire::Encode(response);
 }
 
+// An alarm that never rings waits for `event`, or for the client to leave.
+Task<bool> WaitFor(std::stop_token event, Call& call) {
+  grpc::Alarm alarm;
+  wire::Operation interrupted;
+  alarm.Set(call.site().queue, std::chrono::system_clock::time_point::max(), &interrupted);
+  const std::stop_callback on_cancel(call.context().stop, [&] { alarm.Cancel(); });
+  const std::stop_callback on_event(event, [&] { alarm.Cancel(); });
+  co_return co_await interrupted;
+}
+
 Task<absl::Status> WatchHealth(std::stop_token unhealthy, std::shared_ptr<Call> call) {
   Exchange exchange{call->context()};
   Task<absl::Status> receiving = call->Receive(exchange);
@@ -44,21 +54,21 @@ Task<absl::Status> WatchHealth(std::stop_token unhealthy, std::shared_ptr<Call> 
   HealthCheckRequest request;
   TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   exchange.ticket.reset();
-  const grpc::ByteBuffer first = wire::Encode(StatusOf(request, unhealthy.stop_requested()));
+  const bool was_healthy = !unhealthy.stop_requested();
+  const grpc::ByteBuffer first = wire::Encode(StatusOf(request, !was_healthy));
   Task<bool> writing = call->Write(first);
   co_await writing;
 
-  // The status changes once. An alarm that never rings waits for that, or for the client to leave.
-  grpc::Alarm alarm;
-  wire::Operation interrupted;
-  alarm.Set(call->site().queue, std::chrono::system_clock::time_point::max(), &interrupted);
-  const std::stop_callback on_cancel(call->context().stop, [&] { alarm.Cancel(); });
-  const std::stop_callback on_stop(unhealthy, [&] { alarm.Cancel(); });
-  co_await interrupted;
-
-  const grpc::ByteBuffer last = wire::Encode(StatusOf(request, true));
-  Task<bool> finishing = call->WriteAndFinish(last);
-  co_await finishing;
+  // The status changes once. The watch then stays open, since a client would only start another.
+  if (was_healthy) {
+    Task<bool> changing = WaitFor(unhealthy, *call);
+    co_await changing;
+    const grpc::ByteBuffer last = wire::Encode(StatusOf(request, true));
+    Task<bool> telling = call->Write(last);
+    co_await telling;
+  }
+  Task<bool> draining = WaitFor(call->site().draining.get_token(), *call);
+  co_await draining;
   co_return absl::OkStatus();
 }
 

@@ -168,6 +168,24 @@ TEST(Operations, ShutdownWaitsNeitherForACompileNorPastItsGrace) {
   }
 }
 
+TEST(Operations, AnEndlessWriteHoldsUpNeitherOtherCallersNorTheExit) {
+  Monitored server({"--executors=1", "--cpu-threads=1", "--shutdown-grace=0"});
+  TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor x, server.client.Allocate(DType::kFloat64, {1 << 25}));
+  std::string program;
+  for (int i = 0; i < 1000; ++i) program += "x = cos(x);";
+  auto writing = server.client.EvaluateAsync({program + "x", {{"x", x}}, {x}});
+  ASSERT_TRUE(Eventually([&] {
+    return server.Metric("calls_in_flight") == 1 &&
+           server.Metric(R"(executors_busy{lane="large"})") == 1;
+  }));
+  EXPECT_TRUE(IsOk(server.client.Abs(std::vector<float>(100'000))));
+  server.Signal(SIGTERM);
+  const Outcome outcome = server.Wait();
+  EXPECT_EQ(outcome.exit_code, 0);
+  EXPECT_NE(outcome.err.find("still running"), std::string::npos);
+  EXPECT_FALSE(writing.get().ok());
+}
+
 // Each request that the server says it accepted has reached its caller, with the right answer.
 TEST(Operations, TwentySigtermsUnderLoadLoseNoAcceptedCall) {
   for (int round = 0; round < 20; ++round) {

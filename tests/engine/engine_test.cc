@@ -239,13 +239,26 @@ TEST_F(EngineTest, AFloodOfNewExpressionsIsBoundedAndLeavesOthersACompiler) {
   EXPECT_EQ(engine_->compiles(), 1);
   Pending other = Submit(small_, {.caller = "other"});
   faults_.compiling.WaitUntilHolding(2);
+  std::array queued = {Submit(small_, {.caller = "other"}, "-x"),
+                       Submit(small_, {.caller = "other"}, "x * x")};
 
   // They give up without waiting for the compile that one of them began.
   stop.request_stop();
   for (Pending& pending : flood) EXPECT_FALSE(pending.get().ok());
   faults_.compiling.Open();
   EXPECT_TRUE(IsExp2Of(std::move(other), small_));
-  EXPECT_EQ(engine_->compiles(), 2);
+  for (Pending& pending : queued) EXPECT_TRUE(IsOk(pending.get()));
+  EXPECT_EQ(engine_->compiles(), 4);
+}
+
+TEST_F(EngineTest, RequestsThatWaitToBeReadLeaveRoomForStreams) {
+  Start({.host_memory_limit = 8_MiB});
+  const engine::CallContext context;
+  const auto first = StartFuture(engine_->inbox().Reserve(2_MiB, context)).get();
+  const auto second = StartFuture(engine_->inbox().Reserve(2_MiB, context)).get();
+  const auto streamed = engine_->inbox().Count(1_MiB);
+  EXPECT_TRUE(IsOk(streamed));
+  EXPECT_TRUE(RetryAfter(engine_->inbox().Count(1_MiB).status()).has_value());
 }
 
 TEST_F(EngineTest, ABackendFaultFailsOneJob) {
