@@ -172,7 +172,9 @@ class GrpcConnection final : public Connection {
     // Spinning is wasted on a distant server, and would take cores from other callers.
     const std::chrono::microseconds spin = patience * transport_.options().spin;
     const bool alone = ++blocked_callers_ == 1;
-    wire::Poll(queue, alone && last_call_took_.load() < 2 * spin ? spin : spin.zero());
+    const bool spins = alone && last_call_took_.load() < 2 * spin;
+    if (spins) transport_.StandAside(spin);
+    wire::Poll(queue, spins ? spin : spin.zero());
     --blocked_callers_;
     last_call_took_ = std::chrono::steady_clock::now() - start;
     return *std::move(result);

@@ -70,6 +70,10 @@ class Transport {
   // A queue that the transport's threads poll.
   grpc::CompletionQueue& shared_queue();
   bool OwnsThisThread() const;
+  // See wire::Pollers.
+  void StandAside(std::chrono::microseconds time) {
+    if (polling_) pollers_->StandAside(time);
+  }
 
   std::int64_t Connections(Traffic traffic) const {
     return std::ssize(channels_[static_cast<std::size_t>(traffic)]);
