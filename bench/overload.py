@@ -25,9 +25,9 @@ def overload(programs: Path, backend: str, seconds: float, size: str, callers: i
     with serving(programs / "tensorwire-server", *flags) as (port, pid):
 
         def start(*more: str) -> subprocess.Popen[bytes]:
-            load = [programs / "tensorwire-load", f"--server=127.0.0.1:{port}", f"--bytes={size}"]
-            timing = [f"--duration={seconds}", "--warmup=0.5", "--attempts=5", "--json"]
-            command: list[str | Path] = [*load, *timing, *more]
+            load = [f"--server=127.0.0.1:{port}", f"--bytes={size}", "--attempts=5", "--json"]
+            timing = [f"--duration={seconds}", "--warmup=0.5"]
+            command = [str(programs / "tensorwire-load"), *load, *timing, *more]
             return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
         def finish(load: subprocess.Popen[bytes]) -> Report:
