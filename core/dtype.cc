@@ -38,7 +38,7 @@ constexpr auto kFacts = std::to_array<Facts>({
 });
 
 constexpr auto kAll = [] {
-  std::array<DType, kFacts.size()> all{};
+  std::array<DType, kFacts.size()> all;
   std::ranges::transform(kFacts, all.begin(), &Facts::dtype);
   return all;
 }();

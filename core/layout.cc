@@ -177,7 +177,7 @@ absl::StatusOr<SliceRange> ResolveSlice(std::int64_t extent, std::optional<std::
 }
 
 absl::StatusOr<Shape> ResolveReshape(const Shape& shape, Shape wanted) {
-  const absl::Status refusal =
+  absl::Status refusal =
       InvalidArgument("shape %s cannot be reshaped to %s", ToString(shape), ToString(wanted));
   auto* const unknown = std::ranges::find(wanted, -1);
   if (unknown != wanted.end()) *unknown = 1;

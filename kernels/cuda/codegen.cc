@@ -100,6 +100,7 @@ std::string Includes(const Stage& stage, const Loop& loop) {
 // The members of the struct Body, which is all that a loop template knows of a stage.
 std::string BodyMembers(const Stage& stage, const Loop& loop) {
   std::vector<std::string> parameters;
+  parameters.reserve(stage.inputs.size() + stage.stores.size());
   for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
     parameters.push_back(absl::StrFormat("%s in%d", TypeName(stage.inputs[i].dtype), i));
   }

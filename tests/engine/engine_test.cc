@@ -128,8 +128,8 @@ TEST_F(EngineTest, ACancelledJobKeepsItsBuffersUntilTheDeviceIsDone) {
 TEST_F(EngineTest, AFloodOfCallsCostsOnlyItsSender) {
   Start({.host_memory_limit = 600_KiB, .max_waiting = 3});
   faults_.large_jobs.Close();
-  std::vector<Pending> flood;
-  for (int i = 0; i < 4; ++i) flood.push_back(Submit(large_, {.caller = "flood"}));
+  std::vector<Pending> flood(4);
+  for (Pending& job : flood) job = Submit(large_, {.caller = "flood"});
   Pending other = Submit(large_, {.caller = "other"});
   const absl::Status shed = flood.back().get().status();
   EXPECT_TRUE(Fails(shed, StatusCode::kResourceExhausted, "--host-memory-limit"));

@@ -27,10 +27,9 @@ long double TotalOf(const Line& line, const std::function<long double(long doubl
 
 // The first NaN, or else the first of the least or greatest.
 std::size_t PlaceOfExtreme(const Line& line, bool greatest) {
-  auto place = std::find_if(line.begin(), line.end(), [](long double x) { return std::isnan(x); });
+  auto place = std::ranges::find_if(line, [](long double x) { return std::isnan(x); });
   if (place == line.end()) {
-    place = greatest ? std::max_element(line.begin(), line.end())
-                     : std::min_element(line.begin(), line.end());
+    place = greatest ? std::ranges::max_element(line) : std::ranges::min_element(line);
   }
   return place - line.begin();
 }
