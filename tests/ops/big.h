@@ -11,10 +11,16 @@
 
 namespace tensorwire::testing {
 
+// MPFR caches constants for each thread, and does not free them when the thread ends.
+struct CacheOwner {
+  ~CacheOwner() { mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE); }
+};
+
 class Big {
  public:
   // Exact, for the value of any real dtype.
   Big(long double value = 0) {
+    thread_local const CacheOwner owner;
     mpfr_init2(value_, 128);
     mpfr_set_ld(value_, value, MPFR_RNDN);
     mpfr_setsign(value_, value_, std::signbit(value), MPFR_RNDN);  // A NaN's too.
