@@ -32,7 +32,6 @@ ABSL_FLAG(int, cpu_threads, 0, "Threads of the CPU backend; 0 is all");
 ABSL_FLAG(int, threads, tensorwire::cuda::Tuning{}.threads, "See cuda::Tuning");
 ABSL_FLAG(int, load_bytes, tensorwire::cuda::Tuning{}.load_bytes, "See cuda::Tuning");
 ABSL_FLAG(int, tile_bytes, tensorwire::cuda::Tuning{}.tile_bytes, "See cuda::Tuning");
-ABSL_FLAG(int, skew_cost, tensorwire::cuda::Tuning{}.skew_cost, "See cuda::Tuning");
 ABSL_FLAG(int, tile_threads, tensorwire::cuda::Tuning{}.tile_threads, "See cuda::Tuning");
 
 namespace tensorwire::bench {
@@ -175,8 +174,7 @@ std::unique_ptr<Backend> NewBackend() {
   return Must(cuda::NewBackend({.tuning = {.threads = absl::GetFlag(FLAGS_threads),
                                            .load_bytes = absl::GetFlag(FLAGS_load_bytes),
                                            .tile_bytes = absl::GetFlag(FLAGS_tile_bytes),
-                                           .tile_threads = absl::GetFlag(FLAGS_tile_threads),
-                                           .skew_cost = absl::GetFlag(FLAGS_skew_cost)}}));
+                                           .tile_threads = absl::GetFlag(FLAGS_tile_threads)}}));
 }
 
 void Main() {

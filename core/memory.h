@@ -24,7 +24,8 @@ constexpr T RoundUp(T count, T multiple) {
   return DivideUp(count, multiple) * multiple;
 }
 
-// Every buffer that a kernel sees starts at a multiple of this.
+// Every buffer that a kernel sees starts at a multiple of this. On a GPU it can also be read up
+// to the next one.
 inline constexpr std::size_t kBufferAlignment = 256;
 
 // "512 MiB", "1.5 GiB", "100 bytes".

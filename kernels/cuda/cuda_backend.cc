@@ -39,7 +39,7 @@ class CudaStream final : public DeviceStream {
   absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
     TW_CUDA(cudaSetDevice(options_.device));
     void* data = nullptr;
-    TW_CUDA(cudaMallocFromPoolAsync(&data, bytes, pool_, stream_.get()));
+    TW_CUDA(cudaMallocFromPoolAsync(&data, RoundUp(bytes, kBufferAlignment), pool_, stream_.get()));
     return Memory(static_cast<std::byte*>(data), [this](std::byte* memory) {
       static_cast<void>(cudaSetDevice(options_.device));  // Failures are as for Releaser.
       static_cast<void>(cudaFreeAsync(memory, stream_.get()));

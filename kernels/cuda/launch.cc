@@ -95,7 +95,7 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
     std::int64_t& rows = extents[extents.size() - 2];
     rows = DivideUp<std::int64_t>(rows, loop.tile_side);
     extents.back() =
-        DivideUp<std::int64_t>(extents.back() + loop.tile_skew, loop.tile_side - loop.tile_skew);
+        DivideUp<std::int64_t>(extents.back() + std::max(loop.tile_skew - 1, 0), loop.tile_side);
     launch.grids.push_back({.blocks = ElementCount(extents)});
   } else {
     launch.grids.push_back(

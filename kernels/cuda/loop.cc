@@ -166,30 +166,50 @@ Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning
   return loop;
 }
 
+// Whether a square tile would cut through vectors, or through the sectors of the last output.
+bool NeedsRaggedTiles(const Stage& stage, std::size_t dimension, int width) {
+  const auto is_misaligned = [&](const Stage::Operand& input) {
+    return IsTransposedAlong(input.view, dimension) &&
+           !HasAlignedLines(input.view, dimension, width);
+  };
+  const Stage::Operand& output = stage.outputs.back();
+  const bool cuts_sectors =
+      output.view.strides.back() == 1 &&
+      !HasAlignedLines(output.view, stage.shape.size() - 1, kSectorBytes / ElementBytes(output));
+  return cuts_sectors || stage.shape[dimension] % width != 0 || stage.shape.back() % width != 0 ||
+         std::ranges::any_of(stage.inputs, is_misaligned);
+}
+
+// The access for vectors that start wherever those of `leader` are aligned.
+Access RaggedAccess(const plan::View& view, const plan::View& leader, int width) {
+  if (view.strides.back() == 0) return Access::kRepeated;
+  const auto alike = [&](std::int64_t a, std::int64_t b) { return (a - b) % width == 0; };
+  const bool aligned = view.strides.back() == 1 && alike(view.offset, leader.offset) &&
+                       std::ranges::equal(view.strides, leader.strides, alike);
+  return aligned ? Access::kRow : Access::kScattered;
+}
+
 // Nothing if the tiles do not fit in registers, shared memory and the compile time.
 std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std::size_t dimension,
                               const Tuning& tuning) {
   const int widest = WidestElement(operands);
-  int width = kVectorBytes / widest;
+  const int width = kVectorBytes / widest;
+  const bool ragged = NeedsRaggedTiles(stage, dimension, width);
+  const Stage::Operand& leader = stage.outputs.back();
+  const int sector = kSectorBytes / ElementBytes(leader);
   int shared_element_bytes = 0;
   for (const Stage::Operand& input : stage.inputs) {
-    if (!IsTransposedAlong(input.view, dimension)) continue;
-    shared_element_bytes += ElementBytes(input);
-    if (!HasAlignedLines(input.view, dimension, width)) width = 1;
+    if (IsTransposedAlong(input.view, dimension)) shared_element_bytes += ElementBytes(input);
   }
-  if (stage.shape[dimension] % width != 0 || stage.shape.back() % width != 0) width = 1;
 
   const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
-  const int output_bytes = ElementBytes(*operands.back());
-  const int sector = kSectorBytes / output_bytes;
-  const bool skewed =
-      width == 1 && stage.shape.back() % sector != 0 &&
-      plan::BodyCost(stage) <= std::int64_t{tuning.skew_cost} * std::min(output_bytes, 4);
-  // A thread's elements take a register each unless they are loaded as vectors.
-  const int longest = width == 1 ? 64 : 128;
-  for (int side = std::clamp(tuning.tile_bytes / widest, 32, longest); side >= 32; side /= 2) {
+  // A larger tile spends less on its ragged margins.
+  const int line_bytes = tuning.tile_bytes * (ragged ? 2 : 1);
+  for (int side = std::clamp(line_bytes / widest, 32, 128); side >= 32; side /= 2) {
     const int threads = std::min(tuning.tile_threads, side * side * widest / tuning.load_bytes);
-    if (side * (side + 4) * shared_element_bytes > kSharedMemoryBytes) continue;
+    const int skew = ragged ? std::max(std::min(sector, side / 4), width) : 0;
+    const int shared_elements = (side + skew) * (side + (ragged ? 2 * width : 0) + 4);
+    if (shared_elements * shared_element_bytes > kSharedMemoryBytes) continue;
     if (side * side / threads * element_bytes > kFragmentBytes) continue;
     // A body this long is limited by arithmetic, and a thread would have many copies of it.
     if (side * side / threads * plan::BodyCost(stage) > kInlineBudget) continue;
@@ -197,13 +217,16 @@ std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std:
               .width = width,
               .steps = side * side / (threads * width),
               .tile_side = side,
-              .tile_skew = skewed ? std::min(sector, side / 4) : 0,
+              .tile_skew = skew,
               .tile_dimension = static_cast<int>(dimension)};
     for (const Stage::Operand* operand : operands) {
-      const bool transposed =
-          loop.access.size() < stage.inputs.size() && IsTransposedAlong(operand->view, dimension);
-      loop.access.push_back(transposed ? Access::kTransposed
-                                       : RowAccess(operand->view, stage.shape, width));
+      const plan::View& view = operand->view;
+      if (loop.access.size() < stage.inputs.size() && IsTransposedAlong(view, dimension)) {
+        loop.access.push_back(Access::kTransposed);
+      } else {
+        loop.access.push_back(ragged ? RaggedAccess(view, leader.view, width)
+                                     : RowAccess(view, stage.shape, width));
+      }
     }
     return loop;
   }

@@ -17,7 +17,6 @@ struct Tuning {
   int load_bytes = 32;     // What a thread has in flight.
   int tile_bytes = 256;    // One line of a tile.
   int tile_threads = 512;  // The most in a block of the tiled loop.
-  int skew_cost = 6;       // Up to this cost for each byte of output, skewing tiles pays.
   int fold_threads = 256;  // In a block of a fold.
   int fold_bytes = 64;     // What a thread of a fold has in flight.
   int fold_cost = 200;     // The most that it computes between loads, if it has a choice.
@@ -31,7 +30,7 @@ struct Loop {
   int width = 1;            // Elements in a vector.
   int steps = 1;            // Vectors for each thread.
   int tile_side = 0;        // 0 for the linear loop.
-  int tile_skew = 0;        // Columns that neighbouring tiles share.
+  int tile_skew = 0;        // 0 unless the tiles are ragged; see device/tiled.cuh.
   int tile_dimension = 0;   // The one that transposed inputs are contiguous along.
   int kept_rank = 0;        // 0 unless it is a fold.
   bool across = false;      // Whether a fold's vectors run across folds, and not along one.

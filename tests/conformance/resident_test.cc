@@ -108,6 +108,27 @@ TEST_P(Conformance, AWriteToAResidentViewChangesItsElementsAlone) {
   }
 }
 
+TEST_P(Conformance, ATransposedViewIsWrittenIntoAnotherAtAnyOffset) {
+  constexpr std::int64_t kSide = 171;
+  std::vector<std::int16_t> values(kSide * kSide);
+  std::iota(values.begin(), values.end(), 1);
+  std::vector<std::int16_t> model(values.size());
+  TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor from, client_.Put({values.data(), {kSide, kSide}}));
+  TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor to, client_.Put({model.data(), {kSide, kSide}}));
+  for (std::int64_t start = 0; start < 20; ++start) {
+    const std::int64_t rows = 150 - start;
+    const std::int64_t step = start % 5 == 4 ? 2 : 1;
+    const RemoteTensor target =
+        to.Slice(0, {start, start + rows}).Slice(1, {start, start + 140, step});
+    const RemoteTensor source =
+        from.Transpose().Slice(0, {2, 2 + rows}).Slice(1, {start, start + 140 / step});
+    ASSERT_TRUE(IsOk(client_.AbsInto(source, target)));
+    CopyElements({values.data() + source.offset(), source.shape(), source.strides()},
+                 {model.data() + target.offset(), target.shape(), target.strides()});
+    ASSERT_TRUE(Same(client_.Get(to.Reshape({-1})).value(), model)) << start;
+  }
+}
+
 TEST_P(Conformance, ResidentDestinationsMayOverlapTheInputsButNotThemselves) {
   for (const std::int64_t count : {10, 200'000}) {
     Ints want = CountTo(count);

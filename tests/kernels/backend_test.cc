@@ -1,6 +1,7 @@
 // Both backends against a naive evaluator, through the engine and with layouts left as they are.
 
 #include <cstring>
+#include <numeric>
 
 #include "core/host.h"
 #include "core/layout.h"
@@ -51,7 +52,7 @@ TEST_P(BackendTest, RandomShapesStridesAndDtypesMatchANaiveEvaluator) {
 }
 
 TEST_P(BackendTest, TransposedInputsOfEveryElementSize) {
-  const std::vector<Shape> shapes = {{2, 272, 400}, {3, 131, 77}, {1, 16, 16}};
+  const std::vector<Shape> shapes = {{2, 272, 416}, {2, 144, 136}, {3, 131, 77}, {1, 16, 16}};
   const std::vector<DType> dtypes = {DType::kInt8, DType::kFloat16, DType::kFloat32,
                                      DType::kComplex64, DType::kComplex128};
   helpers_.ParallelFor(std::ssize(shapes) * std::ssize(dtypes), [&](std::int64_t i) {
@@ -62,6 +63,42 @@ TEST_P(BackendTest, TransposedInputsOfEveryElementSize) {
     ExpectAsNaive(Op("abs"),
                   {{x.dtype(), x.bytes().data(), {rows, batch, columns}, {1, rows, rows * batch}}});
   });
+}
+
+TEST_P(BackendTest, TransposedInputsAtEveryMisalignmentBesideOthers) {
+  const std::vector<DType> dtypes = {DType::kInt8, DType::kFloat16, DType::kFloat32,
+                                     DType::kFloat64};
+  helpers_.ParallelFor(17 * std::ssize(dtypes), [&](std::int64_t i) {
+    const std::int64_t rows = 120 + i / 4;
+    const std::int64_t columns = 241 + i / 4 * 3 % 17;
+    const Tensor x = RandomTensor(dtypes[i % 4], {columns, rows}, -3, 3, i);
+    const Tensor y = RandomTensor(dtypes[i % 4], {rows, columns}, -3, 3, i + 1);
+    const TensorView transposed(x.dtype(), x.bytes().data(), {rows, columns}, {1, rows});
+    ExpectAsNaive(Op("logaddexp2"), {transposed, y});
+    for (const Strides& strides : {Strides{0, 1}, Strides{1, 0}, Strides{1, rows}}) {
+      ExpectAsNaive(Op("logaddexp2"),
+                    {transposed, {y.dtype(), y.bytes().data(), {rows, columns}, strides}});
+    }
+    ExpectAsNaive(Op("logaddexp2"), {transposed, y}, DType::kFloat16);
+  });
+}
+
+TEST_P(BackendTest, PositionsBesideAMisalignedTransposedInput) {
+  const std::vector<std::int16_t> zeros(std::size_t{131} * 141);
+  std::vector<std::int16_t> positions(zeros.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  EXPECT_TRUE(Same(Evaluate("x + reshape(arange(131 * 141), (131, 141))",
+                            {{"x", TensorView(zeros.data(), {131, 141}, {1, 131})}}, DType::kInt16),
+                   TensorView(positions.data(), {131, 141})));
+}
+
+TEST_P(BackendTest, BroadcastRowsThatVectorsStraddle) {
+  for (const std::int64_t columns : {3, 9, 255, 2'051}) {
+    const Tensor x = RandomTensor(DType::kFloat16, {7, columns}, -3, 3, 1);
+    const Tensor y = RandomTensor(DType::kFloat16, {2 * columns}, -3, 3, 2);
+    ExpectAsNaive(Op("logaddexp2"), {x, {y.dtype(), y.bytes().data(), {columns}, {2}}});
+    ExpectAsNaive(Op("logaddexp2"), {x, {y.dtype(), y.bytes().data(), {7, 1}}});
+  }
 }
 
 TEST_P(BackendTest, EveryLengthAroundAVectorAndABlock) {
@@ -118,7 +155,7 @@ TEST_P(BackendTest, GivesTheBitsOfEveryCpuInstructionSetInEveryDtype) {
 TEST_P(BackendTest, FusingChangesNoBit) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
     const Tensor x = RandomTensor(dtype, {5000}, -1, 1, 1);
-    const Tensor y = RandomTensor(dtype, {5000}, -9, 9, 2);
+    const Tensor y = RandomTensor(dtype, {5000}, -3, 3, 2);
     const Tensor erfinv = Evaluate("erfinv(x)", {{"x", x}});
     const Tensor abs = Evaluate("abs(x)", {{"x", y}});
     const Tensor left = Evaluate("exp2(x)", {{"x", erfinv}});

@@ -60,12 +60,28 @@ TEST(CudaLoop, BroadcastsKeepWideAccessesWhereRowsAllowIt) {
 }
 
 TEST(CudaLoop, TransposedInputsAreTiled) {
-  const cuda::Loop loop = LoopOf("exp2(x)", {{"x", Fake({200, 100}, {1, 200})}});
+  const cuda::Loop loop = LoopOf("exp2(x)", {{"x", Fake({200, 104}, {1, 200})}});
   EXPECT_GT(loop.tile_side, 0);
   EXPECT_EQ(loop.width, 4);
   EXPECT_EQ(loop.access, (Accesses{Access::kTransposed, Access::kRow}));
-  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({201, 100}, {1, 201})}}).width, 1);
+  EXPECT_EQ(loop.tile_skew, 0);
+  // These rows are whole vectors, but not whole sectors.
+  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({200, 100}, {1, 200})}}).tile_skew, 8);
   EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({200, 3}, {1, 200})}}).tile_side, 0);
+}
+
+TEST(CudaLoop, RaggedTilesKeepWideAccessesForWhatIsAlignedLikeTheOutput) {
+  const auto loop_beside = [](const TensorView& y) {
+    return LoopOf("x + y", {{"x", Fake({201, 101}, {1, 201})}, {"y", y}});
+  };
+  const cuda::Loop loop = loop_beside(Fake({201, 101}));
+  EXPECT_EQ(loop.width, 4);
+  EXPECT_EQ(loop.tile_skew, 8);
+  EXPECT_EQ(loop.access, (Accesses{Access::kTransposed, Access::kRow, Access::kRow}));
+  EXPECT_EQ(loop_beside(Fake({201, 101}, {105, 1})).access[1], Access::kRow);
+  EXPECT_EQ(loop_beside(Fake({201, 101}, {104, 1})).access[1], Access::kScattered);
+  EXPECT_EQ(loop_beside(Fake({101})).access[1], Access::kScattered);
+  EXPECT_EQ(loop_beside(Fake({201, 1})).access[1], Access::kRepeated);
 }
 
 TEST(CudaLoop, FoldsFollowTheirInputThroughMemory) {
@@ -149,6 +165,7 @@ TEST(Nvrtc, CompilesTheTiledLoopForEveryElementSize) {
   for (const DType dtype :
        {DType::kBool, DType::kFloat16, DType::kFloat32, DType::kComplex64, DType::kComplex128}) {
     stages.push_back(StageOf("x + x", {{"x", Fake({64, 64}, {1, 64}, dtype)}}));
+    stages.push_back(StageOf("x + x", {{"x", Fake({33, 35}, {1, 33}, dtype)}}));
   }
   ExpectAllCompile(stages);
 }
@@ -179,8 +196,6 @@ TEST(Nvrtc, CompilesEveryAccessRankAndIndexWidth) {
            {Fake({64, 64}, {1, kFar}), Fake({64, 1})}}) {
     stages.push_back(StageOf("t = logaddexp2(x, y); t, logaddexp2(t, 3)", {{"x", x}, {"y", y}}));
   }
-  stages.push_back(StageOf("abs(x)", {{"x", Fake({33, 35}, {1, 33})}}));
-  EXPECT_GT(cuda::ChooseLoop(stages.back(), {}).tile_skew, 0);
   ExpectAllCompile(stages);
 }
 

@@ -170,6 +170,23 @@ struct Fragment {
     }
   }
 
+  // These two are for a vector of which only the elements that are `inside(k)` exist.
+  template <class Inside, class Address>
+  TW_INLINE void ReadSome(int step, Inside inside, Address address) {
+#pragma unroll
+    for (int k = 0; k < kWidth; ++k) steps[step].at[k] = Load<T>(address(k), inside(k));
+  }
+
+  template <class Inside, class Address>
+  TW_INLINE void WriteSome(int step, Inside inside, Address address) const {
+    if constexpr (O::kRole == Role::kOutput) {
+#pragma unroll
+      for (int k = 0; k < kWidth; ++k) {
+        if (inside(k)) Store(address(k), steps[step].at[k]);
+      }
+    }
+  }
+
   Vector<T, kWidth> steps[kSteps];
 };
 

@@ -8,16 +8,47 @@
 
 namespace tensorwire::cuda {
 
-// Gives the address in an operand of each element of the vector that starts at `position`.
-template <class G, class O, class P>
+// Gives the address in an operand of each element of the vector that starts at `position`. If it is
+// known to be kInOneRow, its elements share their divisions.
+template <class G, class O, bool kInOneRow = false, class P>
 TW_INLINE auto LinearAddresses(const P& params, typename G::Index position) {
   return [&params, position](int k) {
     if constexpr (O::kAccess == Access::kFlat) {
       return static_cast<typename O::Pointer>(params.operands[O::kSlot].data) + position + k;
+    } else if constexpr (kInOneRow) {
+      const auto stride = params.operands[O::kSlot].strides[G::kRank - 1];
+      return AddressOf<O>(params, Unravel<G>(position, params.extents)) +
+             k * static_cast<typename G::Offset>(stride);
     } else {
       return AddressOf<O>(params, Unravel<G>(position + k, params.extents));
     }
   };
+}
+
+// Whether no vector of this warp spans two rows. A warp that split would take both paths.
+template <class G, int kWidth, int kSteps, class P>
+TW_INLINE bool StaysInRows(const P& params, typename G::Index first, int pitch) {
+  using Index = typename G::Index;
+  const auto columns = static_cast<Index>(params.extents[G::kRank - 1].value);
+  bool stays = true;
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    const Index column = Unravel<G>(first + step * pitch, params.extents).at[G::kRank - 1];
+    stays &= column + kWidth <= columns;
+  }
+  return __all_sync(__activemask(), stays);
+}
+
+template <class G, int kSteps, bool kInOneRow, class P, class... F>
+TW_INLINE void ReadVectors(const P& params, typename G::Index first, int pitch,
+                           typename G::Index end, F&... fragments) {
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    const auto position = first + step * pitch;
+    (fragments.Read(step, position < end,
+                    LinearAddresses<G, typename F::Operand, kInOneRow>(params, position)),
+     ...);
+  }
 }
 
 // Handles the vectors at `first` and every `pitch` elements after it that start before `end`. All
@@ -25,11 +56,14 @@ TW_INLINE auto LinearAddresses(const P& params, typename G::Index position) {
 template <class G, int kWidth, int kSteps, class... Operands, class P, class Body>
 TW_INLINE void RunVectors(const P& params, Body body, typename G::Index first, int pitch,
                           typename G::Index end) {
+  constexpr bool kDividesOften =
+      G::kRank > 1 && kWidth > 1 &&
+      ((Operands::kAccess == Access::kScattered && Operands::kRole != Role::kOutput) || ...);
   [&](Fragment<Operands, kWidth, kSteps>... fragments) {
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const auto position = first + step * pitch;
-      (fragments.Read(step, position < end, LinearAddresses<G, Operands>(params, position)), ...);
+    if (kDividesOften && StaysInRows<G, kWidth, kSteps>(params, first, pitch)) {
+      ReadVectors<G, kSteps, true>(params, first, pitch, end, fragments...);
+    } else {
+      ReadVectors<G, kSteps, false>(params, first, pitch, end, fragments...);
     }
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
