@@ -20,7 +20,9 @@ constexpr std::chrono::milliseconds kLongestBriefWait{5};
 constexpr int kSmallExecutors = 16;  // Best no fewer than the threads that submit jobs.
 constexpr std::size_t kCachedPrograms = 256;
 
-Lane LaneOf(JobSize size) { return size == JobSize::kLarge ? Lane::kLarge : Lane::kSmall; }
+Lane LaneOf(const Job& job) {
+  return job.size == JobSize::kLarge ? Lane::kLarge : LaneOfBytes(job.HostBytes());
+}
 
 }  // namespace
 
@@ -102,9 +104,7 @@ absl::Status Engine::Heed(const absl::Status& status) {
 
 Task<absl::StatusOr<std::vector<SharedKernel>>> Engine::KernelsFor(const Job& job,
                                                                    const CallContext& context) {
-  std::size_t bytes = 0;
-  for (std::size_t i = 0; i < job.plan.buffers.size(); ++i) bytes += job.HostBytesAt(i);
-  auto kernels = co_await kernels_.Get(job.plan.stages, bytes, context);
+  auto kernels = co_await kernels_.Get(job.plan.stages, job.HostBytes(), context);
   TW_CO_RETURN_IF_ERROR(Heed(kernels.status()));
   co_return kernels;
 }
@@ -122,8 +122,7 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   }
   std::vector<std::size_t> sizes(job.plan.buffers.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = job.HostBytesAt(i);
-  TW_CO_ASSIGN_OR_RETURN(job.buffers,
-                         co_await host_pool_.Reserve(sizes, LaneOf(job.size), context));
+  TW_CO_ASSIGN_OR_RETURN(job.buffers, co_await host_pool_.Reserve(sizes, LaneOf(job), context));
   if (!accesses.empty()) {
     TW_CO_ASSIGN_OR_RETURN(job.claim, locks_.Join(std::move(accesses), context.party()));
   }

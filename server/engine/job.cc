@@ -1,6 +1,7 @@
 #include "server/engine/job.h"
 
 #include <algorithm>
+#include <cstdint>
 
 namespace tensorwire::engine {
 namespace {
@@ -41,6 +42,14 @@ std::size_t Job::HostBytesAt(std::size_t index) const {
   return buffer.role == Role::kTemporary || TensorAt(index) != nullptr ? 0 : buffer.bytes;
 }
 
+std::size_t Job::HostBytes() const {
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
+    bytes += std::min(HostBytesAt(i), SIZE_MAX - bytes);
+  }
+  return bytes;
+}
+
 std::vector<Access> Job::Accesses() const {
   std::vector<Access> accesses;
   for (int i = 0; i < std::ssize(tensors); ++i) {
@@ -57,15 +66,15 @@ JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
   // An H100 gets through either of these in two or three milliseconds.
   constexpr double kBriefInstructions = 0x1p36;
   constexpr double kBriefBytes = 6_GiB;
+  // Copying this much holds up the network's thread less than reading it did.
+  constexpr std::size_t kMostCarried = 2_MiB;
 
-  double carried = 0;
   double allocated = 0;
-  for (std::size_t i = 0; i < job.plan.buffers.size(); ++i) {
-    const plan::Plan::Buffer& buffer = job.plan.buffers[i];
-    carried += static_cast<double>(job.HostBytesAt(i));
+  for (const plan::Plan::Buffer& buffer : job.plan.buffers) {
     if (buffer.role != Role::kResident) allocated += static_cast<double>(buffer.bytes);
   }
-  if (carried > kSmallBytes || job.plan.stages.size() > kMostStages) return JobSize::kLarge;
+  if (job.HostBytes() > kMostCarried || job.plan.stages.size() > kMostStages)
+    return JobSize::kLarge;
   const Effort effort = EffortOf(job.plan);
   if (allocated + effort.resident_bytes <= kSmallBytes &&
       effort.instructions <= kSmallInstructions) {

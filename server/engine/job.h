@@ -17,7 +17,7 @@ namespace tensorwire::engine {
 
 enum class JobSize {
   kSmall,  // Over in some tens of microseconds on either backend.
-  kBrief,  // Carries as little, but works on the device for up to a few milliseconds.
+  kBrief,  // Quick to fill, and works on the device for up to a few milliseconds.
   kLarge,
 };
 
@@ -28,8 +28,9 @@ struct Job {
     return index < tensors.size() ? tensors[index].get() : nullptr;
   }
 
-  // What the plan's buffer `index` needs of the host pool.
+  // What the plan's buffer `index` needs of the host pool, and what they all do.
   std::size_t HostBytesAt(std::size_t index) const;
+  std::size_t HostBytes() const;
 
   // Its kResident buffers. Those that are destinations are written.
   std::vector<Access> Accesses() const;

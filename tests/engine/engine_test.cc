@@ -60,6 +60,20 @@ TEST_F(EngineTest, ASmallJobRunsOnTheCallersThreadOnceItsKernelIsReady) {
   EXPECT_TRUE(IsReady(Submit(small_)));
 }
 
+TEST_F(EngineTest, AJobIsSizedByWhatItCarries) {
+  Start();
+  const std::vector<float> x(1_MiB);
+  const auto size_of = [&](std::size_t operand_bytes) {
+    const TensorView view(x.data(), {static_cast<std::int64_t>(operand_bytes / sizeof(float))});
+    return EstimateSize(engine::Job{LowerLocal("abs(x)", {{"x", view}}).value().plan},
+                        engine_->backend().info());
+  };
+  EXPECT_EQ(size_of(64_KiB), engine::JobSize::kSmall);
+  EXPECT_EQ(size_of(65_KiB), engine::JobSize::kBrief);
+  EXPECT_EQ(size_of(1024_KiB), engine::JobSize::kBrief);
+  EXPECT_EQ(size_of(1025_KiB), engine::JobSize::kLarge);
+}
+
 TEST_F(EngineTest, LargeJobsOverlapOnSeveralExecutorsAndSmallOnesPassThem) {
   Start({.executors = 3});
   faults_.large_jobs.Close();
