@@ -126,8 +126,11 @@ Task<absl::StatusOr<Result>> EvaluateInChunks(Replicas& replicas, const Wish& wi
   Request resolved = request;
   resolved.destinations.assign(targets.views().begin(), targets.views().end());
   TW_CO_ASSIGN_OR_RETURN(const std::vector<Tensor> snapshots, SnapshotOverlaps(resolved, &shape));
-  const Chunking chunking(shape, ChunkElements(request, results, route.chunk_bytes),
-                          TransposedDimension(resolved, shape));
+  // With fewer, sending, computing and receiving would hardly overlap.
+  constexpr std::int64_t kFewestChunks = 4;
+  const std::int64_t elements = std::min(ChunkElements(request, results, route.chunk_bytes),
+                                         DivideUp(ElementCount(shape), kFewestChunks));
+  const Chunking chunking(shape, elements, TransposedDimension(resolved, shape));
 
   Meter meter(options, ResultBytes(resolved, {}));
   std::mutex times_mutex;

@@ -140,6 +140,14 @@ TEST_F(ClientTest, ACallLargerThanTheServersMemoryReportsItsProgress) {
   EXPECT_EQ(reports.front().total_bytes, 40'000'000);
 }
 
+TEST_F(ClientTest, ACallJustOverOneChunkIsCutInFour) {
+  const Floats x(2_MiB / sizeof(float) + 1, -3);
+  int chunks = 0;
+  const auto count = [&](const Progress& /*progress*/) { ++chunks; };
+  EXPECT_TRUE(Same(client_.Abs(x, {.on_progress = count}).value(), Floats(x.size(), 3)));
+  EXPECT_EQ(chunks, 4);
+}
+
 TEST_F(ClientTest, ChunksACallWhoseResultsAloneAreLarge) {
   const TensorView column(one_chunk_.data(), {3000, 1});
   const TensorView row(one_chunk_.data(), {1000});
