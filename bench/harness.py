@@ -19,7 +19,7 @@ Word = str | Path
 
 BENCH = Path(__file__).resolve().parent
 KIB, MIB = 1 << 10, 1 << 20
-START_SECONDS = 90  # Triton imports PyTorch a dozen times.
+START_SECONDS = 90  # Triton imports PyTorch dozens of times.
 
 
 class BenchError(Exception):

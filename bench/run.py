@@ -29,7 +29,7 @@ PARTS = {
     "start_up": 20,
     "wire": 160,
     "resident": 130,
-    "triton_server": 160,
+    "triton_server": 240,
     "overload": 60,
     "refusals": 30,
     "python_api": 60,

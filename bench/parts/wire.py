@@ -3,8 +3,9 @@
 import json
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness import BENCH, Bench, BenchError, Row, Server, check, rates, run, serving
@@ -18,12 +19,17 @@ CASES = {
 }
 OURS = ["tensorwire", "tls"]
 # Hosts are noisy, so those that the targets rest on take turns several times.
-REPEATED = ["tensorwire", "grpc"]
+REPEATED = [*OURS, "grpc"]
 
 
-def cpu_milliseconds(pid: int) -> int:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return 10 * (int(fields[11]) + int(fields[12]))
+def cpu_nanoseconds(pid: int) -> Counter[str]:
+    """Of a process's living threads, by name."""
+    used: Counter[str] = Counter()
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name = (thread / "comm").read_text().strip()
+            used[name] += int((thread / "schedstat").read_text().split()[0])
+    return used
 
 
 class Race:
@@ -72,9 +78,9 @@ class Race:
     def beside_large(self, peer: str) -> Row:
         server = self.servers[peer]
         with ThreadPoolExecutor(1) as other_client:
-            before = cpu_milliseconds(server.pid)
+            before = cpu_nanoseconds(server.pid).total()
             large = other_client.submit(self.call, peer, server, "large", 1.4)
-            while not large.done() and cpu_milliseconds(server.pid) < before + 100:
+            while not large.done() and cpu_nanoseconds(server.pid).total() < before + 1e8:
                 time.sleep(0.02)  # It makes its inputs first.
             small = self.call(peer, server, "lone")
             if large.done():
@@ -111,10 +117,12 @@ def measure(bench: Bench) -> None:
         for _ in range(0 if bench.quick else 2):
             for case in CASES:
                 race.take_turns(case, REPEATED)
-            race.take_turns("beside_large", ["tensorwire"])
+            race.take_turns("beside_large", OURS)
 
         time.sleep(1)  # The last connections are still closing.
         pid = race.servers["tensorwire"].pid
-        before = cpu_milliseconds(pid)
+        before = cpu_nanoseconds(pid)
         time.sleep(2)
-        bench.record("idle", seconds=2, cpu_ms=cpu_milliseconds(pid) - before)
+        used = cpu_nanoseconds(pid) - before
+        threads = {name: nanoseconds / 1e6 for name, nanoseconds in used.most_common()}
+        bench.record("idle", seconds=2, cpu_ms=used.total() / 1e6, threads_ms=threads)

@@ -50,8 +50,13 @@ class Figures:
             raise NotMeasuredError
         return found
 
-    def best_triton(self, case: str) -> Row:
-        return max(self.rows("triton", case=case, peer="triton"), key=lambda row: row["calls_s"])
+    def best_triton(self, case: str, op: str) -> Row:
+        rows = self.rows("triton", case=case, op=op, peer="triton")
+        return max(rows, key=lambda row: row["calls_s"])
+
+    def over_triton(self, case: str, op: str, client: str) -> float:
+        theirs: float = self.best_triton(case, op)["calls_s"]
+        return self.value("triton", "calls_s", case=case, op=op, peer=client) / theirs
 
     def fastest_copy_ms(self) -> float:
         """Of what the sums read: ours, or PyTorch's if that was faster."""

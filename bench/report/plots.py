@@ -49,11 +49,12 @@ def triton(f: Figures, figure: Figure) -> None:
     servers = ["Triton, perf_analyzer", "tensorwire, perf_analyzer", "tensorwire, our client"]
     panels = figure.subplots(1, len(shown), sharey=True)
     for axes, (title, case, field) in zip(panels, shown, strict=True):
-        values = [f.best_triton(case)[field]]
-        values += [f.value("triton", field, case=case, peer=p) for p in ["perf_analyzer", "load"]]
+        values = [f.best_triton(case, "erfinv")[field]]
+        for client in ["perf_analyzer", "load"]:
+            values.append(f.value("triton", field, case=case, op="erfinv", peer=client))
         bars = axes.barh(servers, values, color=["#999999", "#56b4e9", "#0072b2"])
         axes.bar_label(bars, list(map(number, values)), padding=3)
-        axes.set(title=title, xticks=[], xlim=(0, 1.15 * max(values)))
+        axes.set(title=f"erfinv, {title}", xticks=[], xlim=(0, 1.15 * max(values)))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     panels[0].invert_yaxis()
 

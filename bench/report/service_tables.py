@@ -59,7 +59,9 @@ def wire(f: Figures) -> str:
 
 def idle(f: Figures) -> str:
     row = f.rows("idle")[0]
-    return f"Idle for {row['seconds']} s, the server used {row['cpu_ms']} ms of CPU time."
+    threads = [f"{number(ms)} in `{name}`" for name, ms in row["threads_ms"].items()]
+    where = f": {', '.join(threads)}" if threads else ""
+    return f"Idle for {row['seconds']} s, the server used {number(row['cpu_ms'])} ms of CPU time{where}."
 
 
 def sizes(f: Figures) -> str:
@@ -85,30 +87,30 @@ TRITON_ROWS = [
 
 
 def triton(f: Figures) -> str:
-    def theirs(case: str, field: str) -> str:
-        return number(f.best_triton(case)[field])
+    def theirs(case: str, op: str, field: str) -> str:
+        return number(f.best_triton(case, op)[field])
 
-    def setting(case: str) -> str:
-        best = f.best_triton(case)
+    def setting(case: str, op: str) -> str:
+        best = f.best_triton(case, op)
         return str(best["instances"]) + (", batching" if best["batching"] else "")
 
-    def ours(case: str, field: str, client: str) -> str:
-        value = f.value("triton", field, case=case, peer=client)
-        return (
-            f"{number(value)} ({cell(lambda: f'{value / f.best_triton(case)[field]:.1f} times')})"
-        )
+    def ours(case: str, op: str, field: str, client: str) -> str:
+        value = f.value("triton", field, case=case, op=op, peer=client)
+        return f"{number(value)} ({cell(lambda: f'{f.over_triton(case, op, client):.1f} times')})"
 
     heading = [
         "",
+        "Op",
         f"Triton {f.rows('triton_version')[0]['version']}, `perf_analyzer`",
         "Its instances",
         "tensorwire, `perf_analyzer`",
         "tensorwire, our client",
     ]
     lines = [
-        [title, cell(theirs, case, field), cell(setting, case)]
-        + [cell(ours, case, field, client) for client in ["perf_analyzer", "load"]]
+        [title * (k == 0), f"`{op}`", cell(theirs, case, op, field), cell(setting, case, op)]
+        + [cell(ours, case, op, field, client) for client in ["perf_analyzer", "load"]]
         for title, case, field in TRITON_ROWS
+        for k, op in enumerate(distinct([r for r in f.rows("triton") if r["case"] == case], "op"))
     ]
     return markdown(heading, lines)
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import results
 from harness import BENCH
-from report.figures import Figures, NotMeasuredError, markdown, number
+from report.figures import Figures, NotMeasuredError, distinct, markdown, number
 
 RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt, "=": operator.eq}
 
@@ -90,11 +90,11 @@ def wire_targets(f: Figures) -> list[Target]:
         return [partial(share, figure) for figure in ours(case, "gb_s")]
 
     def of_triton(case: str, client: str) -> Callable[[], float]:
-        def ratio() -> float:
-            theirs: float = f.best_triton(case)["calls_s"]
-            return f.value("triton", "calls_s", case=case, peer=client) / theirs
+        def least() -> float:
+            ops = distinct(f.rows("triton", case=case), "op")
+            return min(f.over_triton(case, op, client) for op in ops)
 
-        return ratio
+        return least
 
     def tenfold() -> float:
         times = f.values("size", "seconds", dtype="float32")
@@ -105,7 +105,7 @@ def wire_targets(f: Figures) -> list[Target]:
     def largest(field: str) -> Callable[[], float]:
         return lambda: max(f.values("size", field))
 
-    triton = "Against Triton: 4 KiB, 64 callers"
+    triton = "Against Triton, worst op"
     return [
         Target("One call of 256 MiB", "≥", 5, "GB/s", *ours("large", "gb_s")),
         Target("The same, of the gRPC echo", "≥", 80, "%", *of_peer("large", "grpc")),
@@ -116,9 +116,15 @@ def wire_targets(f: Figures) -> list[Target]:
         Target("4 KiB, 64 callers, unary", "≥", 50_000, "calls/s", *ours("unary", "calls_s")),
         Target("The same on streams", "≥", 80_000, "calls/s", *ours("streams", "calls_s")),
         Target("An idle server's CPU time", "=", 0, "ms", partial(f.value, "idle", "cpu_ms")),
-        Target(f"{triton}, `perf_analyzer`", "≥", 3, "times", of_triton("unary", "perf_analyzer")),
-        Target(f"{triton}, our client", "≥", 3, "times", of_triton("unary", "load")),
-        Target("Against Triton: 64 MiB, our client", "≥", 5, "times", of_triton("large", "load")),
+        Target(
+            f"{triton}: 4 KiB, `perf_analyzer`",
+            "≥",
+            3,
+            "times",
+            of_triton("unary", "perf_analyzer"),
+        ),
+        Target(f"{triton}: 4 KiB, our client", "≥", 3, "times", of_triton("unary", "load")),
+        Target(f"{triton}: 64 MiB, our client", "≥", 5, "times", of_triton("large", "load")),
         Target("Up to 8 GiB: wrong elements", "=", 0, "", largest("wrong")),
         Target("Up to 8 GiB: the server's growth", "<", 512, "MiB", largest("growth_mib")),
         Target("Time for ten times the size", "≤", 12, "times", tenfold),

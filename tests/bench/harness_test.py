@@ -99,15 +99,17 @@ class Reporting(unittest.TestCase):
         self.assertFalse(results.merge(saved, "sizes", part({"kind": "fault", "message": "no"})))
         self.assertEqual(saved["sizes"]["rows"][0]["kind"], "size")
 
-    def test_targets_take_our_median_and_tritons_best(self):
+    def test_targets_take_our_median_tritons_best_and_the_worst_op(self):
         wire = {"kind": "wire", "case": "large", "peer": "tensorwire"}
-        triton = {"kind": "triton", "case": "unary"}
+        triton = {"kind": "triton", "case": "unary", "op": "abs"}
         rows = [wire | {"gb_s": rate} for rate in [4.0, 9.0, 4.9]]
         rows += [triton | {"peer": "triton", "calls_s": rate} for rate in [100.0, 200.0]]
         rows += [triton | {"peer": "load", "calls_s": 600.0}]
+        rows += [triton | {"op": "i0e", "peer": "triton", "calls_s": 50.0}]
+        rows += [triton | {"op": "i0e", "peer": "load", "calls_s": 500.0}]
         table = targets.table(Figures({"all": part(*rows)}))
         self.assertIn("| One call of 256 MiB | ≥ 5 GB/s | 4.90 GB/s | **no** |", table)
-        self.assertIn("64 callers, our client | ≥ 3 times | 3.00 times | yes |", table)
+        self.assertIn("4 KiB, our client | ≥ 3 times | 3.00 times | yes |", table)
         self.assertIn("| Upload | ≥ 5 GB/s | | not measured |", table)
 
     def test_tls_is_judged_apart(self):
