@@ -13,12 +13,11 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import scipy.special
 
 from harness import serving
+from peers.formulas import rice
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "client/python/src"))
@@ -36,10 +35,6 @@ def median_within(work: Callable[[], object], budget: float) -> float:
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
-
-
-def rice(m: Any, a: float, s2: float) -> Any:
-    return np.sum(np.log(m / s2) - (m - a) ** 2 / (2 * s2) + np.log(scipy.special.i0e(m * a / s2)))
 
 
 def likelihood(client: tensorwire.Client, count: int, budget: float) -> dict[str, float]:

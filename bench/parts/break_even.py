@@ -10,7 +10,7 @@ import scipy.special
 import torch
 
 from harness import KIB, Bench, median_seconds
-from peers import formulas
+from peers import formulas, torch_formulas
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,15 @@ JOBS = {
     "chain": Job(
         formulas.CHAIN,
         (-0.999, 0.999),
-        lambda x, y, _: formulas.numpy_chain(x, y),
-        lambda x, y, _: formulas.torch_chain(x, y),
+        lambda x, y, _: formulas.chain(x, y),
+        lambda x, y, _: torch_formulas.chain(x, y),
         operands_sent=2,
     ),
     "rice": Job(
         formulas.RICE,
         (0.5, 8),
-        lambda m, *_: formulas.numpy_rice(m, 4.0, 1.5),
-        lambda m, *_: formulas.torch_rice(m, 4.0, 1.5),
+        lambda m, *_: formulas.rice(m, 4.0, 1.5),
+        lambda m, *_: torch_formulas.rice(m, 4.0, 1.5),
         operands_sent=0,
     ),
 }

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from harness import Bench, Row, json_lines, median_seconds
-from peers import formulas
+from peers import torch_formulas
 
 
 class Peer:
@@ -43,13 +43,13 @@ class Peer:
 
     def rice(self, row: Row) -> Row:
         m = self.uniform([row["count"]], 0.5, 8, row["dtype"])
-        return self.compiled_and_eager(formulas.torch_rice, m, 4.0, 1.5)
+        return self.compiled_and_eager(torch_formulas.rice, m, 4.0, 1.5)
 
     def chain(self, row: Row) -> Row:
         if row["result"] == "written":  # It shares its peers with the kept result.
             return {}
         x, y = self.uniform([row["count"]], -1, 1), self.uniform([row["count"]], -20, 20)
-        return self.compiled_and_eager(formulas.torch_chain, x, y)
+        return self.compiled_and_eager(torch_formulas.chain, x, y)
 
     def copy(self, row: Row) -> Row:
         """Without the wait that each of the other times includes."""

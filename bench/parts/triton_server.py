@@ -100,7 +100,7 @@ def analyze(bench: Bench, program: Path, port: int, model: str, case: Case) -> R
         calls = case.callers / float(row["Avg latency"]) * 1e6
     return {
         "calls_s": calls,
-        "gb_s": calls * case.bytes / 1e9,
+        "gb_s": calls * len(names) * case.bytes / 1e9,
         "p50_us": float(row["p50 latency"]),
         "p99_us": float(row["p99 latency"]),
     }

@@ -22,13 +22,15 @@ OURS = ["tensorwire", "tls"]
 REPEATED = [*OURS, "grpc"]
 
 
-def cpu_nanoseconds(pid: int) -> Counter[str]:
-    """Of a process's living threads, by name."""
-    used: Counter[str] = Counter()
+def cpu_nanoseconds(pid: int) -> Counter[tuple[str, str]]:
+    """Of a process's living threads, by id and name."""
+    used: Counter[tuple[str, str]] = Counter()
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):
             name = (thread / "comm").read_text().strip()
-            used[name] += int((thread / "schedstat").read_text().split()[0])
+            used[thread.name, name] = int((thread / "schedstat").read_text().split()[0])
+    if not used.total():
+        raise BenchError(f"/proc/{pid}/task/*/schedstat does not give the threads' CPU time")
     return used
 
 
@@ -124,5 +126,7 @@ def measure(bench: Bench) -> None:
         before = cpu_nanoseconds(pid)
         time.sleep(2)
         used = cpu_nanoseconds(pid) - before
-        threads = {name: nanoseconds / 1e6 for name, nanoseconds in used.most_common()}
+        threads: dict[str, float] = {}
+        for (_, name), nanoseconds in used.most_common():
+            threads[name] = threads.get(name, 0) + nanoseconds / 1e6
         bench.record("idle", seconds=2, cpu_ms=used.total() / 1e6, threads_ms=threads)

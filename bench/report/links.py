@@ -6,7 +6,8 @@ from harness import MIB, Row
 
 GIGABITS = [1, 10, 100]
 ROUND_TRIP_US = 100
-CHUNK_BYTES = 2 * MIB  # The client library's default.
+CHUNK_BYTES = 2 * MIB  # These two are the client library's.
+FEWEST_CHUNKS = 4
 JOBS = {
     "abs": "abs(x)",
     "i0e": "i0e(x)",
@@ -27,7 +28,7 @@ def microseconds(row: Row, gigabits: int | None) -> float:
         return measured
     bytes_per_us = gigabits * 125
     up: int = row["operands_sent"] * row["bytes"]
-    first_up = min(up, CHUNK_BYTES)
+    first_up = up if up <= CHUNK_BYTES else min(up / FEWEST_CHUNKS, CHUNK_BYTES)
     last_down: float = first_up / row["operands_sent"] if up else 0
     ends = (first_up + last_down) / bytes_per_us
     return ROUND_TRIP_US + ends + max(measured, (up - first_up) / bytes_per_us)

@@ -66,7 +66,8 @@ JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
   // An H100 gets through either of these in two or three milliseconds.
   constexpr double kBriefInstructions = 0x1p36;
   constexpr double kBriefBytes = 6_GiB;
-  // Copying this much holds up the network's thread less than reading it did.
+  // The network's thread fills a brief job's buffers and starts its reply. The client's full chunks
+  // carry more than this, and go to workers.
   constexpr std::size_t kMostCarried = 2_MiB;
 
   double allocated = 0;

@@ -146,6 +146,7 @@ class Reporting(unittest.TestCase):
 
         self.assertEqual(microseconds(12_500, 1), 100 + 1000 + 100 + 100)
         self.assertEqual(microseconds(64 * MIB, 0), 100 + 1000)
+        self.assertAlmostEqual(microseconds(4 * MIB, 1), 100 + 5 * MIB / 125)
         self.assertAlmostEqual(microseconds(64 * MIB, 2), 100 + 129 * MIB / 125)
 
     def test_the_break_even_is_past_the_last_loss(self):

@@ -155,7 +155,7 @@ TEST_P(BackendTest, GivesTheBitsOfEveryCpuInstructionSetInEveryDtype) {
 TEST_P(BackendTest, FusingChangesNoBit) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
     const Tensor x = RandomTensor(dtype, {5000}, -1, 1, 1);
-    const Tensor y = RandomTensor(dtype, {5000}, -3, 3, 2);
+    const Tensor y = RandomTensor(dtype, {5000}, -9, 9, 2);
     const Tensor erfinv = Evaluate("erfinv(x)", {{"x", x}});
     const Tensor abs = Evaluate("abs(x)", {{"x", y}});
     const Tensor left = Evaluate("exp2(x)", {{"x", erfinv}});
