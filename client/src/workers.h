@@ -19,7 +19,7 @@ class Workers {
   // The queue that they poll.
   grpc::CompletionQueue& queue() {
     std::call_once(start_, [this] {
-      pollers_.emplace("tw-client", queue_, threads_, spin_);
+      pollers_.emplace("tw-client", queue_, threads_, spin_, wire::Pollers::Handlers::kMayBlock);
       polling_ = true;
     });
     return queue_;

@@ -27,11 +27,19 @@ gpr_timespec NextReview() {
                       gpr_time_from_millis(kReviewPeriod.count(), GPR_TIMESPAN));
 }
 
-Outcome CompleteOne(grpc::CompletionQueue& queue, gpr_timespec give_up) {
+// The most operations that a thread completes before it must take one from the queue's front.
+constexpr int kLongestRun = 16;
+
+// Completes up to `most` operations. If one starts another that ends at once, that one is next, and
+// no other thread sees it.
+Outcome Complete(grpc::CompletionQueue& queue, gpr_timespec give_up, int most = 1) {
   void* tag = nullptr;
   bool ok = false;
-  const Outcome outcome = queue.AsyncNext(&tag, &ok, give_up);
-  if (outcome == Outcome::GOT_EVENT) static_cast<Operation*>(tag)->Complete(ok);
+  const auto complete = [&] { static_cast<Operation*>(tag)->Complete(ok); };
+  Outcome outcome = queue.AsyncNext(&tag, &ok, give_up);
+  for (int i = 1; i < most && outcome == Outcome::GOT_EVENT; ++i)
+    outcome = queue.DoThenAsyncNext(complete, &tag, &ok, give_up);
+  if (outcome == Outcome::GOT_EVENT) complete();
   return outcome;
 }
 
@@ -52,7 +60,7 @@ Detached WakeAPoller(grpc::CompletionQueue& queue) {
 void Poll(grpc::CompletionQueue& queue, microseconds spin) {
   const Clock::time_point sleep_from = Clock::now() + spin;
   while (true) {
-    const Outcome outcome = CompleteOne(queue, Clock::now() < sleep_from ? Now() : Never());
+    const Outcome outcome = Complete(queue, Clock::now() < sleep_from ? Now() : Never());
     if (outcome == Outcome::SHUTDOWN) return;
     // The peer may be waiting for this very core.
     if (outcome == Outcome::TIMEOUT) std::this_thread::yield();
@@ -60,8 +68,8 @@ void Poll(grpc::CompletionQueue& queue, microseconds spin) {
 }
 
 Pollers::Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
-                 microseconds spin)
-    : queue_(queue), spin_(spin) {
+                 microseconds spin, Handlers handlers)
+    : queue_(queue), spin_(spin), run_(handlers == Handlers::kBrief ? kLongestRun : 1) {
   const auto start = [&](void (Pollers::*role)()) {
     return std::thread([this, name, role] {
       NameThisThread(name);
@@ -121,7 +129,7 @@ bool Pollers::PollAloneUntilOverloaded() {
       start = Clock::now();
     }
     leader_sleeps_ = rest && !nap;
-    const Outcome outcome = CompleteOne(queue_, rest && !nap ? Never() : Now());
+    const Outcome outcome = Complete(queue_, rest && !nap ? Never() : Now());
     leader_sleeps_ = false;
     if (outcome == Outcome::SHUTDOWN) return false;
     idle = outcome == Outcome::TIMEOUT && Clock::now() - start < kEmptyPoll;
@@ -144,7 +152,7 @@ bool Pollers::PollTogetherUntilQuiet() {
     const std::chrono::nanoseconds used_before = CpuTime();
     const gpr_timespec review = NextReview();
     while (Clock::now() - start < kReviewPeriod) {
-      if (CompleteOne(queue_, review) == Outcome::SHUTDOWN) return false;
+      if (Complete(queue_, review, run_) == Outcome::SHUTDOWN) return false;
     }
     const bool one_would_do = CpuTime() - used_before < (Clock::now() - start) * 0.9;
     if (one_would_do) return true;
@@ -154,7 +162,7 @@ bool Pollers::PollTogetherUntilQuiet() {
 void Pollers::Follow() {
   do {
     mode_.wait(Mode::kAlone);
-  } while (CompleteOne(queue_, NextReview()) != Outcome::SHUTDOWN);
+  } while (Complete(queue_, NextReview(), run_) != Outcome::SHUTDOWN);
 }
 
 void Pollers::SetMode(Mode mode) {

@@ -24,8 +24,13 @@ void Poll(grpc::CompletionQueue& queue, std::chrono::microseconds spin = {});
 // every thread sleeps for good.
 class Pollers {
  public:
+  // What runs when an operation completes. If that is always brief, a team keeps an operation that
+  // ends at once, such as reading a message that came with its call, on the thread that started it.
+  // It waits there until the handler returns, and wakes nobody.
+  enum class Handlers { kBrief, kMayBlock };
+
   Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
-          std::chrono::microseconds spin);
+          std::chrono::microseconds spin, Handlers handlers);
   // Shuts the queue down, and waits until it is empty.
   ~Pollers();
 
@@ -49,6 +54,7 @@ class Pollers {
 
   grpc::CompletionQueue& queue_;
   const std::chrono::microseconds spin_;
+  const int run_;  // Operations that one of a team completes at a go.
   std::atomic<Mode> mode_ = Mode::kAlone;
   std::atomic<std::chrono::steady_clock::time_point> aside_until_ = {};
   std::atomic<bool> leader_sleeps_ = false;

@@ -100,7 +100,7 @@ class GrpcServer final : public Server {
     server_ = builder.BuildAndStart();
     pollers_.emplace("tw-rpc", *queue_,
                      options_.threads > 0 ? options_.threads : std::clamp(UsableCores() / 2, 2, 8),
-                     options_.spin);
+                     options_.spin, wire::Pollers::Handlers::kBrief);
     if (server_ == nullptr) return CannotListen("it is in use, or not an address of this machine");
     address_ = address.ToString();
 
