@@ -41,7 +41,7 @@ def cases(quick: bool) -> list[Case]:
         Case("four_large", "erfinv", large, 4, models("erfinv", 4)),
     ]
     for op in triton_host.REFERENCES:
-        instances = [4, 8, 16] if op == "erfinv" else [8]
+        instances = [4, 8] if op == "erfinv" else [8]  # On 16 cores, 16 are slower than either.
         found.append(Case("unary", op, small, 64, models(op, *instances, batching=True)))
         found.append(Case("large", op, large, 1, models(op, 1)))
     return found
