@@ -30,8 +30,8 @@ gpr_timespec NextReview() {
 // The most operations that a thread completes before it must take one from the queue's front.
 constexpr int kLongestRun = 16;
 
-// Completes up to `most` operations. If one starts another that ends at once, that one is next, and
-// no other thread sees it.
+// Completes up to `most` operations. The first that each starts and that ends at once is next, and
+// no other thread sees it. gRPC calls DoThenAsyncNext experimental.
 Outcome Complete(grpc::CompletionQueue& queue, gpr_timespec give_up, int most = 1) {
   void* tag = nullptr;
   bool ok = false;

@@ -3,10 +3,13 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <thread>
 
 #include <absl/synchronization/notification.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server_builder.h>
 #include <gtest/gtest.h>
 
 #include "core/wait_group.h"
@@ -19,67 +22,87 @@ constexpr absl::Duration kPatience = absl::Seconds(20);
 
 class PollersTest : public ::testing::Test {
  protected:
-  static constexpr int kThreads = 2;
+  PollersTest() {
+    grpc::ServerBuilder builder;
+    builder.RegisterAsyncGenericService(&service_);
+    queue_ = builder.AddCompletionQueue();
+    server_ = builder.BuildAndStart();
+    server_->Shutdown();
+  }
 
   void TearDown() override {
     stop_ = true;
     work_.Wait();
   }
 
-  // Keeps a team busy with operations that each start the next. `act` runs once, on a thread that
-  // only polls when the whole team does.
-  void KeepBusy(Pollers::Handlers handlers, const std::function<void()>& act) {
-    pollers_.emplace("test", queue_, kThreads, std::chrono::microseconds(0), handlers);
-    absl::Notification led;
-    NotifyFromAPoller(led, &leader_);
-    led.WaitForNotification();
-    for (int i = 0; i < kThreads; ++i) Churn(act);
+  // Keeps a team busy with operations that each start the next. Until it holds, `goal` is tried on
+  // the thread that only polls when the whole team does.
+  bool BusyTeamReaches(Pollers::Handlers handlers, const std::function<bool()>& goal) {
+    constexpr int kThreads = 2;
+    pollers_.emplace("test", *queue_, kThreads, std::chrono::microseconds(0), handlers);
+    for (int i = 0; i < kThreads; ++i) Churn(goal);
+    return reached_.WaitForNotificationWithTimeout(kPatience);
   }
 
-  Detached NotifyFromAPoller(absl::Notification& done, std::thread::id* where) {
-    const WaitGroup::Member member = work_.Join();
-    MoveTo poller(queue_);
-    co_await poller;
-    *where = std::this_thread::get_id();
-    done.Notify();
+  bool AnotherOperationCompletesWithin(absl::Duration time) {
+    const auto done = std::make_shared<absl::Notification>();
+    NotifyAfterAnOperation(done);
+    return done->WaitForNotificationWithTimeout(time);
   }
-
-  std::thread::id ended_on_;
-  absl::Notification started_;
-  absl::Notification ended_;
 
  private:
-  Detached Churn(std::function<void()> act) {
+  // A server that is shut down refuses at once. An alarm may take another thread to ring.
+  Task<bool> OperationThatEndsAtOnce() {
+    grpc::GenericServerContext context;
+    grpc::GenericServerAsyncReaderWriter stream(&context);
+    Operation refused;
+    service_.RequestCall(&context, &stream, queue_.get(), queue_.get(), &refused);
+    co_return co_await refused;
+  }
+
+  Detached NotifyAfterAnOperation(std::shared_ptr<absl::Notification> done) {
     const WaitGroup::Member member = work_.Join();
+    co_await OperationThatEndsAtOnce();
+    done->Notify();
+  }
+
+  Detached Churn(std::function<bool()> goal) {
+    const WaitGroup::Member member = work_.Join();
+    MoveTo poller(*queue_);
+    co_await poller;
+    std::thread::id nobody;
+    leader_.compare_exchange_strong(nobody, std::this_thread::get_id());
     while (!stop_) {
-      MoveTo poller(queue_);
-      co_await poller;
-      if (std::this_thread::get_id() != leader_ && !acted_.exchange(true)) act();
+      co_await OperationThatEndsAtOnce();
+      if (std::this_thread::get_id() == leader_ || reached_.HasBeenNotified()) continue;
+      if (goal()) reached_.Notify();
     }
   }
 
-  grpc::CompletionQueue queue_;
-  std::thread::id leader_;
-  std::atomic<bool> acted_ = false;
+  grpc::AsyncGenericService service_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unique_ptr<grpc::Server> server_;
+  std::atomic<std::thread::id> leader_;
+  absl::Notification reached_;
   std::atomic<bool> stop_ = false;
   WaitGroup work_;
   std::optional<Pollers> pollers_;
 };
 
 TEST_F(PollersTest, AHandlerThatMayBlockCanWaitForAnOperationThatItStarted) {
-  KeepBusy(Pollers::Handlers::kMayBlock, [this] {
-    NotifyFromAPoller(ended_, &ended_on_);
-    EXPECT_TRUE(ended_.WaitForNotificationWithTimeout(kPatience / 2));
-    started_.Notify();
-  });
-  EXPECT_TRUE(started_.WaitForNotificationWithTimeout(kPatience));
+  EXPECT_TRUE(BusyTeamReaches(Pollers::Handlers::kMayBlock,
+                              [this] { return AnotherOperationCompletesWithin(kPatience); }));
+}
+
+TEST_F(PollersTest, NoOtherThreadTakesWhatABriefHandlerStarted) {
+  EXPECT_TRUE(BusyTeamReaches(Pollers::Handlers::kBrief, [this] {
+    return !AnotherOperationCompletesWithin(absl::Milliseconds(500));
+  }));
 }
 
 TEST_F(PollersTest, BriefHandlersThatEachStartTheNextLetOthersHaveATurn) {
-  KeepBusy(Pollers::Handlers::kBrief, [this] { started_.Notify(); });
-  ASSERT_TRUE(started_.WaitForNotificationWithTimeout(kPatience));
-  NotifyFromAPoller(ended_, &ended_on_);
-  EXPECT_TRUE(ended_.WaitForNotificationWithTimeout(kPatience));
+  ASSERT_TRUE(BusyTeamReaches(Pollers::Handlers::kBrief, [] { return true; }));
+  EXPECT_TRUE(AnotherOperationCompletesWithin(kPatience));
 }
 
 }  // namespace
