@@ -12,5 +12,5 @@ target_include_directories(tensorwire_core PUBLIC
 target_compile_features(tensorwire_core PUBLIC cxx_std_20)
 
 tensorwire_library(tensorwire_wire
-  SOURCES wire/codec.cc wire/convert.cc wire/pollers.cc
+  SOURCES wire/codec.cc wire/convert.cc wire/pollers.cc wire/runtime.cc
   LIBRARIES tensorwire_core tensorwire_proto gRPC::grpc++)

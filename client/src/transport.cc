@@ -13,6 +13,7 @@
 #include "core/overload.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
+#include "core/wire/runtime.h"
 
 namespace tensorwire::client {
 namespace {
@@ -69,6 +70,7 @@ Transport::Transport(Endpoint endpoint, ClientOptions options,
                   : absl::StrFormat("%s (%s)", endpoint_.name, endpoint_.address)),
       options_(std::move(options)),
       credentials_(std::move(credentials)) {
+  wire::KeepGrpcRunning();
   // Measured with tensorwire-load on 16 cores. More connections for chunks move a little more, but
   // take the cores that other callers' small calls need. With TLS, each is bound by one core.
   const bool by_default = options_.connections == 0;

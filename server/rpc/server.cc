@@ -14,6 +14,7 @@
 #include "core/memory.h"
 #include "core/status.h"
 #include "core/wire/pollers.h"
+#include "core/wire/runtime.h"
 #include "server/log.h"
 #include "server/rpc/drivers.h"
 #include "server/rpc/health_service.h"
@@ -91,6 +92,7 @@ class GrpcServer final : public Server {
     if (address.IsLiveUnixSocket()) return CannotListen("another server is listening there");
     TW_RETURN_IF_ERROR(SetUpAccess(address));
 
+    wire::KeepGrpcRunning();
     grpc::ServerBuilder builder;
     Configure(builder, engine_, options_);
     builder.AddListeningPort(options_.listen, credentials_, &address.port);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <gmock/gmock.h>
+#include <grpc/grpc.h>
 #include <tensorwire/client.h>
 
 #include "client/src/chunking.h"
@@ -74,6 +75,18 @@ class MockConnection : public Connection {
  public:
   MOCK_METHOD(absl::StatusOr<Result>, Evaluate, (const Request&, const CallOptions&), (override));
 };
+
+// Stopping gRPC can take 10 s. Either of these tests shows it only in a process of its own.
+TEST(LastUserOfGrpc, AClientLeavesItRunning) {
+  std::make_unique<Client>("unix:/nonexistent").reset();
+  EXPECT_TRUE(grpc_is_initialized());
+}
+
+TEST(LastUserOfGrpc, AServerLeavesItRunning) {
+  Faults none;
+  std::make_unique<Served>(NewFaultyBackend(none)).reset();
+  EXPECT_TRUE(grpc_is_initialized());
+}
 
 TEST(MockClient, OneOverrideServesEveryFormOfCall) {
   const auto mock = std::make_shared<MockConnection>();
