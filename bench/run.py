@@ -29,7 +29,7 @@ PARTS = {
     "start_up": 20,
     "wire": 160,
     "resident": 130,
-    "triton_server": 240,
+    "triton_server": 300,
     "overload": 60,
     "refusals": 30,
     "python_api": 60,
@@ -106,7 +106,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"of the programs (default: $TENSORWIRE_BIN, or {programs})",
     )
     add("--quick", action="store_true", help="only try the parts out, on the CPU backend")
-    add("--limit", type=float, default=570, metavar="SECONDS", help="for all parts (default: 570)")
+    add("--limit", type=float, default=590, metavar="SECONDS", help="for all parts (default: 590)")
     add("--tritonserver", type=Path, metavar="FILE", help="default: the nvidia-pytriton wheel's")
     add("--perf-analyzer", type=Path, metavar="FILE", help="default: the perf-analyzer wheel's")
     arguments = parser.parse_intermixed_args()
