@@ -31,7 +31,8 @@ struct Output {
 };
 
 Output& TheOutput() {
-  static Output output(LogLevel::kInfo, LogFormat::kText);
+  // Never destroyed, because gRPC's threads may log while the process exits.
+  static Output& output = *new Output(LogLevel::kInfo, LogFormat::kText);
   return output;
 }
 
