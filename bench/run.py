@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import results
-from harness import BENCH, Bench, BenchError, Row, run
+from harness import BENCH, Bench, BenchError, Row, check, run
 from report import targets
 from report.figures import Figures
 
@@ -98,6 +98,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     add("--json", type=Path, metavar="FILE", help="where to save (default: nowhere)")
+    add("--page", type=Path, metavar="FILE", help="then fill in this page, with render.py")
     add(
         "--bin",
         type=Path,
@@ -116,6 +117,10 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{arguments.bin} has no tensorwire-server: build it, or give --bin")
     if not arguments.limit > 0:
         parser.error(f"--limit must be above 0, not {arguments.limit}")
+    if arguments.page and not arguments.json:
+        parser.error("--page needs --json")
+    if arguments.page and not arguments.page.is_file():
+        parser.error(f"--page: {arguments.page} is not a file")
     return arguments
 
 
@@ -153,6 +158,11 @@ def main() -> bool:
         sys.stdout.flush()
 
     print("\n" + targets.table(Figures(measured), only_measured=True))
+    if arguments.page:
+        rendered = run(
+            sys.executable, BENCH / "render.py", arguments.json, "--page", arguments.page
+        )
+        print(check(rendered), end="")
     return not any(map(results.faults, measured.values()))
 
 

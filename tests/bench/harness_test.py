@@ -85,6 +85,17 @@ class Running(unittest.TestCase):
         self.stand_in("soak", f'test -z "$TENSORWIRE_EXECUTORS" && {SOAK}')
         self.assertEqual(self.bench("soak").returncode, 0)
 
+    def test_a_missing_page_is_refused_before_anything_runs(self):
+        done = self.bench("sizes", "--page", self.bin / "page.md")
+        self.assertIn("page.md is not a file", done.stderr)
+        self.assertFalse(self.file.exists())
+
+    def test_a_page_that_cannot_be_filled_fails_the_run_and_keeps_the_figures(self):
+        (self.bin / "page.md").write_text("No tables.")
+        done = self.bench("sizes", "--page", self.bin / "page.md")
+        self.assertEqual(done.returncode, 1)
+        self.assertEqual(list(results.load(self.file)), ["sizes"])
+
     def test_other_files_are_left_alone(self):
         real = json.dumps({"sizes": part()})
         for text, cause in [("[1]", "not written by"), ("{", "cannot read"), (real, "--quick")]:
