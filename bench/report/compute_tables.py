@@ -34,7 +34,8 @@ def resident(f: Figures) -> str:
         lines.append(line("The same, into a resident tensor", row, "client_ms", "kernel_ms"))
         row = f.rows("option")[0]
         paths = f"{power_of_two(row['count'])} float32 paths, in {row['memory_bytes'] >> 10} KiB"
-        lines.append(line(f"European option, {paths}", row, "client_ms", "kernel_ms", "eager_ms"))
+        fields = "client_ms", "kernel_ms", "first_ms", "eager_ms"
+        lines.append(line(f"European option, {paths}", row, *fields))
     heading = ["", "tensorwire", "Of which kernels", "First answer"]
     return markdown([*heading, "torch.compile", "PyTorch eager"], lines)
 
