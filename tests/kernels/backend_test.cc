@@ -95,7 +95,7 @@ TEST_P(BackendTest, PositionsBesideAMisalignedTransposedInput) {
 TEST_P(BackendTest, BroadcastRowsThatVectorsStraddle) {
   for (const std::int64_t columns : {3, 9, 255, 2'051}) {
     const Tensor x = RandomTensor(DType::kFloat16, {7, columns}, -3, 3, 1);
-    const Tensor y = RandomTensor(DType::kFloat16, {2 * columns}, -3, 3, 2);
+    const Tensor y = RandomTensor(DType::kFloat16, {2 * columns + 1}, -3, 3, 2);
     ExpectAsNaive(Op("logaddexp2"), {x, {y.dtype(), y.bytes().data(), {columns}, {2}}});
     ExpectAsNaive(Op("logaddexp2"), {x, {y.dtype(), y.bytes().data(), {7, 1}}});
   }
