@@ -4,11 +4,16 @@
 
 #include <memory>
 
+#include <absl/base/config.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/support/async_stream.h>
 
 #include "core/task.h"
+
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#endif
 
 namespace tensorwire::wire {
 
@@ -19,7 +24,16 @@ namespace tensorwire::wire {
 //   const bool ok = co_await read;
 class Operation {
  public:
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+  // gRPC orders an operation's start before its completion, but with atomics in a library that
+  // ThreadSanitizer cannot see into.
+  Operation() { __tsan_release(this); }
+#endif
+
   void Complete(bool ok) {
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+    __tsan_acquire(this);
+#endif
     ok_ = ok;
     done_.Set();
   }
