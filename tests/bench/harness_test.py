@@ -90,6 +90,12 @@ class Running(unittest.TestCase):
         self.assertIn("page.md is not a file", done.stderr)
         self.assertFalse(self.file.exists())
 
+    def test_a_page_without_a_file_for_the_figures_is_refused(self):
+        command = [sys.executable, BENCH / "run.py", "--bin", self.bin, "--page", "page.md"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("--page needs --json", done.stderr)
+
     def test_a_page_that_cannot_be_filled_fails_the_run_and_keeps_the_figures(self):
         (self.bin / "page.md").write_text("No tables.")
         done = self.bench("sizes", "--page", self.bin / "page.md")
