@@ -12,6 +12,7 @@
 #include "bench/wire/echo.h"
 #include "core/host.h"
 #include "core/memory.h"
+#include "core/wire/runtime.h"
 
 ABSL_FLAG(std::string, protocol, "unary", "tcp, or gRPC's unary or stream");
 ABSL_FLAG(int, port, 0, "The loopback port to call. Without it, this is the server");
@@ -73,5 +74,6 @@ void Main() {
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   tensorwire::TuneProcessForGrpc();
+  tensorwire::wire::KeepGrpcRunning();
   tensorwire::bench::Main();
 }
