@@ -1,7 +1,7 @@
 #include "core/copy.h"
 
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 #include <algorithm>
@@ -22,6 +22,24 @@ void CopyStrided(const std::byte* from, std::int64_t from_stride, std::byte* to,
     std::memcpy(to + i * to_stride * kSize, from + i * from_stride * kSize, kSize);
   }
 }
+
+#ifdef __SSE2__
+constexpr std::size_t kLine = 64;
+
+// Copies whole groups of four lines, and gives their bytes. `to` starts a line. With one store for
+// each line, more lines are in flight than with narrower stores.
+[[gnu::target("avx512f")]] std::size_t StreamWithAvx512(const std::byte* from, std::byte* to,
+                                                        std::size_t bytes) {
+  constexpr std::size_t kAhead = 4096;  // The processor's own prefetching stops at a page's end.
+  const std::size_t whole = bytes - bytes % (4 * kLine);
+#pragma GCC unroll 4
+  for (std::size_t done = 0; done < whole; done += kLine) {
+    __builtin_prefetch(from + std::min(done + kAhead, whole), /*write=*/0, /*locality=*/2);
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to + done), _mm512_loadu_si512(from + done));
+  }
+  return whole;
+}
+#endif
 
 }  // namespace
 
@@ -56,9 +74,10 @@ void CopyRun(const std::byte* from, std::int64_t from_stride, std::byte* to, std
 void CopyPastCache(const std::byte* from, std::byte* to, std::size_t bytes) {
   std::size_t done = 0;
 #ifdef __SSE2__
-  constexpr std::size_t kLine = 64;
   done = std::min(-reinterpret_cast<std::uintptr_t>(to) % kLine, bytes);
   std::memcpy(to, from, done);
+  if (__builtin_cpu_supports("avx512f"))
+    done += StreamWithAvx512(from + done, to + done, bytes - done);
   for (; done + kLine <= bytes; done += kLine) {
     const auto* const in = reinterpret_cast<const __m128i*>(from + done);
     auto* const out = reinterpret_cast<__m128i*>(to + done);

@@ -16,12 +16,12 @@ namespace {
 constexpr std::int64_t k2To32 = std::int64_t{1} << 32;
 
 TEST(CopyPastCache, CopiesExactlyItsBytesAtAnyAlignment) {
-  std::vector<std::byte> from(400);
+  std::vector<std::byte> from(10'000);
   for (std::size_t i = 0; i < from.size(); ++i) from[i] = static_cast<std::byte>(1 + i % 251);
   for (std::size_t start = 0; start < 70; ++start) {
-    for (const std::size_t count : {0, 1, 63, 64, 65, 300}) {
-      std::vector<std::byte> got(400);
-      std::vector<std::byte> want(400);
+    for (const std::size_t count : {0, 1, 63, 64, 65, 255, 256, 300, 500, 9'900}) {
+      std::vector<std::byte> got(10'000);
+      std::vector<std::byte> want(10'000);
       CopyPastCache(&from[3], &got[start], count);
       std::copy_n(&from[3], count, &want[start]);
       ASSERT_EQ(got, want) << start << " " << count;
