@@ -44,10 +44,17 @@ PARTS = {
 }
 
 
+def describe_cpu(cpuinfo: str) -> str:
+    """Virtual machines give several generations one name, which the model's number tells apart."""
+    lines = (line.partition(":") for line in cpuinfo.splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in lines}
+    name = fields.get("model name", "an unnamed CPU")
+    return f"{name} (model {fields['model']})" if "model" in fields else name
+
+
 def describe_host() -> Row:
-    cpuinfo = Path("/proc/cpuinfo").read_text()
     host: Row = {
-        "cpu": cpuinfo.partition("model name")[2].partition("\n")[0].strip("\t :"),
+        "cpu": describe_cpu(Path("/proc/cpuinfo").read_text()),
         "cores": len(os.sched_getaffinity(0)),
     }
     if shutil.which("nvidia-smi"):

@@ -15,7 +15,7 @@ import results
 from harness import MIB, BenchError
 from report import links, page, targets
 from report.figures import Figures
-from run import PARTS
+from run import PARTS, describe_cpu
 
 SIZE = {"dtype": "int8", "count": 8, "bytes": 8, "seconds": 1.0, "wrong": 0, "growth_mib": 7}
 SOAK = "echo '10 calls: 100 MiB resident, 0 MiB on the GPU'"
@@ -111,6 +111,11 @@ class Running(unittest.TestCase):
 
 
 class Reporting(unittest.TestCase):
+    def test_processors_of_one_name_are_told_apart(self):
+        cpuinfo = "processor\t: 0\nmodel\t\t: 143\nmodel name\t: Xeon Processor\n\n"
+        self.assertEqual(describe_cpu(cpuinfo), "Xeon Processor (model 143)")
+        self.assertEqual(describe_cpu("processor\t: 0\nCPU part\t: 0xd4f\n"), "an unnamed CPU")
+
     def test_a_failed_part_does_not_replace_a_fuller_one(self):
         saved = {"sizes": part({"kind": "size", **SIZE})}
         self.assertFalse(results.merge(saved, "sizes", part({"kind": "fault", "message": "no"})))
