@@ -23,7 +23,7 @@ tensorwire_library(tensorwire_rpc
           $<TARGET_NAME_IF_EXISTS:absl::log_sink_registry>)
 
 tensorwire_library(tensorwire_serve
-  SOURCES config.cc monitor/http_server.cc monitor/metrics.cc serve.cc
+  SOURCES config.cc lingering.cc monitor/http_server.cc monitor/metrics.cc serve.cc
   LIBRARIES tensorwire_log tensorwire_rpc
   PRIVATE civetweb::civetweb CLI11::CLI11 prometheus-cpp::core)
 

@@ -175,7 +175,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   AddSeconds(app, "--drain-delay", config.drain_delay, 0,
              "After SIGTERM, how long to go on accepting calls while health says NOT_SERVING");
   AddSeconds(app, "--shutdown-grace", config.rpc.shutdown_grace, 0,
-             "After that, how long accepted calls have to finish");
+             "After that, how long accepted calls have to finish, and clients to hang up");
   AddChoice(app, "--log-level", config.log_level, {"debug", "info", "warning", "error"},
             "debug also logs each request");
   AddChoice(app, "--log-format", config.log_format, {"text", "json"},

@@ -14,6 +14,7 @@
 #include "core/host.h"
 #include "core/memory.h"
 #include "core/status.h"
+#include "server/lingering.h"
 #include "server/log.h"
 #include "server/monitor/http_server.h"
 #include "server/monitor/metrics.h"
@@ -98,7 +99,9 @@ absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
     sigtimedwait(&stop_signals, nullptr, &delay);
   }
   const std::jthread last_resort(&ExitUnlessStopped, config.rpc.shutdown_grace, std::cref(engine));
-  server->Stop();
+  // Without its device, the server is better restarted at once.
+  CloseGently([&] { server->Stop(); },
+              engine.why_lost().ok() ? config.rpc.shutdown_grace : std::chrono::milliseconds(0));
   LogInfo("stopped, having accepted %d requests", server->activity().accepted.load());
   // Nothing can interrupt a compile, a lost device may not let go of what it holds, and the HTTP
   // library takes seconds to stop. None has anything to save.

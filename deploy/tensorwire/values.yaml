@@ -34,7 +34,8 @@ server:
   # The pod's memory beyond those limits: the idle process, the driver and NVRTC's compiles.
   # By default 2Gi with a GPU, and 256Mi on the CPU.
   memoryOverhead: ""
-  # After SIGTERM, how long to go on accepting calls, and then how long they have to finish.
+  # After SIGTERM, how long to go on accepting calls, and then how long they have to finish and
+  # clients have to hang up.
   drainDelay: 10
   shutdownGrace: 10
   logLevel: info
