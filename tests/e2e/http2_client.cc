@@ -1,10 +1,11 @@
 #include "tests/e2e/http2_client.h"
 
-#include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <stdexcept>
+
+#include "tests/support/http.h"
 
 namespace tensorwire::testing {
 namespace {
@@ -29,9 +30,7 @@ std::string HeaderField(std::string_view name, std::string_view value) {
 Http2Client::Http2Client(const std::string& address) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
   constexpr int kBufferBytes = 1 << 16;
   setsockopt(socket_, SOL_SOCKET, SO_RCVBUF, &kBufferBytes, sizeof(kBufferBytes));
-  const auto port = static_cast<std::uint16_t>(std::stoi(address.substr(address.rfind(':') + 1)));
-  const sockaddr_in peer{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
-  if (connect(socket_, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) != 0) {
+  if (!ConnectToLoopback(socket_, address)) {
     close(socket_);
     throw std::runtime_error("cannot connect to " + address);
   }

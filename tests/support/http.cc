@@ -10,13 +10,17 @@
 
 namespace tensorwire::testing {
 
-HttpResponse HttpGet(const std::string& address, const std::string& path) {
+bool ConnectToLoopback(int socket, const std::string& address) {
   const auto port = static_cast<std::uint16_t>(std::stoi(address.substr(address.rfind(':') + 1)));
   const sockaddr_in peer{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+  return connect(socket, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0;
+}
+
+HttpResponse HttpGet(const std::string& address, const std::string& path) {
   const std::string request = "GET " + path + " HTTP/1.0\r\n\r\n";
   std::string response;
   const int connection = socket(AF_INET, SOCK_STREAM, 0);
-  if (connect(connection, reinterpret_cast<const sockaddr*>(&peer), sizeof(peer)) == 0 &&
+  if (ConnectToLoopback(connection, address) &&
       send(connection, request.data(), request.size(), MSG_NOSIGNAL) > 0) {
     std::array<char, 4096> buffer{};
     for (ssize_t count = 0; (count = read(connection, buffer.data(), buffer.size())) > 0;) {

@@ -10,7 +10,9 @@ struct HttpResponse {
   std::string body;
 };
 
-// `address` is "127.0.0.1:PORT".
+// Here and below, `address` is "127.0.0.1:PORT".
+bool ConnectToLoopback(int socket, const std::string& address);
+
 HttpResponse HttpGet(const std::string& address, const std::string& path);
 
 // The samples on /metrics, by their names with labels, as in `tensorwire_executors{lane="small"}`.
