@@ -8,6 +8,9 @@
 #include <cerrno>
 #include <charconv>
 
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+
 #include "core/status.h"
 
 namespace tensorwire {
@@ -41,10 +44,21 @@ std::string Address::ToString() const {
   return unix_path.empty() ? absl::StrFormat("%s:%d", host, port) : "unix:" + unix_path;
 }
 
+bool Address::IsLocalhost() const {
+  const absl::string_view name = absl::StripSuffix(host, ".");
+  return absl::EqualsIgnoreCase(name, "localhost") || absl::EndsWithIgnoreCase(name, ".localhost");
+}
+
 bool Address::IsLocal() const {
-  if (!unix_path.empty() || host == "localhost" || host == "[::1]") return true;
+  constexpr int kLoopbackNet = 127;
+  if (!unix_path.empty() || IsLocalhost()) return true;
+  if (in6_addr ip{}; host.starts_with('[') &&
+                     inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &ip) == 1) {
+    return IN6_IS_ADDR_LOOPBACK(&ip) ||
+           (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[12] == kLoopbackNet);
+  }
   in_addr ip{};
-  return inet_pton(AF_INET, host.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == 127;
+  return inet_pton(AF_INET, host.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == kLoopbackNet;
 }
 
 bool Address::IsLiveUnixSocket() const {

@@ -12,6 +12,9 @@ struct Address {
   static absl::StatusOr<Address> Parse(std::string_view text);
 
   std::string ToString() const;
+  // Whether the host is `localhost` or a name under it, which mean loopback with no lookup (RFC
+  // 6761).
+  bool IsLocalhost() const;
   // Whether only this machine can reach it.
   bool IsLocal() const;
   // Whether it is a Unix socket that something is listening on.

@@ -2,16 +2,19 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include <absl/strings/cord.h>
 #include <absl/strings/numbers.h>
+
+#include "tensorwire/reason.h"
 
 namespace tensorwire {
 
 absl::Status Overloaded(std::string_view message, std::chrono::milliseconds retry_after) {
   absl::Status status = absl::ResourceExhaustedError({message.data(), message.size()});
   status.SetPayload(kRetryHintKey, absl::Cord(std::to_string(retry_after.count())));
-  return status;
+  return WithReason(Reason::kOverloaded, std::move(status));
 }
 
 std::optional<std::chrono::milliseconds> RetryAfter(const absl::Status& status) {

@@ -8,14 +8,9 @@
 
 #include <absl/status/status.h>
 
+#include "core/metadata.h"
+
 namespace tensorwire {
-
-// Request metadata: the size of a unary call's message, so that the server can make room first.
-inline constexpr char kMessageBytesKey[] = "tensorwire-message-bytes";
-
-// Trailing metadata of RESOURCE_EXHAUSTED, as gRPC's own retries read it: milliseconds to wait, or
-// -1 if the same call would fail again.
-inline constexpr char kRetryHintKey[] = "grpc-retry-pushback-ms";
 
 // RESOURCE_EXHAUSTED for a request that has changed nothing, and may succeed later.
 absl::Status Overloaded(std::string_view message,

@@ -10,6 +10,8 @@
 #include <absl/status/statusor.h>
 #include <absl/strings/str_format.h>
 
+#include "tensorwire/reason.h"
+
 namespace tensorwire {
 
 template <class... Args>

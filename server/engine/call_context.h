@@ -34,6 +34,9 @@ struct CallContext {
   std::stop_token stop = {};
   std::optional<std::size_t> memory_quota = {};  // On the backend, for all of the caller's calls.
   Party connection = 0;
+  // The secret by which a client without a token knows its own tensors. May be empty.
+  std::string maker = {};
+  bool is_server_owner = false;  // Who may list and release every tensor.
 };
 
 }  // namespace tensorwire::engine

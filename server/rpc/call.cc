@@ -13,11 +13,11 @@
 #include "core/status.h"
 #include "core/wire/convert.h"
 #include "server/log.h"
+#include "server/rpc/reasons.h"
 
 namespace tensorwire::rpc {
 namespace {
 
-constexpr char kRequestIdKey[] = "x-request-id";
 constexpr std::size_t kMostProbeBytes = 1_KiB;  // Anyone may send them, and keep many open.
 
 CallLimit& LimitFor(const Method& method, Activity& activity) {
@@ -99,10 +99,11 @@ Task<absl::Status> Call::Receive(Exchange& exchange) {
   const engine::Inbox::Expected expected =
       history != nullptr ? history->Guess(limit) : engine::Inbox::Expected{stated};
   if (expected.at_most > limit) {
-    co_return ResourceExhausted(
-        "the request has %s, and one message may have %s (a third of --host-memory-limit, up to "
-        "256 MiB); cut the call into chunks",
-        FormatBytes(stated), FormatBytes(limit));
+    co_return WithReason(
+        Reason::kMessageTooLarge,
+        ResourceExhausted("the request has %s, and one message may have %s (a third of "
+                          "--host-memory-limit, up to 256 MiB); cut the call into chunks",
+                          FormatBytes(stated), FormatBytes(limit)));
   }
   Task<absl::StatusOr<std::unique_ptr<engine::Inbox::Ticket>>> room =
       site_.inbox.Reserve(expected, context_);
@@ -161,7 +162,10 @@ bool Call::IsHogging(std::size_t bytes, engine::Holdings::Share& counted) {
 }
 
 Task<bool> Call::Finish(const absl::Status& status) {
-  if (!status.ok()) grpc_context_.AddTrailingMetadata(kRequestIdKey, RequestId());
+  if (!status.ok()) {
+    grpc_context_.AddTrailingMetadata(kRequestIdKey, RequestId());
+    grpc_context_.AddTrailingMetadata(kReasonKey, std::string(NameOf(ReasonToReport(status))));
+  }
   if (absl::IsResourceExhausted(status)) {
     const std::chrono::milliseconds wait =
         RetryAfter(status).value_or(std::chrono::milliseconds(-1));

@@ -50,8 +50,10 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   static Task<absl::Status> Run(std::shared_ptr<StreamCall> self) {
     StreamCall& stream = *self;
     const std::stop_callback on_drain(stream.call_->site().draining.get_token(), [&stream] {
-      stream.Close(absl::UnavailableError(
-          "the server is shutting down; requests without an answer were not run"));
+      stream.Close(
+          WithReason(Reason::kDraining,
+                     absl::UnavailableError(
+                         "the server is shutting down; requests without an answer were not run")));
     });
     ReadAll(self);
     co_await stream.all_answered_;

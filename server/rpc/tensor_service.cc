@@ -9,6 +9,7 @@
 #include "core/wire/convert.h"
 #include "server/rpc/evaluation.h"
 #include "server/rpc/invocation.h"
+#include "server/rpc/reasons.h"
 #include "server/rpc/server_info.h"
 
 namespace tensorwire::rpc {
@@ -19,6 +20,7 @@ grpc::ByteBuffer EncodeFailure(std::uint64_t id, const absl::Status& status) {
   response.set_id(id);
   response.mutable_status()->set_code(static_cast<int>(status.code()));
   response.mutable_status()->set_message(std::string(status.message()));
+  response.mutable_status()->set_reason(std::string(NameOf(ReasonToReport(status))));
   if (const auto wait = RetryAfter(status))
     response.mutable_status()->set_retry_after_millis(wait->count());
   return wire::Encode(response);

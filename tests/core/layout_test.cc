@@ -127,11 +127,14 @@ TEST(Bytes, AreReadAsPeopleWriteThem) {
 }
 
 TEST(Address, TellsLocalFromReachable) {
-  for (const char* local : {"127.0.0.1:1", "127.9.9.9:0", "localhost:80", "[::1]:80", "unix:a/b"}) {
+  for (const char* local :
+       {"127.0.0.1:1", "127.9.9.9:0", "localhost:80", "LocalHost.:80", "a.localhost:1", "[::1]:80",
+        "[0::1]:80", "[::ffff:127.0.0.1]:1", "unix:a/b"}) {
     EXPECT_TRUE(Address::Parse(local).value().IsLocal()) << local;
     EXPECT_EQ(Address::Parse(local).value().ToString(), local);
   }
-  for (const char* reachable : {"0.0.0.0:1", "[::]:1", "127.example:1"}) {
+  for (const char* reachable :
+       {"0.0.0.0:1", "[::]:1", "127.example:1", "notlocalhost:1", "localhost.example:1"}) {
     EXPECT_FALSE(Address::Parse(reachable).value().IsLocal()) << reachable;
   }
   for (const char* bad : {"", "host", ":80", "host:", "host:65536", "::1:80", "http://host:80"}) {
