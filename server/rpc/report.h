@@ -35,6 +35,8 @@ struct Activity {
   CallLimit probes{"health checks", 4096};
   CallLimit watches{"health watches", 32'768};
   std::atomic<std::int64_t> accepted = 0;  // Requests so far that were read and given to a handler.
+  std::atomic<std::int64_t> connections = 0;
+  std::atomic<std::int64_t> refused_connections = 0;  // So far.
 };
 
 }  // namespace tensorwire::rpc
