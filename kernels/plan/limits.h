@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/status.h"
+
 namespace tensorwire::plan {
 
 inline constexpr std::size_t kMaxProgramBytes = std::size_t{64} << 10;
@@ -22,5 +24,11 @@ inline constexpr std::size_t kSizeOfAnyStage = 64;
 inline constexpr std::size_t kMostInlinedCost = 1600;
 inline constexpr std::size_t kMaxStageInputs = 128;
 inline constexpr std::size_t kMaxStageScalars = 1024;
+
+// Refuses a program whose parts may be within the limits as requests of their own.
+template <class... Args>
+absl::Status ProgramTooLarge(const absl::FormatSpec<Args...>& format, const Args&... args) {
+  return WithReason(Reason::kProgramTooLarge, InvalidArgument(format, args...));
+}
 
 }  // namespace tensorwire::plan

@@ -120,8 +120,9 @@ class Parser {
   Parsed ParseUnary() {
     // The outermost expression is not nested in anything.
     if (depth_ > kMaxProgramNesting) {
-      return ErrorAt(Peek().position,
-                     absl::StrFormat("nesting is deeper than the limit of %d", kMaxProgramNesting));
+      const std::string problem =
+          absl::StrFormat("nesting is deeper than the limit of %d", kMaxProgramNesting);
+      return WithReason(Reason::kProgramTooLarge, ErrorAt(Peek().position, problem));
     }
     ++depth_;
     const Operator* unary = FindOperator(kUnaryOperators, Peek());
@@ -218,7 +219,7 @@ class Parser {
     const bool is_node = kind == Kind::kLiteral || kind == Kind::kCall || kind == Kind::kOperator ||
                          kind == Kind::kSubscript;
     if (is_node && ++nodes_ > kMaxProgramNodes) {
-      return InvalidArgument(
+      return ProgramTooLarge(
           "the program has more than the limit of %d nodes (calls, operators and literals)",
           kMaxProgramNodes);
     }
@@ -264,7 +265,7 @@ class Parser {
 
 absl::StatusOr<Syntax> Parse(std::string_view text) {
   if (text.size() > kMaxProgramBytes) {
-    return InvalidArgument("the program has %d bytes; the limit is %d", text.size(),
+    return ProgramTooLarge("the program has %d bytes; the limit is %d", text.size(),
                            kMaxProgramBytes);
   }
   return Parser(text).ParseProgram();

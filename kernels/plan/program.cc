@@ -47,7 +47,7 @@ class Checker {
  private:
   absl::Status AddParameters(const std::vector<Source::Parameter>& parameters) {
     if (parameters.size() > kMaxInputs) {
-      return InvalidArgument("there are %d inputs; the limit is %d", parameters.size(), kMaxInputs);
+      return ProgramTooLarge("there are %d inputs; the limit is %d", parameters.size(), kMaxInputs);
     }
     for (const Source::Parameter& parameter : parameters) {
       if (!IsName(parameter.name) || parameter.name.size() > kMaxInputNameBytes ||
@@ -176,7 +176,7 @@ class Checker {
     const std::size_t count = results.size();
     if (count == 0) builder_.Fail("expected a result, such as erfinv(x), but found ()");
     if (count > kMaxOutputs) {
-      return InvalidArgument("the program has %d results; the limit is %d", count, kMaxOutputs);
+      return ProgramTooLarge("the program has %d results; the limit is %d", count, kMaxOutputs);
     }
     if (!dtypes.empty() && dtypes.size() != count) {
       return InvalidArgument("the program has %d result%s, but the request has %d output%s", count,

@@ -85,7 +85,7 @@ bool ReadsMemory(const Term& term) {
 }  // namespace
 
 absl::Status PlanIsTooLarge() {
-  return InvalidArgument(
+  return ProgramTooLarge(
       "the program needs too much compiled code: the limit is about %d machine instructions, where "
       "each pass over memory counts as %d more; split it, and keep what the parts share resident",
       kMaxPlanSize, kSizeOfAnyStage);
@@ -275,7 +275,7 @@ void Schedule::AddStage(Stage stage) {
   size_ += std::min<std::size_t>(BodyCost(stage), kMostInlinedCost);
   if (size_ > kMaxPlanSize || stage.scalars.size() > kMaxStageScalars) status_ = PlanIsTooLarge();
   if (stage.inputs.size() + stage.tables.size() > kMaxStageInputs) {
-    status_ = InvalidArgument("one pass over memory would read %d views; the limit is %d",
+    status_ = ProgramTooLarge("one pass over memory would read %d views; the limit is %d",
                               stage.inputs.size() + stage.tables.size(), kMaxStageInputs);
   }
   plan_.stages.push_back(std::move(stage));

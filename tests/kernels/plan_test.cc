@@ -195,27 +195,33 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
       IsInvalid(LowerLocal("exp2(x)", {{"x", Fake(kComplex64)}}), "real operands, not complex64"));
 }
 
+::testing::AssertionResult IsTooLarge(const absl::StatusOr<LocalPlan>& result,
+                                      const std::string& text) {
+  if (ReasonOf(result.status()) == Reason::kProgramTooLarge) return IsInvalid(result, text);
+  return ::testing::AssertionFailure() << "the reason is missing or wrong: " << result.status();
+}
+
 TEST(Program, LimitsHoldExactly) {
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("abs(", 200) + "x" + Repeat(")", 200))));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("abs(", 201) + "x" + Repeat(")", 201)), "limit of 200"));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("(", 60'000)), "limit of 200"));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("-", 60'000) + "x"), "limit of 200"));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x**", 20'000) + "x"), "limit of 200"));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x[", 20'000)), "limit of 200"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("abs(", 201) + "x" + Repeat(")", 201)), "limit of 200"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("(", 60'000)), "limit of 200"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("-", 60'000) + "x"), "limit of 200"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x**", 20'000) + "x"), "limit of 200"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x[", 20'000)), "limit of 200"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("x+", 1024) + "x")));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x+", 1025) + "x"), "limit of 1024 nodes"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x+", 1025) + "x"), "limit of 1024 nodes"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("sum(x)+", 127) + "x")));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("var(x)+", 100) + "x"), "too much compiled code"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("var(x)+", 100) + "x"), "too much compiled code"));
   const std::string scrambled = "u = reshape(arange(256), (2, 2, 2, 2, 2, 2, 2, 2)).T;";
-  EXPECT_TRUE(IsInvalid(LowerWithX(scrambled + Repeat("reshape(u, -1)+", 120) + "0"),
-                        "too much compiled code"));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x[0]+", 128) + "x"), "129 views; the limit is 128"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(scrambled + Repeat("reshape(u, -1)+", 120) + "0"),
+                         "too much compiled code"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x[0]+", 128) + "x"), "129 views; the limit is 128"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("x = abs(x);", 1024) + "x")));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x = abs(x);", 1025) + "x"), "limit of 1024 nodes"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x = abs(x);", 1025) + "x"), "limit of 1024 nodes"));
   EXPECT_TRUE(IsOk(LowerWithX("x" + Repeat(" ", 65'535))));
-  EXPECT_TRUE(IsInvalid(LowerWithX("x" + Repeat(" ", 65'536)), "the limit is 65536"));
-  EXPECT_TRUE(IsInvalid(LowerWithX(Repeat("x,", 65)), "65 results; the limit is 64"));
-  EXPECT_TRUE(IsInvalid(LowerLocal("1", std::vector<Input>(65, {"x", 1})), "65 inputs"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX("x" + Repeat(" ", 65'536)), "the limit is 65536"));
+  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x,", 65)), "65 results; the limit is 64"));
+  EXPECT_TRUE(IsTooLarge(LowerLocal("1", std::vector<Input>(65, {"x", 1})), "65 inputs"));
 }
 
 TEST(Promotion, FollowsPyTorchAndThenNumPy) {

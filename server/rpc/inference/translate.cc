@@ -134,12 +134,12 @@ absl::StatusOr<v1::EvaluateRequest> ToEvaluateRequest(const ModelInferRequest& r
                                                       const Model& model,
                                                       wire::Payloads& payloads) {
   if (request.inputs_size() > static_cast<int>(plan::kMaxInputs)) {
-    return InvalidArgument("the request has %d inputs; the limit is %d", request.inputs_size(),
-                           plan::kMaxInputs);
+    return plan::ProgramTooLarge("the request has %d inputs; the limit is %d",
+                                 request.inputs_size(), plan::kMaxInputs);
   }
   if (request.outputs_size() > static_cast<int>(plan::kMaxOutputs)) {
-    return InvalidArgument("the request asks for %d outputs; the limit is %d",
-                           request.outputs_size(), plan::kMaxOutputs);
+    return plan::ProgramTooLarge("the request asks for %d outputs; the limit is %d",
+                                 request.outputs_size(), plan::kMaxOutputs);
   }
   const auto raw = static_cast<int>(payloads.sizes().size());
   v1::EvaluateRequest translated;
