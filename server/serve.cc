@@ -132,7 +132,9 @@ int Serve(int argc, const char* const* argv, const BackendFactory& new_backend) 
   if (!backend.ok()) return ExitCodeFor(backend.status());
   LogInfo("tensorwire %s, %s backend: %s", kVersion, (*backend)->info().name,
           (*backend)->info().device);
-  const auto engine = engine::Engine::Create(*std::move(backend), config.engine);
+  engine::Options options = config.engine;
+  options.environment.warn = [](std::string_view message) { Log(LogLevel::kWarning, message); };
+  const auto engine = engine::Engine::Create(*std::move(backend), options);
   if (!engine.ok()) return ExitCodeFor(engine.status());
   LogLimits(**engine);
   return ExitCodeFor(ServeUntilStopped(config, **engine, stop_signals));

@@ -14,8 +14,6 @@
 namespace tensorwire::engine {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr std::chrono::milliseconds kLongestBriefWait{5};
 constexpr int kSmallExecutors = 16;  // Best no fewer than the threads that submit jobs.
 constexpr std::size_t kCachedPrograms = 256;
@@ -24,23 +22,48 @@ Lane LaneOf(const Job& job) {
   return job.size == JobSize::kLarge ? Lane::kLarge : LaneOfBytes(job.HostBytes());
 }
 
+struct HostRegion {
+  Memory memory;
+  std::size_t bytes;
+};
+
+// WSL 2 pins only 0.5 to 1 GB, however much memory there is.
+absl::StatusOr<HostRegion> AllocateHostRegion(Backend& backend, const Options& options) {
+  constexpr std::size_t kLeastByDefault = 32_MiB;
+  const bool is_default = options.host_memory_limit == 0;
+  const std::size_t wanted =
+      is_default ? std::min(UsableMemory() / 4, 2_GiB) : options.host_memory_limit;
+  std::size_t bytes = wanted;
+  absl::StatusOr<Memory> memory = backend.AllocateHost(bytes);
+  while (is_default && absl::IsResourceExhausted(memory.status()) && bytes / 2 >= kLeastByDefault) {
+    bytes /= 2;
+    memory = backend.AllocateHost(bytes);
+  }
+  const char* const verb = backend.info().has_device_memory ? "pin" : "set aside";
+  if (!memory.ok()) {
+    return Within(
+        absl::StrFormat("cannot %s %s of host memory for calls; lower --host-memory-limit", verb,
+                        FormatBytes(bytes)),
+        memory.status());
+  }
+  if (bytes < wanted) {
+    options.environment.warn(
+        absl::StrFormat("cannot %s %s of host memory for calls, so --host-memory-limit is %s", verb,
+                        FormatBytes(wanted), FormatBytes(bytes)));
+  }
+  return HostRegion{*std::move(memory), bytes};
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> backend,
                                                        const Options& options) {
+  TW_ASSIGN_OR_RETURN(HostRegion host, AllocateHostRegion(*backend, options));
   Options resolved = options;
-  if (resolved.host_memory_limit == 0) {
-    resolved.host_memory_limit = std::min(UsableMemory() / 4, 2_GiB);
-  }
+  resolved.host_memory_limit = host.bytes;
   if (resolved.memory_limit == 0) resolved.memory_limit = backend->info().default_memory_limit;
   if (resolved.compilers == 0) resolved.compilers = std::clamp(UsableCores() * 5 / 8, 2, 10);
 
-  absl::StatusOr<Memory> host_memory = backend->AllocateHost(resolved.host_memory_limit);
-  if (!host_memory.ok()) {
-    return Within(absl::StrFormat("cannot set aside %s for calls (--host-memory-limit)",
-                                  FormatBytes(resolved.host_memory_limit)),
-                  host_memory.status());
-  }
   Streams small;
   Streams large;
   for (int i = 0; i < kSmallExecutors; ++i) {
@@ -49,7 +72,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
   for (int i = 0; i < resolved.executors; ++i) {
     TW_ASSIGN_OR_RETURN(large.emplace_back(), backend->NewStream(Backend::Priority::kNormal));
   }
-  return std::unique_ptr<Engine>(new Engine(std::move(backend), resolved, *std::move(host_memory),
+  return std::unique_ptr<Engine>(new Engine(std::move(backend), resolved, std::move(host.memory),
                                             std::move(small), std::move(large)));
 }
 
@@ -63,11 +86,12 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
                workers_),
       inbox_(options.host_memory_limit, workers_),
       host_pool_(std::move(host_memory), options.host_memory_limit, options.max_waiting, workers_),
-      budget_(options.memory_limit),
+      budget_(options.memory_limit, options.max_tensors),
       small_executors_(std::move(small_streams), options.max_waiting, workers_),
       large_executors_(std::move(large_streams), options.max_waiting, workers_),
       locks_(options.max_waiting, workers_),
-      tensors_(budget_, options.max_tensors) {}
+      tensors_(options.environment),
+      allocator_(*backend_, budget_, tensors_) {}
 
 Engine::~Engine() { StopWarmingUp(); }
 
@@ -109,12 +133,27 @@ Task<absl::StatusOr<std::vector<SharedKernel>>> Engine::KernelsFor(const Job& jo
   co_return kernels;
 }
 
+absl::Status Engine::ChargeKeptResults(const Job& job, const CallContext& context) {
+  const std::vector<ResidentTensor*> kept = job.KeptResults();
+  if (kept.empty()) return absl::OkStatus();
+  Demand all{.scratch_bytes = job.ScratchBytes()};
+  for (const ResidentTensor* tensor : kept) all += Demand::OfTensor(tensor->bytes);
+  TW_RETURN_IF_ERROR(allocator_.CheckPossible(all, context));
+  for (ResidentTensor* tensor : kept) {
+    TW_ASSIGN_OR_RETURN(tensor->share, allocator_.Take(Demand::OfTensor(tensor->bytes), context));
+  }
+  return absl::OkStatus();
+}
+
 Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& context,
                                         std::vector<SharedTensor> tensors) {
   const auto start = Clock::now();
   TW_CO_RETURN_IF_ERROR(context.Check());
   Job job{std::move(plan), std::move(tensors)};
   job.size = EstimateSize(job, backend_->info());
+  // A small job's kernel reaches across the bus sooner than a copy could be set up.
+  job.on_device = job.size != JobSize::kSmall && backend_->info().has_device_memory;
+  TW_CO_RETURN_IF_ERROR(ChargeKeptResults(job, context));
   std::vector<Access> accesses = job.Accesses();
   // Others may wait behind its claim, and so must not find it waiting for a compile or for memory.
   if (!accesses.empty()) {
@@ -140,11 +179,9 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
   }
   if (job.size == JobSize::kLarge) co_await workers_.Enter();
 
-  // A small job's kernel reaches across the bus sooner than a copy could be set up.
-  const bool on_device = job.size != JobSize::kSmall && backend_->info().has_device_memory;
   std::optional<Seat> seat;
-  Execution execution(job, job.claim != nullptr ? job.kernels : found, backend_->info(), on_device,
-                      budget_, context);
+  Execution execution(job, job.claim != nullptr ? job.kernels : found, backend_->info(), allocator_,
+                      context);
   const CallContext unstoppable;
   std::chrono::nanoseconds waited = job.waited;
   for (auto since = start; !seat || !execution.done(); since = Clock::now()) {

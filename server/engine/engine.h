@@ -17,8 +17,10 @@
 #include "core/task.h"
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
+#include "server/engine/allocator.h"
 #include "server/engine/budget.h"
 #include "server/engine/call_context.h"
+#include "server/engine/environment.h"
 #include "server/engine/executor.h"
 #include "server/engine/host_pool.h"
 #include "server/engine/inbox.h"
@@ -31,13 +33,15 @@
 namespace tensorwire::engine {
 
 struct Options {
-  std::size_t host_memory_limit = 0;  // 0 is a quarter of the usable memory, up to 2 GiB.
-  std::size_t memory_limit = 0;       // 0 is the backend's default.
-  int executors = 8;                  // For large jobs.
-  std::size_t max_waiting = 4096;     // Calls in each queue.
-  std::size_t max_tensors = 65'536;   // Resident ones.
-  int compilers = 0;                  // Threads. 0 is five for every eight cores, from 2 to 10.
+  // 0 is a quarter of the usable memory, up to 2 GiB, or as much of that as the backend can pin.
+  std::size_t host_memory_limit = 0;
+  std::size_t memory_limit = 0;      // 0 is the backend's default.
+  int executors = 8;                 // For large jobs.
+  std::size_t max_waiting = 4096;    // Calls in each queue.
+  std::size_t max_tensors = 65'536;  // Resident ones.
+  int compilers = 0;                 // Threads. 0 is five for every eight cores, from 2 to 10.
   std::size_t cached_kernels = 1024;
+  Environment environment = {};
 };
 
 // What an engine is doing at one moment, and has done since it started.
@@ -131,7 +135,7 @@ class Engine {
 
   // An executor, and how to wait for it.
   struct Seat {
-    ExecutorPool::Lease stream;
+    ExecutorPool::Borrowed stream;
     DeviceStream::WaitMode wait_mode = DeviceStream::WaitMode::kSpin;
     std::unique_ptr<std::atomic<int>, CountDown> counted = {};
   };
@@ -140,6 +144,7 @@ class Engine {
   absl::Status Heed(const absl::Status& status);
   Task<absl::StatusOr<std::vector<SharedKernel>>> KernelsFor(const Job& job,
                                                              const CallContext& context);
+  absl::Status ChargeKeptResults(const Job& job, const CallContext& context);
   Task<absl::StatusOr<Seat>> TakeSeat(JobSize size, const CallContext& context);
   Task<absl::StatusOr<Buffer>> ReserveChunk(std::size_t bytes, const CallContext& context);
   // Copies between `host` and the accessed bytes, and gives the tensor's version.
@@ -159,6 +164,7 @@ class Engine {
   std::atomic<int> seated_ = 0;  // At the large executors.
   TensorLocks locks_;
   TensorStore tensors_;  // Their memory must go before the streams that allocated it.
+  Allocator allocator_;
   mutable std::mutex why_lost_mutex_;
   absl::Status why_lost_;
   std::stop_source lost_;

@@ -5,7 +5,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "core/memory.h"
 #include "core/status.h"
 
 namespace tensorwire::engine {
@@ -20,13 +19,11 @@ bool WritesResident(const plan::Plan& plan, const plan::Stage& stage) {
 }  // namespace
 
 Execution::Execution(const Job& job, std::span<const SharedKernel> kernels,
-                     const Backend::Info& backend, bool on_device, Budget& budget,
-                     const CallContext& context)
+                     const Backend::Info& backend, Allocator& allocator, const CallContext& context)
     : job_(job),
       kernels_(kernels),
       work_per_launch_(backend.work_per_launch),
-      on_device_(on_device),
-      budget_(budget),
+      allocator_(allocator),
       context_(context) {}
 
 void Execution::Start(DeviceStream& stream) {
@@ -48,7 +45,7 @@ absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
 
   for (std::size_t i = 0; i < intervals->size(); ++i) times_.*accounts_[i] += (*intervals)[i];
   accounts_.clear();
-  if (!on_device_) times_.kernel += std::chrono::steady_clock::now() - started_;
+  if (!job_.on_device) times_.kernel += std::chrono::steady_clock::now() - started_;
   return ChecksAreDue() ? plan::RunChecks(job_.plan, addresses_) : absl::OkStatus();
 }
 
@@ -68,40 +65,25 @@ bool Execution::ChecksAreDue() const {
 
 absl::Status Execution::Place() {
   const std::vector<plan::Plan::Buffer>& buffers = job_.plan.buffers;
-  absl::InlinedVector<std::size_t, 4> scratch_bytes(buffers.size());
-  std::size_t total = 0;
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    if (NeedsScratch(i)) scratch_bytes[i] = RoundUp(buffers[i].bytes, kBufferAlignment);
-    total += scratch_bytes[i];
-  }
-  if (total > 0) {
-    TW_ASSIGN_OR_RETURN(share_, budget_.Take(total, Budget::Use::kScratch, context_));
-    TW_ASSIGN_OR_RETURN(scratch_, stream_->Allocate(total));
+  if (const std::size_t total = job_.ScratchBytes(); total > 0) {
+    TW_ASSIGN_OR_RETURN(share_, allocator_.Take({.scratch_bytes = total}, context_));
+    TW_ASSIGN_OR_RETURN(scratch_, allocator_.Allocate(*stream_, total));
   }
   std::byte* next = scratch_.get();
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     if (ResidentTensor* tensor = job_.TensorAt(i)) {
       if (buffers[i].role == Role::kOutput && tensor->bytes > 0) {
-        TW_ASSIGN_OR_RETURN(tensor->memory, stream_->Allocate(tensor->bytes));
+        TW_ASSIGN_OR_RETURN(tensor->memory, allocator_.Allocate(*stream_, tensor->bytes));
       }
       addresses_.push_back(tensor->memory.get());
       continue;
     }
     if (buffers[i].role == Role::kCheck) std::ranges::fill(job_.buffers[i].bytes(), std::byte{0});
-    addresses_.push_back(scratch_bytes[i] > 0 ? next : job_.buffers[i].data.get());
-    next += scratch_bytes[i];
+    const std::size_t scratch_bytes = job_.ScratchBytesAt(i);
+    addresses_.push_back(scratch_bytes > 0 ? next : job_.buffers[i].data.get());
+    next += scratch_bytes;
   }
   return absl::OkStatus();
-}
-
-bool Execution::NeedsScratch(std::size_t buffer) const {
-  // A kernel writes this much across the bus sooner than a copy could be set up.
-  constexpr std::size_t kMostWrittenToHost = 4_KiB;
-  const auto [role, bytes] = job_.plan.buffers[buffer];
-  if (role == Role::kTemporary) return true;
-  if (!on_device_ || role == Role::kCheck || job_.TensorAt(buffer) != nullptr) return false;
-  return role == Role::kInput || bytes > kMostWrittenToHost ||
-         job_.plan.Reads(static_cast<int>(buffer));
 }
 
 absl::Status Execution::Copy(Role role) {
@@ -137,7 +119,8 @@ absl::Status Execution::LaunchSome() {
 
 // The work that follows counts towards `account`, or towards none if that is null.
 absl::Status Execution::Charge(Account account) {
-  if (!on_device_ || (!accounts_.empty() && accounts_.back() == account)) return absl::OkStatus();
+  if (!job_.on_device || (!accounts_.empty() && accounts_.back() == account))
+    return absl::OkStatus();
   accounts_.push_back(account);
   return stream_->Mark();
 }

@@ -8,7 +8,7 @@
 #include <absl/status/statusor.h>
 
 #include "kernels/backend.h"
-#include "server/engine/budget.h"
+#include "server/engine/allocator.h"
 #include "server/engine/job.h"
 
 namespace tensorwire::engine {
@@ -20,9 +20,8 @@ namespace tensorwire::engine {
 // costs no time. Between slices it may change streams, or be dropped.
 class Execution {
  public:
-  // With `on_device` false there are no copies: the kernels work on the job's host buffers.
   Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend::Info& backend,
-            bool on_device, Budget& budget, const CallContext& context);
+            Allocator& allocator, const CallContext& context);
 
   void Start(DeviceStream& stream);
   // Whatever fails, the stream is idle and no longer uses the job's buffers when this returns.
@@ -39,7 +38,6 @@ class Execution {
 
   absl::Status QueueSlice();
   absl::Status Place();
-  bool NeedsScratch(std::size_t buffer) const;
   absl::Status Copy(Role role);
   absl::Status LaunchSome();
   absl::Status Charge(Account account);
@@ -48,8 +46,7 @@ class Execution {
   const Job& job_;
   const std::span<const SharedKernel> kernels_;
   const double work_per_launch_;
-  const bool on_device_;
-  Budget& budget_;
+  Allocator& allocator_;
   const CallContext& context_;
 
   DeviceStream* stream_ = nullptr;  // Of this slice.

@@ -12,8 +12,8 @@ ExecutorPool::ExecutorPool(std::vector<std::unique_ptr<DeviceStream>> streams,
   for (const std::unique_ptr<DeviceStream>& stream : streams_) idle_.push_back(stream.get());
 }
 
-Task<absl::StatusOr<ExecutorPool::Lease>> ExecutorPool::Acquire(Lane lane,
-                                                                const CallContext& context) {
+Task<absl::StatusOr<ExecutorPool::Borrowed>> ExecutorPool::Acquire(Lane lane,
+                                                                   const CallContext& context) {
   DeviceStream* stream = nullptr;
   const auto try_take = [&] {
     if (idle_.empty()) return Attempt::kNoRoom;
@@ -23,7 +23,7 @@ Task<absl::StatusOr<ExecutorPool::Lease>> ExecutorPool::Acquire(Lane lane,
     return Attempt::kTaken;
   };
   TW_CO_RETURN_IF_ERROR(co_await queue_.Acquire(try_take, lane, context));
-  co_return Lease(stream, Return{this});
+  co_return Borrowed(stream, Return{this});
 }
 
 void ExecutorPool::Return::operator()(DeviceStream* stream) const {

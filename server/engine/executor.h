@@ -24,12 +24,12 @@ class ExecutorPool {
   };
 
  public:
-  using Lease = std::unique_ptr<DeviceStream, Return>;
+  using Borrowed = std::unique_ptr<DeviceStream, Return>;
 
   ExecutorPool(std::vector<std::unique_ptr<DeviceStream>> streams, std::size_t max_waiting,
                ThreadPool& workers);
 
-  Task<absl::StatusOr<Lease>> Acquire(Lane lane, const CallContext& context);
+  Task<absl::StatusOr<Borrowed>> Acquire(Lane lane, const CallContext& context);
 
   std::size_t size() const { return streams_.size(); }
   std::size_t busy() const { return busy_; }

@@ -23,10 +23,12 @@ Task<absl::StatusOr<std::vector<Buffer>>> HostPool::Reserve(std::span<const std:
   for (const std::size_t size : sizes) {
     total += RoundUp(size, kBufferAlignment);
     if (total > room) {
-      co_return ResourceExhausted(
-          "the inputs and outputs need %s or more; a call may have %s of the %s of "
-          "--host-memory-limit",
-          FormatBytes(total), FormatBytes(room), FormatBytes(capacity_));
+      co_return WithReason(
+          Reason::kMessageTooLarge,
+          ResourceExhausted(
+              "the inputs and outputs need %s or more; a call may have %s of the %s of "
+              "--host-memory-limit",
+              FormatBytes(total), FormatBytes(room), FormatBytes(capacity_)));
     }
   }
   std::vector<std::size_t> offsets(sizes.size());

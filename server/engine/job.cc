@@ -50,6 +50,32 @@ std::size_t Job::HostBytes() const {
   return bytes;
 }
 
+std::size_t Job::ScratchBytesAt(std::size_t index) const {
+  // A kernel writes this much across the bus sooner than a copy could be set up.
+  constexpr std::size_t kMostWrittenToHost = 4_KiB;
+  const auto [role, bytes] = plan.buffers[index];
+  const bool is_copied =
+      on_device && role != Role::kCheck && TensorAt(index) == nullptr &&
+      (role == Role::kInput || bytes > kMostWrittenToHost || plan.Reads(static_cast<int>(index)));
+  return role == Role::kTemporary || is_copied ? RoundUp(bytes, kBufferAlignment) : 0;
+}
+
+std::size_t Job::ScratchBytes() const {
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < plan.buffers.size(); ++i) bytes += ScratchBytesAt(i);
+  return bytes;
+}
+
+std::vector<ResidentTensor*> Job::KeptResults() const {
+  std::vector<ResidentTensor*> kept;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i] != nullptr && plan.buffers[i].role == Role::kOutput) {
+      kept.push_back(tensors[i].get());
+    }
+  }
+  return kept;
+}
+
 std::vector<Access> Job::Accesses() const {
   std::vector<Access> accesses;
   for (int i = 0; i < std::ssize(tensors); ++i) {

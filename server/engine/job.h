@@ -32,16 +32,24 @@ struct Job {
   std::size_t HostBytesAt(std::size_t index) const;
   std::size_t HostBytes() const;
 
+  // The same, of the backend's memory while the job runs.
+  std::size_t ScratchBytesAt(std::size_t index) const;
+  std::size_t ScratchBytes() const;
+
+  // The tensors that it makes.
+  std::vector<ResidentTensor*> KeptResults() const;
+
   // Its kResident buffers. Those that are destinations are written.
   std::vector<Access> Accesses() const;
 
   plan::Plan plan;
   // By the plan's buffers, or none. A kResident has its tensor here. So has a kOutput that is to be
-  // kept: a reserved one, which the executor gives its memory.
+  // kept: a new one, which the engine gives its memory.
   std::vector<SharedTensor> tensors = {};
   // One for each of the plan's buffers. Those that are only on the backend are empty.
   std::vector<Buffer> buffers = {};
   JobSize size = JobSize::kLarge;
+  bool on_device = false;  // If not, there are no copies: the kernels work on `buffers`.
   // Only a job with resident buffers is admitted with these two.
   std::vector<SharedKernel> kernels = {};
   std::unique_ptr<Claim> claim = {};

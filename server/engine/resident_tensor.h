@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,7 +11,7 @@
 
 #include "kernels/backend.h"
 #include "server/engine/budget.h"
-#include "server/engine/holdings.h"
+#include "server/engine/environment.h"
 
 namespace tensorwire::engine {
 
@@ -21,8 +20,6 @@ class Claim;
 // A row-major tensor on the backend. The store and the jobs that use it share it, so its memory
 // outlives a release for as long as any work needs it.
 struct ResidentTensor {
-  using Clock = std::chrono::steady_clock;
-
   // One claim's place in the line for bytes [begin, end).
   struct Turn {
     Claim* claim;
@@ -32,17 +29,18 @@ struct ResidentTensor {
   };
 
   // Starts its lease again.
-  void Touch() { used_at = Clock::now(); }
+  void Touch() { used_at = environment.now(); }
 
   const TensorType type;
   const std::size_t bytes;
   const std::string owner;  // A caller's name.
+  const std::string maker;  // As in CallContext.
   const std::string secret;
-  const Budget::Share share;
-  const Holdings::Share place;  // Among those of --max-tensors.
-  Memory memory = {};           // Set by the work that first fills it. Null if it has no bytes.
+  const Environment& environment;
+  Budget::Share share = {};  // Set when the work that first fills it is admitted.
+  Memory memory = {};        // Set by that work. Null if it has no bytes.
 
-  std::atomic<Clock::time_point> used_at = Clock::now();
+  std::atomic<Clock::time_point> used_at = environment.now();
   std::atomic<std::uint64_t> version = 0;  // How many writers it has had.
 
   // TensorLocks guards these. The line is in order of arrival, and starts with the holders.

@@ -1,71 +1,70 @@
 #include "server/engine/tensor_store.h"
 
-#include <openssl/crypto.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <random>
+#include <functional>
 
-#include <absl/strings/escaping.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
 
 #include "core/memory.h"
 #include "core/status.h"
 #include "core/thread_pool.h"
+#include "server/engine/handle.h"
 
 namespace tensorwire::engine {
 namespace {
 
-constexpr std::size_t kInstanceDigits = 16;
-constexpr std::size_t kSecretDigits = 32;
+constexpr Clock::duration kLongestBetweenReviews = std::chrono::seconds(1);
+constexpr Clock::duration kShortestPause = 3 * kLongestBetweenReviews;
 
-std::string NewInstanceId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x", random(), random());
+bool IsListedTo(const CallContext& context, const ResidentTensor& tensor) {
+  if (context.is_server_owner) return true;
+  return tensor.owner == context.caller &&
+         (!context.caller.empty() || SameSecret(tensor.maker, context.maker));
 }
 
-absl::StatusOr<std::string> NewSecret() {
-  std::array<char, kSecretDigits / 2> bytes{};
-  if (getentropy(bytes.data(), bytes.size()) != 0) {
-    return absl::InternalError("the system gave no random bytes for a handle");
+// What some tensors would give back to the budget, in all and to one caller's account.
+class Yield {
+ public:
+  explicit Yield(const std::string& caller) : caller_(&caller) {}
+
+  Yield With(const ResidentTensor& tensor) const { return Changed(tensor, std::plus()); }
+  Yield Without(const ResidentTensor& tensor) const { return Changed(tensor, std::minus()); }
+  Shortfall Leaves(const Shortfall& shortfall) const { return shortfall.After(all_, own_); }
+
+ private:
+  Yield Changed(const ResidentTensor& tensor, auto by) const {
+    const Demand demand = Demand::OfTensor(tensor.bytes);
+    const auto changed = [&](Shortfall::Amount amount) {
+      return Shortfall::Amount{by(amount.tensors, demand.tensors),
+                               by(amount.bytes, demand.bytes())};
+    };
+    Yield yield = *this;
+    yield.all_ = changed(all_);
+    if (tensor.owner == *caller_) yield.own_ = changed(own_);
+    return yield;
   }
-  return absl::BytesToHexString({bytes.data(), bytes.size()});
-}
 
-struct HandleParts {
-  absl::string_view instance;
-  std::uint64_t serial = 0;
-  absl::string_view secret;
+  const std::string* caller_;
+  Shortfall::Amount all_;
+  Shortfall::Amount own_;
 };
-
-std::optional<HandleParts> SplitHandle(const std::string& handle) {
-  const std::vector<absl::string_view> parts = absl::StrSplit(handle, absl::MaxSplits('-', 2));
-  const auto is_hex = [](absl::string_view text, std::size_t digits) {
-    return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
-  };
-  std::uint64_t serial = 0;
-  if (parts.size() != 3 || !is_hex(parts[0], kInstanceDigits) ||
-      !absl::SimpleAtoi(parts[1], &serial) || parts[2].size() != kSecretDigits) {
-    return std::nullopt;
-  }
-  return HandleParts{parts[0], serial, parts[2]};
-}
-
-// Takes as long wherever they differ.
-bool SameSecret(absl::string_view a, absl::string_view b) {
-  return CRYPTO_memcmp(a.data(), b.data(), kSecretDigits) == 0;
-}
 
 }  // namespace
 
-TensorStore::TensorStore(Budget& budget, std::size_t max_tensors)
-    : budget_(budget),
-      max_tensors_(max_tensors),
+void TensorStore::Count::Add(const ResidentTensor& tensor) {
+  ++tensors;
+  bytes += tensor.bytes;
+}
+
+void TensorStore::Count::Subtract(const ResidentTensor& tensor) {
+  --tensors;
+  bytes -= tensor.bytes;
+}
+
+TensorStore::TensorStore(Environment environment)
+    : environment_(std::move(environment)),
       instance_id_(NewInstanceId()),
-      reaper_(&TensorStore::ExpireLeases, this) {}
+      reviewer_(&TensorStore::ReviewUntilStopped, this) {}
 
 TensorStore::~TensorStore() {
   {
@@ -73,36 +72,22 @@ TensorStore::~TensorStore() {
     stopping_ = true;
   }
   reviews_changed_.notify_one();
-  reaper_.join();
+  reviewer_.join();
 }
 
-absl::StatusOr<SharedTensor> TensorStore::Reserve(TensorType type, const CallContext& context) {
+absl::StatusOr<SharedTensor> TensorStore::Create(TensorType type,
+                                                 const CallContext& context) const {
   TW_ASSIGN_OR_RETURN(const std::size_t bytes, CheckedByteSize(type.dtype, type.shape));
   TW_ASSIGN_OR_RETURN(std::string secret, NewSecret());
-  TW_ASSIGN_OR_RETURN(Budget::Share share, budget_.Take(RoundUp(bytes, kBufferAlignment),
-                                                        Budget::Use::kResident, context));
-  Holdings::Share place = alive_.Add(context.party(), 1);
-  if (alive_.total() > max_tensors_) {
-    return ResourceExhausted(
-        "the server already has its limit of %d resident tensors (--max-tensors); release some",
-        max_tensors_);
-  }
-  if (!context.caller.empty() &&
-      alive_.Of(context.party()) > DivideUp<std::size_t>(max_tensors_, 2)) {
-    return ResourceExhausted(
-        "this caller already has half of the limit of %d resident tensors (--max-tensors); release "
-        "some",
-        max_tensors_);
-  }
-  return std::make_shared<ResidentTensor>(std::move(type), bytes, context.caller, std::move(secret),
-                                          std::move(share), std::move(place));
+  return std::make_shared<ResidentTensor>(std::move(type), bytes, context.caller, context.maker,
+                                          std::move(secret), environment_);
 }
 
-TensorListing TensorStore::Publish(SharedTensor tensor, Ttl ttl) {
+TensorListing TensorStore::Publish(SharedTensor tensor, Lease lease) {
   tensor->Touch();
   const std::lock_guard lock(mutex_);
-  bytes_ += tensor->bytes;
-  const auto entry = entries_.emplace(next_serial_++, Entry{std::move(tensor), ttl}).first;
+  usage_.Add(*tensor);
+  const auto entry = entries_.emplace(next_serial_++, Entry{std::move(tensor), lease}).first;
   ScheduleReview(entry);
   return ListingOf(*entry);
 }
@@ -112,26 +97,26 @@ absl::StatusOr<SharedTensor> TensorStore::Find(const std::string& handle,
   const std::lock_guard lock(mutex_);
   TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
   entry->second.tensor->Touch();
+  if (entry->second.reclaimable) ScheduleReview(entry);
   return entry->second.tensor;
 }
 
 absl::StatusOr<TensorListing> TensorStore::Renew(const std::string& handle,
-                                                 std::optional<Ttl> new_ttl,
+                                                 std::optional<Lease> new_lease,
                                                  const CallContext& context) {
   const std::lock_guard lock(mutex_);
   TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
   entry->second.tensor->Touch();
-  if (new_ttl) {
-    entry->second.ttl = *new_ttl;
-    ScheduleReview(entry);
-  }
+  entry->second.spared_until = {};
+  if (new_lease) entry->second.lease = *new_lease;
+  ScheduleReview(entry);
   return ListingOf(*entry);
 }
 
 absl::Status TensorStore::Release(const std::string& handle, const CallContext& context) {
   SharedTensor released;  // Freed outside the lock.
   const std::lock_guard lock(mutex_);
-  TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
+  TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context, context.is_server_owner));
   released = Remove(entry);
   return absl::OkStatus();
 }
@@ -141,7 +126,7 @@ TensorStore::Page TensorStore::List(std::uint64_t start, std::size_t most,
   Page page;
   const std::lock_guard lock(mutex_);
   for (auto entry = entries_.lower_bound(start); entry != entries_.end(); ++entry) {
-    if (entry->second.tensor->owner != context.caller) continue;
+    if (!IsListedTo(context, *entry->second.tensor)) continue;
     if (page.tensors.size() == most) {
       page.next = entry->first;
       break;
@@ -151,81 +136,195 @@ TensorStore::Page TensorStore::List(std::uint64_t start, std::size_t most,
   return page;
 }
 
-TensorStore::Usage TensorStore::usage() const {
+bool TensorStore::Reclaim(const Shortfall& shortfall, const std::string& caller) {
+  if (shortfall.empty()) return true;
+  ReviewLeases();
+  std::vector<SharedTensor> reclaimed;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Entries::iterator entry : ChooseToReclaim(shortfall, caller)) {
+      usage_.reclaimed_for_room.Add(*reclaimed.emplace_back(Remove(entry)));
+    }
+  }
+  WarnOfReclaimed(reclaimed, "a call needed the room");
+  return !reclaimed.empty();
+}
+
+Shortfall TensorStore::LeftAfterReclaimingAll(const Shortfall& shortfall,
+                                              const std::string& caller) {
+  ReviewLeases();
   const std::lock_guard lock(mutex_);
-  return {entries_.size(), bytes_};
+  Yield yield(caller);
+  for (const auto& [key, entry] : reclaimable_) {
+    if (yield.Leaves(shortfall).empty()) break;
+    yield = yield.With(*entry->second.tensor);
+  }
+  return yield.Leaves(shortfall);
 }
 
 // Using a tensor only notes the time, so a review may find that its lease has been renewed.
-void TensorStore::ExpireLeases() {
+void TensorStore::ReviewLeases() {
+  std::vector<SharedTensor> expired;  // These two are freed outside the lock.
+  std::vector<SharedTensor> too_old;
+  std::unique_lock lock(mutex_);
+  const Clock::time_point now = environment_.now();
+  const Clock::duration gap = now - std::exchange(reviewed_at_, now);
+  const bool was_paused = gap >= kShortestPause && !entries_.empty();
+  if (was_paused) SpareHolders(gap, now);
+
+  while (!reviews_.empty() && reviews_.begin()->first.first <= now) {
+    const Entries::iterator entry = reviews_.begin()->second;
+    const auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+    if (tensor.use_count() > 1) tensor->Touch();  // A call is using it.
+    if (now < std::max(tensor->used_at.load() + lease.ttl, spared_until)) {
+      ScheduleReview(entry);
+    } else if (lease.held) {
+      MarkReclaimable(entry);
+    } else {
+      expired.push_back(Remove(entry));
+    }
+  }
+  while (!reclaimable_.empty() && reclaimable_.begin()->first.first + kLongestReclaimable <= now) {
+    usage_.reclaimed_for_age.Add(*too_old.emplace_back(Remove(reclaimable_.begin()->second)));
+  }
+  lock.unlock();
+
+  if (was_paused) {
+    environment_.warn(absl::StrFormat(
+        "the server did not run for about %d s; holders of tensors get time to renew their leases",
+        gap / std::chrono::seconds(1)));
+  }
+  WarnOfReclaimed(too_old, "a day had passed");
+}
+
+TensorStore::Usage TensorStore::usage() const {
+  const std::lock_guard lock(mutex_);
+  return usage_;
+}
+
+void TensorStore::ReviewUntilStopped() {
   NameThisThread("tw-leases");
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    if (reviews_.empty()) {
-      reviews_changed_.wait(lock);
-      continue;
-    }
-    const auto [review, serial] = *reviews_.begin();
-    if (Clock::now() < review) {
-      reviews_changed_.wait_until(lock, review);
-      continue;
-    }
-    const auto entry = entries_.find(serial);
-    ResidentTensor& tensor = *entry->second.tensor;
-    const bool in_use = entry->second.tensor.use_count() > 1;
-    if (in_use) tensor.Touch();
-    if (in_use || Clock::now() < tensor.used_at.load() + entry->second.ttl) {
-      ScheduleReview(entry);
-      continue;
-    }
-    SharedTensor expired = Remove(entry);
+    Clock::duration wait = kLongestBetweenReviews;
+    if (!reviews_.empty())
+      wait = std::min(wait, reviews_.begin()->first.first - environment_.now());
+    reviews_changed_.wait_for(lock, wait);
     lock.unlock();
-    expired.reset();
+    ReviewLeases();
     lock.lock();
   }
 }
 
+void TensorStore::WarnOfReclaimed(const std::vector<SharedTensor>& tensors,
+                                  const char* cause) const {
+  if (tensors.empty()) return;
+  Count count;
+  Clock::time_point last_used = Clock::time_point::min();
+  for (const SharedTensor& tensor : tensors) {
+    count.Add(*tensor);
+    last_used = std::max(last_used, tensor->used_at.load());
+  }
+  environment_.warn(absl::StrFormat(
+      "reclaimed %d resident tensor%s (%s) that no holder had renewed for %d s, because %s",
+      count.tensors, count.tensors == 1 ? "" : "s", FormatBytes(count.bytes),
+      (environment_.now() - last_used) / std::chrono::seconds(1), cause));
+}
+
 absl::StatusOr<TensorStore::Entries::iterator> TensorStore::Locate(const std::string& handle,
-                                                                   const CallContext& context) {
-  const std::optional<HandleParts> parts = SplitHandle(handle);
+                                                                   const CallContext& context,
+                                                                   bool of_any_caller) {
+  const std::optional<Handle> parts = Handle::Parse(handle);
   if (!parts) {
     return absl::NotFoundError(
         "no such tensor: that is not a handle, or not all of one; handles have three parts with "
         "dashes between them");
   }
   if (parts->instance != instance_id_) {
-    return absl::NotFoundError(absl::StrCat(
-        "no such tensor: the handle is from server instance ", parts->instance, ", and this is ",
-        instance_id_, "; the server has restarted, which ends all tensors, or is another server"));
+    return WithReason(
+        Reason::kOtherServer,
+        absl::NotFoundError(absl::StrCat(
+            "no such tensor: the handle is from server instance ", parts->instance,
+            ", and this is ", instance_id_,
+            "; the server has restarted, which ends all tensors, or is another server")));
   }
   const auto entry = entries_.find(parts->serial);
   if (entry == entries_.end() || !SameSecret(entry->second.tensor->secret, parts->secret) ||
-      entry->second.tensor->owner != context.caller) {
+      (!of_any_caller && entry->second.tensor->owner != context.caller)) {
     return absl::NotFoundError(
-        "no such tensor: it was released, or it went unused until its lease expired");
+        "no such tensor: it was released, or it went unused until its lease expired, or it was "
+        "reclaimed after its holder stopped renewing it");
   }
   return entry;
 }
 
 TensorListing TensorStore::ListingOf(const Entries::value_type& entry) const {
-  const auto& [tensor, ttl, review] = entry.second;
-  const auto idle = std::chrono::duration_cast<Ttl>(Clock::now() - tensor->used_at.load());
-  return {absl::StrCat(instance_id_, "-", entry.first, "-", tensor->secret), tensor->type, ttl,
-          std::clamp(ttl - idle, Ttl(0), ttl)};
+  const ResidentTensor& tensor = *entry.second.tensor;
+  const Lease lease = entry.second.lease;
+  const auto idle = std::chrono::duration_cast<Ttl>(environment_.now() - tensor.used_at.load());
+  return {Handle{instance_id_, entry.first, tensor.secret}.ToString(), tensor.type, lease,
+          std::clamp(lease.ttl - idle, Ttl(0), lease.ttl)};
+}
+
+std::vector<TensorStore::Entries::iterator> TensorStore::ChooseToReclaim(
+    const Shortfall& shortfall, const std::string& caller) const {
+  std::vector<Entries::iterator> oldest;
+  Yield yield(caller);
+  for (auto next = reclaimable_.begin(); !yield.Leaves(shortfall).empty(); ++next) {
+    if (next == reclaimable_.end()) return {};
+    yield = yield.With(*oldest.emplace_back(next->second)->second.tensor);
+  }
+  // A large one may make smaller ones needless, and another caller's do nothing for a quota.
+  std::vector<Entries::iterator> needed;
+  for (auto entry = oldest.rbegin(); entry != oldest.rend(); ++entry) {
+    const Yield without = yield.Without(*(*entry)->second.tensor);
+    if (without.Leaves(shortfall).empty()) {
+      yield = without;
+    } else {
+      needed.push_back(*entry);
+    }
+  }
+  return needed;
+}
+
+// No holder could renew during the pause. Each gets as long again, or a whole lease if that is
+// less.
+void TensorStore::SpareHolders(Clock::duration pause, Clock::time_point now) {
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+    if (!lease.held) continue;
+    spared_until = std::max(spared_until, now + std::min<Clock::duration>(pause, lease.ttl));
+    ScheduleReview(entry);
+  }
 }
 
 void TensorStore::ScheduleReview(Entries::iterator entry) {
-  auto& [tensor, ttl, review] = entry->second;
-  reviews_.erase({review, entry->first});
-  review = tensor->used_at.load() + ttl;
-  const auto scheduled = reviews_.emplace(review, entry->first).first;
+  Dequeue(entry);
+  auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+  due = std::max(tensor->used_at.load() + lease.ttl, spared_until);
+  const auto scheduled = reviews_.emplace(std::pair(due, entry->first), entry).first;
   if (scheduled == reviews_.begin()) reviews_changed_.notify_one();
 }
 
+void TensorStore::MarkReclaimable(Entries::iterator entry) {
+  Dequeue(entry);
+  auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+  reclaimable = true;
+  due = tensor->used_at.load() + lease.ttl;
+  reclaimable_.emplace(std::pair(due, entry->first), entry);
+  usage_.reclaimable.Add(*tensor);
+}
+
+void TensorStore::Dequeue(Entries::iterator entry) {
+  const bool was_reclaimable = std::exchange(entry->second.reclaimable, false);
+  (was_reclaimable ? reclaimable_ : reviews_).erase({entry->second.due, entry->first});
+  if (was_reclaimable) usage_.reclaimable.Subtract(*entry->second.tensor);
+}
+
 SharedTensor TensorStore::Remove(Entries::iterator entry) {
+  Dequeue(entry);
   SharedTensor tensor = std::move(entry->second.tensor);
-  bytes_ -= tensor->bytes;
-  reviews_.erase({entry->second.review, entry->first});
+  usage_.Subtract(*tensor);
   entries_.erase(entry);
   return tensor;
 }

@@ -7,7 +7,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -17,7 +16,7 @@
 
 #include "server/engine/budget.h"
 #include "server/engine/call_context.h"
-#include "server/engine/holdings.h"
+#include "server/engine/environment.h"
 #include "server/engine/resident_tensor.h"
 
 namespace tensorwire::engine {
@@ -26,20 +25,29 @@ using Ttl = std::chrono::milliseconds;
 
 inline constexpr Ttl kDefaultTtl = std::chrono::minutes(1);
 inline constexpr Ttl kMaxTtl = std::chrono::days(30);
+inline constexpr Ttl kLongestReclaimable = std::chrono::days(1);
+
+// How long a tensor may go unused.
+struct Lease {
+  Ttl ttl = kDefaultTtl;
+  // Whether a client renews it for as long as it lives. That client may only be paused, so when the
+  // lease lapses the tensor becomes reclaimable. Any other tensor ends with its lease.
+  bool held = false;
+};
 
 // What the owner of a tensor may know of it.
 struct TensorListing {
   std::string handle;
   TensorType type;
-  Ttl ttl;
+  Lease lease;
   Ttl expires_in;
 };
 
-// Gives resident tensors their handles, and ends those whose leases run out.
+// Gives resident tensors their handles, and keeps their leases.
 //
-// A handle is INSTANCE-SERIAL-SECRET. The serial finds the tensor, so that the secret is only ever
-// compared, in constant time. No error quotes a handle, since errors are logged. A tensor exists
-// only for the caller who made it.
+// A tensor exists only for callers with the name of the one who made it. Callers without a name
+// can all use it, given its handle, but it is listed only to its maker. The server's owner lists
+// and releases any tensor. No error or warning quotes a handle, since they are logged.
 //
 // Thread-safe. It outlives its tensors.
 class TensorStore {
@@ -49,62 +57,92 @@ class TensorStore {
     std::optional<std::uint64_t> next;  // Where the next page starts, if there is one.
   };
 
-  struct Usage {
+  struct Count {
+    void Add(const ResidentTensor& tensor);
+    void Subtract(const ResidentTensor& tensor);
+
     std::size_t tensors = 0;
     std::size_t bytes = 0;
   };
 
-  TensorStore(Budget& budget, std::size_t max_tensors);
+  // Counts all that have a handle.
+  struct Usage : Count {
+    Count reclaimable;  // Among them.
+    // Reclaimable tensors that have been ended so far, by the cause.
+    Count reclaimed_for_room;
+    Count reclaimed_for_age;
+  };
+
+  explicit TensorStore(Environment environment = {});
   ~TensorStore();
 
-  // A tensor that counts against the limits, but has neither memory nor a handle yet.
-  absl::StatusOr<SharedTensor> Reserve(TensorType type, const CallContext& context);
+  // A tensor that has no share of the budget, no memory and no handle yet.
+  absl::StatusOr<SharedTensor> Create(TensorType type, const CallContext& context) const;
   // Gives a filled tensor its handle. Cannot fail, so it may follow a write.
-  TensorListing Publish(SharedTensor tensor, Ttl ttl);
+  TensorListing Publish(SharedTensor tensor, Lease lease);
 
-  // These two start the lease again.
+  // These two start the lease again, also if it has lapsed.
   absl::StatusOr<SharedTensor> Find(const std::string& handle, const CallContext& context);
-  absl::StatusOr<TensorListing> Renew(const std::string& handle, std::optional<Ttl> new_ttl,
+  absl::StatusOr<TensorListing> Renew(const std::string& handle, std::optional<Lease> new_lease,
                                       const CallContext& context);
 
   absl::Status Release(const std::string& handle, const CallContext& context);
   Page List(std::uint64_t start, std::size_t most, const CallContext& context) const;
 
+  // Frees enough reclaimable tensors to make up the caller's shortfall: the longest lapsed first,
+  // and none that it can do without. False, with none freed, if all of them would not be enough.
+  bool Reclaim(const Shortfall& shortfall, const std::string& caller);
+  // What would still be lacking if all of them were freed.
+  Shortfall LeftAfterReclaimingAll(const Shortfall& shortfall, const std::string& caller);
+
+  // Acts on the leases that have run out. The store's own thread calls it when one does, and at
+  // least once a second, so a much longer gap between calls shows that the process was paused.
+  void ReviewLeases();
+
   const std::string& instance_id() const { return instance_id_; }
-  std::size_t max_tensors() const { return max_tensors_; }
   Usage usage() const;
 
  private:
-  using Clock = ResidentTensor::Clock;
-
   struct Entry {
     SharedTensor tensor;
-    Ttl ttl;
-    Clock::time_point review = {};  // When to see whether it has expired.
+    Lease lease;
+    bool reclaimable = false;
+    // When to see whether its lease has run out, or if it is reclaimable, when that happened.
+    Clock::time_point due = {};
+    Clock::time_point spared_until = {};  // After a pause of the server.
   };
   using Entries = std::map<std::uint64_t, Entry>;  // By serial.
+  // By `due`, and then by serial.
+  using Queue = std::map<std::pair<Clock::time_point, std::uint64_t>, Entries::iterator>;
 
-  void ExpireLeases();
+  void ReviewUntilStopped();
+  void WarnOfReclaimed(const std::vector<SharedTensor>& tensors, const char* cause) const;
 
   // These run under the lock.
-  absl::StatusOr<Entries::iterator> Locate(const std::string& handle, const CallContext& context);
+  absl::StatusOr<Entries::iterator> Locate(const std::string& handle, const CallContext& context,
+                                           bool of_any_caller = false);
   TensorListing ListingOf(const Entries::value_type& entry) const;
+  std::vector<Entries::iterator> ChooseToReclaim(const Shortfall& shortfall,
+                                                 const std::string& caller) const;
+  void SpareHolders(Clock::duration pause, Clock::time_point now);
   void ScheduleReview(Entries::iterator entry);
+  void MarkReclaimable(Entries::iterator entry);
+  void Dequeue(Entries::iterator entry);
   SharedTensor Remove(Entries::iterator entry);
 
-  Budget& budget_;
-  const std::size_t max_tensors_;
+  const Environment environment_;
   const std::string instance_id_;
-  Holdings alive_;  // With or without a handle.
 
   mutable std::mutex mutex_;
   std::condition_variable reviews_changed_;
   Entries entries_;
-  std::set<std::pair<Clock::time_point, std::uint64_t>> reviews_;
+  Queue reviews_;  // Each entry is in one of these two.
+  Queue reclaimable_;
+  Clock::time_point reviewed_at_ = environment_.now();
   std::uint64_t next_serial_ = 1;
-  std::size_t bytes_ = 0;
+  Usage usage_;
   bool stopping_ = false;
-  std::thread reaper_;
+  std::thread reviewer_;
 };
 
 }  // namespace tensorwire::engine

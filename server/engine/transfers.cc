@@ -19,12 +19,13 @@ JobSize SizeOfMoving(std::size_t bytes) {
 
 Task<absl::StatusOr<SharedTensor>> Engine::Allocate(const TensorType& type,
                                                     const CallContext& context) {
-  TW_CO_ASSIGN_OR_RETURN(SharedTensor tensor, tensors_.Reserve(type, context));
+  TW_CO_ASSIGN_OR_RETURN(SharedTensor tensor, tensors_.Create(type, context));
+  TW_CO_ASSIGN_OR_RETURN(tensor->share, allocator_.Take(Demand::OfTensor(tensor->bytes), context));
   if (tensor->bytes == 0) co_return tensor;
   const JobSize size = SizeOfMoving(tensor->bytes);
   if (size != JobSize::kSmall) co_await workers_.Enter();
   TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(size, context));
-  absl::StatusOr<Memory> memory = seat.stream->Allocate(tensor->bytes);
+  absl::StatusOr<Memory> memory = allocator_.Allocate(*seat.stream, tensor->bytes);
   TW_CO_RETURN_IF_ERROR(Heed(memory.status()));
   tensor->memory = *std::move(memory);
   absl::Status status = seat.stream->Zero(tensor->memory.get(), tensor->bytes);

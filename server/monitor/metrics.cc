@@ -54,6 +54,24 @@ Samples By(const char* label, std::initializer_list<std::pair<const char*, T>> v
   return samples;
 }
 
+void AddResidents(const engine::TensorStore::Usage& usage, Snapshot& snapshot) {
+  using Count = engine::TensorStore::Count;
+  const auto causes = [&](std::size_t Count::* field) {
+    return By<std::size_t>("cause", {{"room", usage.reclaimed_for_room.*field},
+                                     {"age", usage.reclaimed_for_age.*field}});
+  };
+  snapshot.Gauge("resident_tensors", "Tensors that have a handle", One(usage.tensors));
+  snapshot.Gauge("resident_bytes", "The size of the resident tensors", One(usage.bytes));
+  snapshot.Gauge("reclaimable_tensors", "Resident tensors whose holders' leases have lapsed",
+                 One(usage.reclaimable.tensors));
+  snapshot.Gauge("reclaimable_bytes", "The size of the reclaimable tensors",
+                 One(usage.reclaimable.bytes));
+  snapshot.Counter("reclaimed_tensors_total", "Reclaimable tensors that were ended",
+                   causes(&Count::tensors));
+  snapshot.Counter("reclaimed_bytes_total", "The size of the reclaimed tensors",
+                   causes(&Count::bytes));
+}
+
 void AddEngine(const engine::Engine& engine, Snapshot& snapshot) {
   using Size = std::size_t;
   const engine::State state = engine.state();
@@ -77,8 +95,7 @@ void AddEngine(const engine::Engine& engine, Snapshot& snapshot) {
                                     {"compiler", state.waiting.compiler},
                                     {"tensors", state.waiting.tensors},
                                     {"executor", state.waiting.executor}}));
-  snapshot.Gauge("resident_tensors", "Tensors that have a handle", One(state.residents.tensors));
-  snapshot.Gauge("resident_bytes", "Their size", One(state.residents.bytes));
+  AddResidents(state.residents, snapshot);
   snapshot.Gauge("compiles_in_progress", "Kernels being compiled", One(state.kernels.compiling));
   snapshot.Counter("compiles_total", "Compiles begun", One(state.kernels.compiles));
   snapshot.Counter("compile_seconds_total", "Time spent compiling",
@@ -115,12 +132,12 @@ struct Metrics::Recorded {
   }
 
   prometheus::Histogram& NewStage(const char* name) {
-    const prometheus::Histogram::BucketBoundaries bounds = {
-        1e-5,  2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01,
-        0.025, 0.05,   0.1,  0.25, 0.5,    1,    2.5,  10,     60};
     return stages.Add({{"stage", name}}, bounds);
   }
 
+  const prometheus::Histogram::BucketBoundaries bounds = {
+      1e-5,  2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01,
+      0.025, 0.05,   0.1,  0.25, 0.5,    1,    2.5,  10,     60};
   prometheus::Registry registry;
   prometheus::Family<prometheus::Counter>& requests = prometheus::BuildCounter()
                                                           .Name("tensorwire_requests_total")
@@ -138,9 +155,14 @@ struct Metrics::Recorded {
 
   prometheus::Counter& received = bytes.Add({{"direction", "received"}});
   prometheus::Counter& sent = bytes.Add({{"direction", "sent"}});
-  std::array<prometheus::Histogram*, 5> by_stage = {&NewStage("receive"), &NewStage("queue"),
-                                                    &NewStage("copy"), &NewStage("kernel"),
-                                                    &NewStage("total")};
+  std::array<prometheus::Histogram*, 4> by_stage = {&NewStage("receive"), &NewStage("queue"),
+                                                    &NewStage("copy"), &NewStage("kernel")};
+  prometheus::Histogram& evaluations =
+      prometheus::BuildHistogram()
+          .Name("tensorwire_evaluation_seconds")
+          .Help("The whole time in the server of evaluations that succeeded")
+          .Register(registry)
+          .Add({}, bounds);
 
   BriefMutex mutex;
   std::map<std::pair<std::string_view, absl::StatusCode>, prometheus::Counter*> by_outcome;
@@ -155,16 +177,20 @@ void Metrics::Record(const rpc::Report& report) {
   recorded_->sent.Increment(static_cast<double>(report.response_bytes));
   if (!report.times) return;
   const std::array times = {report.receive, report.times->queue, report.times->copy,
-                            report.times->kernel, report.total};
+                            report.times->kernel};
   for (std::size_t i = 0; i < times.size(); ++i) {
     recorded_->by_stage[i]->Observe(std::chrono::duration<double>(times[i]).count());
   }
+  recorded_->evaluations.Observe(std::chrono::duration<double>(report.total).count());
 }
 
 std::string Metrics::Render(const engine::Engine& engine, const rpc::Activity& activity) const {
   Snapshot snapshot;
   snapshot.Gauge("calls_in_flight", "Unary calls that are open", One(activity.calls.open()));
   snapshot.Gauge("open_streams", "Streams that are open", One(activity.streams.open()));
+  snapshot.Gauge("connections", "Connections that are open", One(activity.connections.load()));
+  snapshot.Counter("connections_refused_total", "Connections that came past the limit",
+                   One(activity.refused_connections.load()));
   snapshot.Gauge("process_resident_bytes", "The process's resident set",
                  One(ProcessMemory(getpid(), "VmRSS")));
   AddEngine(engine, snapshot);

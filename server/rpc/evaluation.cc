@@ -20,10 +20,13 @@ absl::StatusOr<std::size_t> ResponseBytes(const Invocation& invocation, const pl
     if (!invocation.ComesBack(i)) continue;
     bytes += plan.buffers[plan.outputs[i].buffer].bytes;
     if (bytes <= limit) continue;
-    return ResourceExhausted(
-        "the response would have %s or more (output %d has shape %s), and one message may have %s; "
-        "cut the call into chunks, or keep the result resident and download it",
-        FormatBytes(bytes), i, ToString(plan.outputs[i].type.shape), FormatBytes(limit));
+    return WithReason(
+        Reason::kMessageTooLarge,
+        ResourceExhausted("the response would have %s or more (output %d has shape %s), and one "
+                          "message may have %s; "
+                          "cut the call into chunks, or keep the result resident and download it",
+                          FormatBytes(bytes), i, ToString(plan.outputs[i].type.shape),
+                          FormatBytes(limit)));
   }
   return bytes;
 }
@@ -39,8 +42,8 @@ Evaluation ResultsOf(std::uint64_t id, const Invocation& invocation, const engin
   response.mutable_times()->set_kernel_nanos(times.kernel.count());
   for (std::size_t i = 0; i < job.plan.outputs.size(); ++i) {
     const plan::Plan::Output& output = job.plan.outputs[i];
-    if (const std::optional<engine::Ttl> ttl = invocation.KeptFor(i)) {
-      ToProto(store.Publish(job.tensors[output.buffer], *ttl), *response.add_kept());
+    if (const std::optional<engine::Lease> lease = invocation.KeptFor(i)) {
+      ToProto(store.Publish(job.tensors[output.buffer], *lease), *response.add_kept());
     }
     if (!invocation.ComesBack(i)) continue;
     v1::Tensor& tensor = *response.add_outputs();

@@ -7,18 +7,19 @@
 
 namespace tensorwire::rpc {
 
-absl::StatusOr<std::optional<engine::Ttl>> ReadTtl(std::int64_t millis) {
-  if (millis < 0 || millis > engine::kMaxTtl.count()) {
-    return InvalidArgument("a ttl of %d ms is not from 0 to the limit of %d days", millis,
+absl::StatusOr<engine::Lease> ReadLease(std::int64_t ttl_millis, bool held) {
+  if (ttl_millis < 0 || ttl_millis > engine::kMaxTtl.count()) {
+    return InvalidArgument("a ttl of %d ms is not from 0 to the limit of %d days", ttl_millis,
                            engine::kMaxTtl / std::chrono::days(1));
   }
-  return millis == 0 ? std::nullopt : std::optional(engine::Ttl(millis));
+  return engine::Lease{ttl_millis == 0 ? engine::kDefaultTtl : engine::Ttl(ttl_millis), held};
 }
 
 void ToProto(const engine::TensorListing& listing, v1::ResidentTensor& proto) {
   proto.set_handle(listing.handle);
   wire::ToProto(listing.type, proto);
-  proto.set_ttl_millis(listing.ttl.count());
+  proto.set_ttl_millis(listing.lease.ttl.count());
+  proto.set_held(listing.lease.held);
   proto.set_expires_in_millis(listing.expires_in.count());
 }
 

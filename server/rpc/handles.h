@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include <absl/status/statusor.h>
 #include <tensorwire/v1/tensor.pb.h>
@@ -13,8 +12,8 @@
 
 namespace tensorwire::rpc {
 
-// Nothing for 0.
-absl::StatusOr<std::optional<engine::Ttl>> ReadTtl(std::int64_t millis);
+// A ttl of 0 is the default.
+absl::StatusOr<engine::Lease> ReadLease(std::int64_t ttl_millis, bool held);
 
 void ToProto(const engine::TensorListing& listing, v1::ResidentTensor& proto);
 

@@ -41,13 +41,12 @@ class Invocation::Reader {
   absl::Status AddOutput(const v1::OutputOptions& output) {
     std::optional<DType>& dtype = source_.output_dtypes.emplace_back();
     std::optional<plan::TensorArgument>& destination = read_.destinations_.emplace_back();
-    std::optional<engine::Ttl>& keep = read_.keep_.emplace_back();
+    std::optional<engine::Lease>& keep = read_.keep_.emplace_back();
     if (output.dtype() != v1::DTYPE_UNSPECIFIED) {
       TW_ASSIGN_OR_RETURN(dtype, wire::FromProto(output.dtype()));
     }
     if (output.has_keep()) {
-      TW_ASSIGN_OR_RETURN(keep, ReadTtl(output.keep().ttl_millis()));
-      if (!keep) keep = engine::kDefaultTtl;
+      TW_ASSIGN_OR_RETURN(keep, ReadLease(output.keep().ttl_millis(), output.keep().held()));
     } else if (output.has_into()) {
       TW_ASSIGN_OR_RETURN(destination, Resolve(output.into()));
       if (dtype && dtype != DTypeOf(*destination)) {
@@ -140,7 +139,7 @@ absl::StatusOr<std::vector<engine::SharedTensor>> Invocation::TensorsFor(
   for (std::size_t i = 0; i < keep_.size(); ++i) {
     if (!keep_[i]) continue;
     const plan::Plan::Output& output = plan.outputs[i];
-    TW_ASSIGN_OR_RETURN(tensors[output.buffer], store.Reserve(output.type, context));
+    TW_ASSIGN_OR_RETURN(tensors[output.buffer], store.Create(output.type, context));
   }
   return tensors;
 }
@@ -149,12 +148,12 @@ bool Invocation::ComesBack(std::size_t result) const {
   return keep_.empty() || (!keep_[result] && !destinations_[result]);
 }
 
-std::optional<engine::Ttl> Invocation::KeptFor(std::size_t result) const {
+std::optional<engine::Lease> Invocation::KeptFor(std::size_t result) const {
   return keep_.empty() ? std::nullopt : keep_[result];
 }
 
 bool Invocation::KeepsAny() const {
-  return std::ranges::any_of(keep_, &std::optional<engine::Ttl>::has_value);
+  return std::ranges::any_of(keep_, &std::optional<engine::Lease>::has_value);
 }
 
 }  // namespace tensorwire::rpc

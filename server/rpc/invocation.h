@@ -26,12 +26,12 @@ class Invocation {
   absl::StatusOr<plan::Description> Describe() const;
   absl::StatusOr<plan::Plan> Lower(std::span<const std::size_t> payload_bytes) const;
 
-  // What Engine::Admit takes with the lowered plan. Reserves the results that are to be kept.
+  // What Engine::Admit takes with the lowered plan. Creates the results that are to be kept.
   absl::StatusOr<std::vector<engine::SharedTensor>> TensorsFor(
       const plan::Plan& plan, engine::TensorStore& store, const engine::CallContext& context) const;
 
   bool ComesBack(std::size_t result) const;
-  std::optional<engine::Ttl> KeptFor(std::size_t result) const;
+  std::optional<engine::Lease> KeptFor(std::size_t result) const;
   bool KeepsAny() const;
 
  private:
@@ -42,7 +42,7 @@ class Invocation {
   std::vector<engine::SharedTensor> residents_;  // Each once.
   // These two are empty, or have an entry for each result.
   std::vector<std::optional<plan::TensorArgument>> destinations_;
-  std::vector<std::optional<engine::Ttl>> keep_;
+  std::vector<std::optional<engine::Lease>> keep_;
 };
 
 }  // namespace tensorwire::rpc

@@ -47,13 +47,13 @@ Reply ResidentService::Allocate(Exchange& exchange) {
   v1::AllocateRequest request;
   TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   TW_CO_ASSIGN_OR_RETURN(const TensorType type, wire::TypeFromProto(request));
-  TW_CO_ASSIGN_OR_RETURN(const std::optional<engine::Ttl> ttl, ReadTtl(request.ttl_millis()));
+  TW_CO_ASSIGN_OR_RETURN(const engine::Lease lease,
+                         ReadLease(request.ttl_millis(), request.held()));
   TW_CO_ASSIGN_OR_RETURN(engine::SharedTensor tensor,
                          co_await engine_.Allocate(type, exchange.context));
   TW_CO_RETURN_IF_ERROR(CheckStillHeard(exchange.context));
   v1::AllocateResponse response;
-  ToProto(store_.Publish(std::move(tensor), ttl.value_or(engine::kDefaultTtl)),
-          *response.mutable_tensor());
+  ToProto(store_.Publish(std::move(tensor), lease), *response.mutable_tensor());
   co_return wire::Encode(response);
 }
 
@@ -89,8 +89,10 @@ Reply ResidentService::Download(Exchange& exchange) {
   const auto bytes = static_cast<std::size_t>(request.byte_count());
   const std::size_t limit = engine_.inbox().max_message_bytes();
   if (bytes + kMostOtherBytes > limit) {
-    co_return ResourceExhausted("%s were asked for, and one message may have %s; ask for chunks",
-                                FormatBytes(bytes), FormatBytes(limit));
+    co_return WithReason(
+        Reason::kMessageTooLarge,
+        ResourceExhausted("%s were asked for, and one message may have %s; ask for chunks",
+                          FormatBytes(bytes), FormatBytes(limit)));
   }
   Task<absl::StatusOr<engine::Chunk>> download =
       engine_.Download(tensor, request.byte_offset(), bytes, exchange.context);
@@ -105,12 +107,14 @@ Reply ResidentService::Download(Exchange& exchange) {
 Reply ResidentService::Renew(Exchange& exchange) {
   v1::RenewRequest request;
   TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
-  TW_CO_ASSIGN_OR_RETURN(const std::optional<engine::Ttl> ttl, ReadTtl(request.ttl_millis()));
+  TW_CO_ASSIGN_OR_RETURN(std::optional<engine::Lease> lease,
+                         ReadLease(request.ttl_millis(), request.held()));
+  if (request.ttl_millis() == 0) lease.reset();
   if (request.handles_size() > 1) co_await engine_.EnterWorker();
   v1::RenewResponse response;
   TW_CO_RETURN_IF_ERROR(ForEachHandle(request.handles(), [&](const std::string& handle) {
     const absl::StatusOr<engine::TensorListing> listing =
-        store_.Renew(handle, ttl, exchange.context);
+        store_.Renew(handle, lease, exchange.context);
     if (listing.ok()) ToProto(*listing, *response.add_tensors());
     return listing.status();
   }));

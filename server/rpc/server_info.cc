@@ -66,7 +66,7 @@ v1::GetServerInfoResponse ServerInfoFor(const engine::CallContext& context, engi
   limits.set_max_outputs(plan::kMaxOutputs);
   limits.set_max_rank(kMaxRank);
   limits.set_max_elements(plan::kMaxElements);
-  limits.set_max_resident_tensors(static_cast<std::int64_t>(engine.tensors().max_tensors()));
+  limits.set_max_resident_tensors(static_cast<std::int64_t>(engine.budget().max_tensors()));
   limits.set_max_ttl_millis(engine::kMaxTtl.count());
   limits.set_receive_bytes(static_cast<std::int64_t>(state.inbox.limit));
   limits.set_executors(static_cast<int>(state.small_executors.limit + state.large_executors.limit));
@@ -78,6 +78,8 @@ v1::GetServerInfoResponse ServerInfoFor(const engine::CallContext& context, engi
   usage.set_memory_bytes(static_cast<std::int64_t>(state.backend_memory.used));
   usage.set_resident_tensors(static_cast<std::int64_t>(state.residents.tensors));
   usage.set_resident_bytes(static_cast<std::int64_t>(state.residents.bytes));
+  usage.set_reclaimable_tensors(static_cast<std::int64_t>(state.residents.reclaimable.tensors));
+  usage.set_reclaimable_bytes(static_cast<std::int64_t>(state.residents.reclaimable.bytes));
   usage.set_compiles(state.kernels.compiles);
   usage.set_receive_bytes(static_cast<std::int64_t>(state.inbox.used));
   usage.set_calls_in_flight(activity.calls.open() - 1);

@@ -60,8 +60,10 @@ tests:
       - {series: 'tensorwire_requests_total{job="tensorwire", instance="b", method="Evaluate", code="RESOURCE_EXHAUSTED"}', values: 0+1x20}
       - {series: 'tensorwire_queue_depth{job="tensorwire", instance="a", queue="executor"}', values: 50x20}
       - {series: 'tensorwire_queue_depth{job="tensorwire", instance="b", queue="executor"}', values: 0x10 4000 0x10}
-      - {series: 'tensorwire_resident_bytes{job="tensorwire", instance="a"}', values: 95x20}
-      - {series: 'tensorwire_resident_bytes{job="tensorwire", instance="b"}', values: 85x20}
+      - {series: 'tensorwire_resident_bytes{job="tensorwire", instance="a"}', values: 93x20}
+      - {series: 'tensorwire_resident_bytes{job="tensorwire", instance="b"}', values: 93x20}
+      - {series: 'tensorwire_reclaimable_bytes{job="tensorwire", instance="a"}', values: 1x20}
+      - {series: 'tensorwire_reclaimable_bytes{job="tensorwire", instance="b"}', values: 8x20}
       - {series: 'tensorwire_memory_limit_bytes{job="tensorwire", instance="a", pool="backend"}', values: 100x20}
       - {series: 'tensorwire_memory_limit_bytes{job="tensorwire", instance="b", pool="backend"}', values: 100x20}
       - {series: 'tensorwire_memory_limit_bytes{job="tensorwire", instance="b", pool="host"}', values: 10x20}
@@ -80,4 +82,4 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, job: tensorwire, instance: a}
-            exp_annotations: {summary: Resident tensors take 95% of --memory-limit on a.}
+            exp_annotations: {summary: Resident tensors take 92% of --memory-limit on a.}

@@ -43,8 +43,7 @@ TEST(Neighbours, AClientThatNeverReadsItsResponsesIsCutOff) {
   const auto stub = server.NewStub();
   const auto stream = stub->EvaluateStream(&context);
   for (int i = 0; i < 4; ++i) stream->Write(OfBytes("broadcast_to(x, (3000, 3000))", 3000));
-  EXPECT_TRUE(
-      Eventually([&] { return server.Metric(R"(stage_seconds_count{stage="total"})") > 0; }));
+  EXPECT_TRUE(Eventually([&] { return server.Metric("evaluation_seconds_count") > 0; }));
   EXPECT_TRUE(Eventually([&] {
     return server.Metric(R"(memory_bytes{pool="host"})") + server.Metric("open_streams") == 0;
   }));

@@ -7,6 +7,7 @@
 
 #include <tensorwire/client.h>
 
+#include "tests/e2e/monitored.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/matchers.h"
 #include "tests/support/process.h"
@@ -289,6 +290,28 @@ TEST(ResidentProcess, ARestartEndsTheTensorsAndTheErrorSaysSo) {
   const RemoteTensor x = client.Put(Floats{1}).value();
   server.emplace(std::vector<std::string>{"--backend", "cpu", "--listen", address});
   EXPECT_TRUE(Fails(client.Abs(x), StatusCode::kNotFound, "the server has restarted"));
+}
+
+TEST(ResidentProcess, ReclaimingIsReportedCountedAndLogged) {
+  Monitored server({"--memory-limit=16MiB"});
+  const auto stub = server.NewStub();
+  v1::EvaluateRequest request = OfBytes("broadcast_to(x, (4096, 2048))", 2048);
+  v1::OutputOptions::Keep& keep = *request.add_outputs()->mutable_keep();
+  keep.set_ttl_millis(1);
+  keep.set_held(true);
+  grpc::ClientContext context;
+  v1::EvaluateResponse response;
+  ASSERT_TRUE(stub->Evaluate(&context, request, &response).ok());
+  EXPECT_TRUE(response.kept(0).held());
+  ASSERT_TRUE(Eventually([&] { return server.Metric("reclaimable_bytes") == 8_MiB; }));
+  grpc::ClientContext asking;
+  v1::GetServerInfoResponse info;
+  ASSERT_TRUE(stub->GetServerInfo(&asking, {}, &info).ok());
+  EXPECT_EQ(info.usage().reclaimable_bytes(), 8_MiB);
+
+  EXPECT_TRUE(IsOk(server.client.Allocate(DType::kUInt8, {8_MiB})));
+  EXPECT_EQ(server.Metric(R"(reclaimed_tensors_total{cause="room"})"), 1);
+  EXPECT_TRUE(server.WaitForLog("reclaimed 1 resident tensor (8 MiB)"));
 }
 
 TEST(ResidentProcess, LettingGoDoesNotHangOnAFrozenServer) {

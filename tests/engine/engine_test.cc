@@ -122,6 +122,27 @@ TEST_F(EngineTest, AJobThatCanNeverFitIsRefusedWithTheLimitsName) {
   EXPECT_TRUE(Fails(Submit(large_).get(), StatusCode::kResourceExhausted, "--memory-limit"));
 }
 
+TEST_F(EngineTest, TheDefaultHostMemoryIsWhatCanBePinnedAndAStatedAmountIsNot) {
+  faults_.pinnable = 100_MiB;
+  std::string warning;
+  engine::Options options{.environment = {.warn = [&](std::string_view line) { warning = line; }}};
+  engine_ = engine::Engine::Create(NewFaultyBackend(faults_), options).value();
+  const std::size_t pinned = engine_->host_pool().capacity();
+  EXPECT_GT(pinned, 50_MiB - 1);
+  EXPECT_LE(pinned, 100_MiB);
+  EXPECT_EQ(engine_->inbox().max_message_bytes(), pinned / 3);
+  EXPECT_TRUE(warning.ends_with("so --host-memory-limit is " + FormatBytes(pinned))) << warning;
+  EXPECT_TRUE(IsExp2Of(Submit(large_), large_));
+
+  options.host_memory_limit = 128_MiB;
+  EXPECT_TRUE(Fails(engine::Engine::Create(NewFaultyBackend(faults_), options),
+                    StatusCode::kResourceExhausted,
+                    "cannot pin 128 MiB of host memory for calls; lower --host-memory-limit"));
+  faults_.pinnable = 0;
+  EXPECT_TRUE(Fails(engine::Engine::Create(NewFaultyBackend(faults_)),
+                    StatusCode::kResourceExhausted, "cannot pin"));
+}
+
 TEST_F(EngineTest, ExpiredWorkIsNotStarted) {
   Start();
   EXPECT_TRUE(Fails(Submit(small_, {.deadline = std::chrono::system_clock::now()}).get(),

@@ -1,4 +1,4 @@
-// Turns on resident tensors, their owners, and the sharing of compilers.
+// Turns on resident tensors, and the sharing of compilers.
 
 #include <future>
 #include <vector>
@@ -40,12 +40,11 @@ class TurnsTest : public ::testing::Test {
 
   const engine::CallContext anyone_;
   engine::Party parties_ = 0;
-  engine::Budget budget_{1_MiB};
-  engine::TensorStore store_{budget_, 10};
+  engine::TensorStore store_;
   ThreadPool worker_{"worker", 1};
   engine::TensorLocks locks_{2, worker_};
-  const engine::SharedTensor a_ = store_.Reserve({DType::kInt64, {}}, anyone_).value();
-  const engine::SharedTensor b_ = store_.Reserve({DType::kInt64, {}}, anyone_).value();
+  const engine::SharedTensor a_ = store_.Create({DType::kInt64, {}}, anyone_).value();
+  const engine::SharedTensor b_ = store_.Create({DType::kInt64, {}}, anyone_).value();
 };
 
 TEST_F(TurnsTest, ReadersShareButDoNotPassAWaitingWriter) {
@@ -105,30 +104,6 @@ TEST_F(TurnsTest, OnePartyGetsHalfOfThePlacesInLine) {
   EXPECT_TRUE(Fails(locks_.Join({Reading(a_)}, 0), absl::StatusCode::kResourceExhausted));
   EXPECT_TRUE(IsOk(locks_.Join({Reading(b_)}, 0)));
   EXPECT_TRUE(IsOk(locks_.Join({Reading(a_)}, 9)));
-}
-
-TEST_F(TurnsTest, ANamedCallerGetsHalfOfTheTensors) {
-  const engine::CallContext hog{.caller = "hog"};
-  const auto reserve = [&](const auto& context) {
-    return store_.Reserve({DType::kInt8, {0}}, context);
-  };
-  std::vector<engine::SharedTensor> held(5);
-  for (engine::SharedTensor& tensor : held) tensor = reserve(hog).value();
-  EXPECT_TRUE(Fails(reserve(hog), absl::StatusCode::kResourceExhausted, "half of the limit of 10"));
-  EXPECT_TRUE(IsOk(reserve(engine::CallContext{.caller = "other"})));
-  held.pop_back();
-  EXPECT_TRUE(IsOk(reserve(hog)));
-}
-
-TEST_F(TurnsTest, ATensorExistsOnlyForItsOwner) {
-  const engine::CallContext ada{.caller = "ada"};
-  const std::string handle =
-      store_.Publish(store_.Reserve({DType::kInt8, {3}}, ada).value(), engine::kDefaultTtl).handle;
-  EXPECT_TRUE(Fails(store_.Find(handle, anyone_), absl::StatusCode::kNotFound));
-  EXPECT_TRUE(Fails(store_.Renew(handle, {}, anyone_), absl::StatusCode::kNotFound));
-  EXPECT_TRUE(Fails(store_.Release(handle, anyone_), absl::StatusCode::kNotFound));
-  EXPECT_TRUE(store_.List(0, 10, anyone_).tensors.empty());
-  EXPECT_EQ(store_.List(0, 10, ada).tensors.at(0).handle, handle);
 }
 
 TEST(Compilers, OneCallsKernelsCompileSideBySideButNeverOnEveryThread) {

@@ -24,10 +24,17 @@ class LazyStream final : public DeviceStream {
       : real_(std::move(real)), priority_(priority), faults_(faults) {}
 
   absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
-    if (Strikes(faults_.allocations)) return absl::ResourceExhaustedError("out of device memory");
+    if (Strikes(faults_.allocations) ||
+        faults_.device_memory_used + bytes > faults_.device_memory) {
+      return absl::ResourceExhaustedError("out of device memory");
+    }
     TW_ASSIGN_OR_RETURN(Memory memory, real_->Allocate(bytes));
     std::fill_n(memory.get(), bytes, std::byte{0xa5});
-    return memory;
+    faults_.device_memory_used += bytes;
+    return Memory(memory.release(), [this, bytes, free = memory.get_deleter()](std::byte* data) {
+      free(data);
+      faults_.device_memory_used -= bytes;
+    });
   }
 
   absl::Status Zero(std::byte* memory, std::size_t bytes) override {
@@ -81,7 +88,13 @@ class FaultyBackend final : public Backend {
 
   const Info& info() const override { return info_; }
 
+  std::optional<DeviceUsage> MeasureDevice() const override {
+    if (faults_.device_memory == SIZE_MAX) return std::nullopt;
+    return DeviceUsage{faults_.device_memory_used, faults_.device_memory};
+  }
+
   absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override {
+    if (bytes > faults_.pinnable) return absl::ResourceExhaustedError("out of pinned memory");
     return real_->AllocateHost(bytes);
   }
 

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -30,8 +32,12 @@ struct Faults {
   std::atomic<int> allocations = 0;
   std::atomic<int> compiles = 0;
   std::atomic<int> launches = 0;
-  std::atomic<bool> device_lost = false;  // Fails every wait, as a dead CUDA context does.
-  std::atomic<int> parts_launched = 0;    // Only counts.
+  std::atomic<bool> device_lost = false;         // Fails every wait, as a dead CUDA context does.
+  std::atomic<int> parts_launched = 0;           // Only counts.
+  std::atomic<std::size_t> pinnable = SIZE_MAX;  // The most that AllocateHost gives.
+  // What other processes leave of the device's memory, and what the streams have taken of that.
+  std::atomic<std::size_t> device_memory = SIZE_MAX;
+  std::atomic<std::size_t> device_memory_used = 0;
   Gate compiling;
   Gate large_jobs;  // Holds the streams of all but small jobs, with the work not yet done.
 };

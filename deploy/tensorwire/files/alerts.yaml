@@ -49,9 +49,10 @@ groups:
         annotations:
           summary: "{{ $value | humanize }} requests wait in the {{ $labels.queue }} queue of {{ $labels.instance }}."
 
+      # Reclaimable tensors give way to any call.
       - alert: TensorwireMemoryNearlyFull
         expr: |
-          tensorwire_resident_bytes{job="tensorwire"}
+          (tensorwire_resident_bytes{job="tensorwire"} - tensorwire_reclaimable_bytes{job="tensorwire"})
             / ignoring (pool) tensorwire_memory_limit_bytes{job="tensorwire", pool="backend"} > 0.9
         for: 10m
         labels: {severity: warning}
