@@ -1,10 +1,12 @@
 import os
+import subprocess
 
 import hypothesis
 import pytest
 
 import tensorwire
-from support import Server
+from support import Proxy, Server
+from tensorwire import _pickles
 from tensorwire._transport import Transport
 
 hypothesis.settings.register_profile(
@@ -23,7 +25,34 @@ def _clean_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("TENSORWIRE_")]:
             patch.delenv(name)
+        patch.setenv("grpc_proxy", "")  # gRPC then ignores https_proxy, which pip may need.
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_clients(monkeypatch):
+    """A port may be used again, and its last test's clients were never closed."""
+    monkeypatch.setattr(_pickles, "_opened", {})
+
+
+@pytest.fixture(scope="session")
+def pem(tmp_path_factory):
+    """Self-signed certificates, each its own authority."""
+    folder = tmp_path_factory.mktemp("pem")
+    for name in ("service.test", "client", "stranger"):
+        command = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
+            f"-subj /CN={name} -addext subjectAltName=DNS:{name} -out {name}.crt -keyout {name}.key"
+        )
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture
+def proxy(server):
+    running = Proxy(server.address)
+    yield running
+    running.stop()
 
 
 @pytest.fixture(scope="session")

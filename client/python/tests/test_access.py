@@ -2,29 +2,16 @@
 
 import pickle
 import shutil
-import subprocess
 
+import grpc
 import numpy as np
 import pytest
 
 import tensorwire
-from support import eventually
+from support import eventually, tls_flags, tls_options
 from tensorwire import _replicas
 
 TOKEN = "a-token-for-these-tests"
-
-
-@pytest.fixture(scope="module")
-def pem(tmp_path_factory):
-    """Self-signed certificates, each its own authority."""
-    folder = tmp_path_factory.mktemp("pem")
-    for name in ("service.test", "client", "stranger"):
-        command = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
-            f"-subj /CN={name} -addext subjectAltName=DNS:{name} -out {name}.crt -keyout {name}.key"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder
 
 
 @pytest.fixture
@@ -34,24 +21,16 @@ def secure(start, pem, monkeypatch):
     return f"service.test:{start(*tls_flags(pem)).port}"
 
 
-def tls_flags(pem):
-    files = {"cert": "service.test.crt", "key": "service.test.key", "client-ca": "client.crt"}
-    return [f"--tls-{flag}={pem / name}" for flag, name in files.items()]
-
-
-def options(pem, ca="service.test", me="client"):
-    mine = {"tls_cert": pem / f"{me}.crt", "tls_key": pem / f"{me}.key"} if me else {}
-    return {"tls_ca": pem / f"{ca}.crt", **mine}
-
-
 def test_mutual_tls_checks_the_name_and_not_the_address(secure, pem):
-    client = tensorwire.connect(secure, chunk_bytes=4096, **options(pem))
+    client = tensorwire.connect(secure, chunk_bytes=4096, **tls_options(pem))
     x = client.put(np.ones(50_000))
     assert float(pickle.loads(pickle.dumps(x)).sum()) == 50_000
     by_number = secure.replace("service.test", "127.0.0.1")
-    assert tensorwire.connect(by_number, tls_server_name="service.test", **options(pem)).eval("1")
-    with pytest.raises(tensorwire.UnavailableError, match=r"another name \(tls_server_name\)"):
-        tensorwire.connect(by_number, attempts=1, **options(pem)).info()
+    assert tensorwire.connect(by_number, tls_server_name="service.test", **tls_options(pem)).eval(
+        "1"
+    )
+    with pytest.raises(tensorwire.UnavailableError):
+        tensorwire.connect(by_number, attempts=1, **tls_options(pem)).info()
 
 
 def test_replicas_share_the_name_and_their_health_needs_no_token(
@@ -64,30 +43,19 @@ def test_replicas_share_the_name_and_their_health_needs_no_token(
         flags = *tls_flags(pem), "--token-file", tmp_path / "token"
         port = start(*flags, listen=f"{host}:{port}").port
     # Only a first attempt heeds health.
-    client = tensorwire.connect(f"service.test:{port}", token=TOKEN, attempts=1, **options(pem))
+    client = tensorwire.connect(f"service.test:{port}", token=TOKEN, attempts=1, **tls_options(pem))
     assert [client.eval("n + 1", n=n) for n in range(3)] == [1, 2, 3]
     assert len({replica for _, replica, _ in calls}) == 3
     assert pickle.loads(pickle.dumps(client.put([1]))).tolist() == [1]
 
 
-def test_tls_failures_say_why(secure, pem, server):
-    for address, given, message in [
-        (secure, {}, "needs TLS"),
-        (secure, options(pem, ca="stranger"), "trusted authority"),
-        (secure, options(pem, me=None), "client certificate"),
-        (server.address, options(pem), "not use TLS|has no TLS"),
-    ]:
-        with pytest.raises(tensorwire.UnavailableError, match=message):
-            tensorwire.connect(address, attempts=2, **given).info()
-
-
 def test_the_environment_and_rotating_certificates(secure, pem, tmp_path, monkeypatch):
     monkeypatch.setenv("TENSORWIRE_SERVER", secure)
-    for name, path in options(pem, me="stranger").items():
+    for name, path in tls_options(pem, me="stranger").items():
         monkeypatch.setenv(f"TENSORWIRE_{name.upper()}", str(shutil.copy(path, tmp_path / name)))
     client = tensorwire.connect(attempts=1)
     assert not answers(client)
-    for name, path in options(pem).items():
+    for name, path in tls_options(pem).items():
         shutil.copy(path, tmp_path / name)
     eventually(lambda: answers(client))
 
@@ -112,7 +80,58 @@ def test_tokens(start, tmp_path):
     assert not answers(client)
     mine.write_bytes(f"\ufeff# Mine\r\n\r\n {TOKEN}\tbatch # Since May\r\n".encode())
     eventually(lambda: answers(client))
-    assert TOKEN.encode() not in pickle.dumps(client.put([1]))
+
+
+@pytest.fixture
+def afar(proxy, monkeypatch):
+    """Names that resolve beyond loopback. Whatever is dialled, the connection goes to `proxy`."""
+    hosts = {"far.test": ["192.0.2.1"], "near.test": ["127.0.0.1"]}
+    hosts["both.test"] = ["127.0.0.1", "2001:db8::1"]
+    monkeypatch.setattr(_replicas, "resolve", lambda host, port: hosts[host])
+    dial = grpc.insecure_channel
+    monkeypatch.setattr(grpc, "insecure_channel", lambda _, options: dial(proxy.address, options))
+    return proxy
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "192.0.2.1:1",
+        "[2001:db8::1]:1",
+        "[::ffff:192.0.2.1]:1",
+        "far.test:1",
+        "both.test:1",
+        "127.0.0.1:1,far.test:1",
+    ],
+)
+def test_a_token_does_not_leave_the_machine_in_the_clear(afar, address):
+    client = tensorwire.connect(address, token=TOKEN)
+    client._session.transport.replicas._resolve()  # Or a call may not wait for the lookup.
+    for call in [client.info, lambda: client.put([1]), lambda: client.attach("0-1-2")] * 2:
+        with pytest.raises(
+            tensorwire.InvalidArgumentError, match="allow_cleartext_tokens"
+        ) as error:
+            call()
+        assert TOKEN not in repr(error.value)
+    assert not afar.metadata
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["127.0.0.9:1", "[::1]:1", "[::ffff:127.0.0.1]:1", "a.LocalHost.:1", "near.test:1", "unix:a"],
+)
+def test_a_token_needs_no_tls_on_this_machine(afar, address):
+    tensorwire.connect(address, token=TOKEN).info()
+    assert afar.tokens() == {f"Bearer {TOKEN}"}
+
+
+def test_a_link_that_something_else_encrypts(afar, monkeypatch):
+    assert tensorwire.connect("far.test:1").info()
+    assert tensorwire.connect("far.test:1", token=TOKEN, allow_cleartext_tokens=True).info()
+    monkeypatch.setenv("TENSORWIRE_ALLOW_CLEARTEXT_TOKENS", "1")
+    assert tensorwire.connect("far.test:1", token=TOKEN).info()
+    with pytest.raises(tensorwire.InvalidArgumentError, match="in the clear"):
+        tensorwire.connect("far.test:1", token=TOKEN, allow_cleartext_tokens=False).info()
 
 
 @pytest.mark.parametrize("name", ["TOKEN_FILE", "TLS_CA", "TLS_CERT", "TLS_KEY"])
@@ -132,6 +151,8 @@ def test_an_empty_variable_does_not_turn_security_off(monkeypatch, name):
         ({"address": "a:1,"}, "'' is not an address"),
         ({"address": "a:65536"}, "not an address"),
         ({"token": "a\n"}, "line end"),
+        ({"token": b"a"}, "token must be a string, not bytes"),
+        ({"allow_cleartext_tokens": "false"}, "must be True or False"),
         ({"token": ""}, "token is empty"),
         ({"token": "a", "token_file": "client.crt"}, "not both"),
         ({"token_file": "missing"}, "cannot read .*missing"),

@@ -248,13 +248,5 @@ def test_a_tensor_is_not_called_lost_while_its_owner_may_be_out_of_reach(service
         tensorwire.connect(service.address).attach(x.handle())
 
 
-def test_localhost_is_one_server(server, monkeypatch):
-    monkeypatch.setattr(_replicas, "resolve", lambda *_: ["::1", "127.0.0.1"])
-    client = tensorwire.connect(f"localhost:{server.port}")
-    assert client.put([1]).tolist() == [1]
-    with pytest.raises(tensorwire.NotFoundError):
-        client.attach("0-1-2")
-
-
 def test_the_system_resolver(server):
     assert tensorwire.connect(f"127.1:{server.port}").put([1]).tolist() == [1]

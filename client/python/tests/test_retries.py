@@ -1,10 +1,10 @@
 """Failures, from a real server and from a proxy that refuses on cue."""
 
+import pickle
 import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -12,49 +12,9 @@ import numpy as np
 import pytest
 
 import tensorwire
-from support import assert_same, eventually
+from support import Proxy, Refusal, assert_same, eventually
 
 Code = grpc.StatusCode
-
-
-class Proxy(grpc.GenericRpcHandler):
-    """`cue` gets the number of each Evaluate. It gives None, a response, a code and a hint, or
-    OK for no message at all."""
-
-    def __init__(self, address):
-        self.cue, self.seen = lambda number: None, []
-        self._lock = threading.Lock()
-        self.channel = grpc.insecure_channel(address)
-        self.server = grpc.server(ThreadPoolExecutor(4), handlers=[self])
-        self.address = f"127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
-        self.server.start()
-
-    def service(self, details):
-        if details.method.endswith("/Watch"):
-            return None  # gRPC takes a server that has no health service to be healthy.
-
-        def answer(request, context):
-            cue = None
-            if details.method.endswith("/Evaluate"):
-                with self._lock:
-                    self.seen.append((time.monotonic(), request, context))
-                    number = len(self.seen) - 1
-                cue = self.cue(number)
-            if isinstance(cue, tuple):
-                context.set_trailing_metadata([("grpc-retry-pushback-ms", x) for x in cue[1:]])
-                context.abort(cue[0], "on cue")
-            if cue is not Code.OK:
-                yield cue or self.channel.unary_unary(details.method)(request)
-
-        return grpc.unary_stream_rpc_method_handler(answer)
-
-
-@pytest.fixture
-def proxy(server):
-    running = Proxy(server.address)
-    yield running
-    running.server.stop(0).wait()
-    running.channel.close()
 
 
 @pytest.fixture
@@ -65,8 +25,7 @@ def fatal_replicas(server):
         each.cue = lambda _: (Code.UNAVAILABLE,)
     yield proxies
     for each in proxies:
-        each.server.stop(0).wait()
-        each.channel.close()
+        each.stop()
 
 
 @pytest.mark.parametrize("keep", [False, True])
@@ -78,6 +37,69 @@ def test_a_fatal_call_reaches_few_replicas(fatal_replicas, keep, options, reache
     with pytest.raises(tensorwire.UnavailableError, match="on cue"):
         tensorwire.connect(address, attempts=3, **options).eval("float32(1)", keep=keep)
     assert sum(bool(each.seen) for each in fatal_replicas) == reached
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_draining_replica_has_not_run_the_call_and_is_no_failover(fatal_replicas, keep):
+    *draining, last = fatal_replicas
+    for each in draining:
+        each.cue = lambda _: Refusal(Code.UNAVAILABLE, "DRAINING")
+    last.cue = lambda _: None
+    address = ",".join(each.address for each in fatal_replicas)
+    for _ in range(6):
+        client = tensorwire.connect(address, attempts=1, max_failovers=0)
+        assert float(client.eval("float32(1)", keep=keep)) == 1
+
+
+def test_a_write_that_met_a_drain_is_sent_again_on_a_new_connection(proxy):
+    x = tensorwire.connect(proxy.address).put([1, 2, 3])
+    proxy.cue = lambda number: Refusal(Code.UNAVAILABLE, "DRAINING") if number == 1 else None
+    x[1:] = 7
+    _copy, refused, repeated = proxy.seen
+    assert refused[1] == repeated[1] and len(set(proxy.peers[-2:])) == 2
+    assert x.tolist() == [1, 7, 7]
+
+
+@pytest.mark.parametrize(
+    ("code", "reason", "error", "attempts"),
+    [
+        (Code.UNAVAILABLE, "DRAINING", tensorwire.UnavailableError, 2),
+        (Code.UNAVAILABLE, "DEVICE_LOST", tensorwire.UnavailableError, 2),
+        (Code.UNAVAILABLE, None, tensorwire.UnavailableError, 2),
+        (Code.RESOURCE_EXHAUSTED, "OVERLOADED", tensorwire.OverloadedError, 2),
+        (Code.RESOURCE_EXHAUSTED, "QUOTA_EXCEEDED", tensorwire.ResourceExhaustedError, 1),
+        (Code.NOT_FOUND, "OTHER_SERVER", tensorwire.NotFoundError, 1),
+        (Code.UNAUTHENTICATED, "TOKEN_REFUSED", tensorwire.UnauthenticatedError, 1),
+        (Code.DEADLINE_EXCEEDED, "DEADLINE_PASSED", tensorwire.DeadlineExceededError, 1),
+        (Code.INTERNAL, "OF_A_LATER_VERSION", tensorwire.Error, 1),
+    ],
+)
+def test_the_exception_has_the_reason(proxy, code, reason, error, attempts):
+    proxy.cue = lambda _: Refusal(code, reason)
+    with pytest.raises(error) as raised:
+        tensorwire.connect(proxy.address, attempts=2).eval("1")
+    assert (raised.type, raised.value.reason, len(proxy.seen)) == (error, reason, attempts)
+    copy = pickle.loads(pickle.dumps(raised.value))  # As a pool returns it.
+    assert (copy.reason, str(copy)) == (reason, str(raised.value))
+
+
+def test_the_servers_reasons_arrive(client):
+    with pytest.raises(tensorwire.InvalidArgumentError) as raised:
+        client.eval("1 +")
+    assert raised.value.reason == "INVALID_REQUEST"
+
+
+def test_a_program_is_split_by_the_reason_and_not_the_wording(proxy):
+    x = (tensorwire.connect(proxy.address).put([1]) + 1) * 2
+    proxy.cue = lambda _: Refusal(
+        Code.INVALID_ARGUMENT, "INVALID_REQUEST", "more than the limit of"
+    )
+    with pytest.raises(tensorwire.InvalidArgumentError):
+        x.numpy()
+    assert len(proxy.seen) == 1
+    proxy.cue = lambda n: Refusal(Code.INVALID_ARGUMENT, "PROGRAM_TOO_LARGE") if n == 1 else None
+    assert x.tolist() == [4]
+    assert len(proxy.seen) == 4
 
 
 def test_a_handle_has_a_timeout(proxy):

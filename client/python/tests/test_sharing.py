@@ -1,6 +1,8 @@
 """Leases, pickles and other processes."""
 
+import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ import pytest
 
 import tensorwire
 from support import assert_same, eventually, run_python
+from tensorwire import _messages
 
 WORKERS = """
 import multiprocessing, sys
@@ -35,6 +38,17 @@ if __name__ == "__main__":
 
 def tensors_on(client):
     return client.info()["usage"]["resident_tensors"]
+
+
+def reclaimable_on(client):
+    return client.info()["usage"]["reclaimable_tensors"]
+
+
+def lease_of(client, handle):
+    session, request = client._session, _messages.RenewRequest(handles=[handle])
+    data, _ = session.transport.call("Renew", request.SerializeToString(), session.scope())
+    (tensor,) = _messages.RenewResponse.FromString(data).tensors
+    return tensor.ttl_millis, tensor.held
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -74,6 +88,7 @@ def test_closing_and_exiting_release(start):
     address = start().address
     with tensorwire.connect(address) as client:
         x = client.put([1])
+        pickle.dumps(x)
     with pytest.raises(ValueError, match="closed"):
         x.numpy()
     run_python("-c", f"import tensorwire; x = tensorwire.connect({address!r}).put([1])")
@@ -100,7 +115,91 @@ def test_a_copy_survives_the_storing_of_its_original(start):
         x.persist()
         client._session.keeper.release()
         assert pickle.loads(pickled).tolist() == [2 + 2 * i, 4 + 2 * i]
-        assert tensors_on(client) == 2
+        eventually(lambda: tensors_on(client) - reclaimable_on(client) == 2)
+
+
+def test_a_worker_can_return_an_array(start):
+    client = tensorwire.connect(start().address)
+    script = f"""
+import pickle
+client = pickle.loads({pickle.dumps(client)!r})
+print(pickle.dumps([client.put([1, 2]), client.put([3]) + 1]).hex())
+"""
+    pickled = bytes.fromhex(run_python("-c", script))
+    eventually(lambda: reclaimable_on(client) == 2)
+    first, second = pickle.loads(pickled)
+    assert (first.tolist(), second.tolist()) == ([1, 2], [4])
+    handle = first.handle()
+    eventually(lambda: lease_of(client, handle) == (60_000, True))
+    del first, second
+    eventually(lambda: reclaimable_on(client) == 2)
+
+
+def test_attaching_takes_over_a_tensor_that_was_left_to_its_copies(server, client):
+    maker = tensorwire.connect(server.address)
+    x = maker.put([1])
+    handle, _ = x.handle(), pickle.dumps(x)
+    del x
+    maker._session.keeper.release()
+    attached = client.attach(handle)
+    eventually(lambda: lease_of(client, handle) == (60_000, True))
+    assert attached.tolist() == [1]
+
+
+def test_pickled_tensors_that_were_dropped_make_room_at_once(start):
+    client = tensorwire.connect(start("--memory-limit", "2MiB").address, attempts=1)
+    for i in range(30):
+        x = client.put(np.full(100_000, i))
+        assert float(pickle.loads(pickle.dumps(x))[0]) == i
+
+
+def test_leases_are_held_until_detached(client):
+    put, kept = client.put([1]), client.arange(2).persist()
+    assert lease_of(client, put.handle()) == lease_of(client, kept.handle()) == (60_000, True)
+    handle = put.detach(ttl=30)
+    assert client.attach(handle).tolist() == [1]
+    assert lease_of(client, handle) == (30_000, False)
+
+
+def test_a_client_that_was_stopped_finds_its_tensors(start):
+    address = start().address
+    script = f"""
+import sys, tensorwire
+client = tensorwire.connect({address!r}, lease=0.2)
+put, kept = client.put([1, 2]), client.arange(2).persist()
+print(flush=True)
+sys.stdin.readline()
+print((put + kept).tolist(), flush=True)
+sys.stdin.read()
+"""
+    client = tensorwire.connect(address)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as holder:
+        holder.stdout.readline()
+        holder.send_signal(signal.SIGSTOP)
+        try:
+            os.waitpid(holder.pid, os.WUNTRACED)
+            eventually(lambda: reclaimable_on(client) == 2)
+        finally:
+            holder.send_signal(signal.SIGCONT)
+        eventually(lambda: reclaimable_on(client) == 0)  # By its renewals alone.
+        print(file=holder.stdin, flush=True)
+        assert holder.stdout.readline() == "[1, 3]\n"
+
+
+def test_a_client_that_was_cut_off_goes_on_renewing(start, monkeypatch):
+    address = start().address
+    client, watcher = tensorwire.connect(address, lease=0.2), tensorwire.connect(address)
+    x = client.put([1])
+
+    def unreachable(*_, **__):
+        raise tensorwire.UnavailableError("cut off")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(client._session.transport, "call", unreachable)
+        eventually(lambda: reclaimable_on(watcher) == 1)
+    eventually(lambda: reclaimable_on(watcher) == 0)
+    assert x.tolist() == [1]
 
 
 def test_a_copy_renews_after_the_owner_is_killed(start):
@@ -118,8 +217,9 @@ sys.stdin.read()
         assert shared.tolist() == [1, 2]
         owner.kill()
     client = tensorwire.connect(address)
-    eventually(lambda: tensors_on(client) < 2)
-    time.sleep(2)  # Unrenewed, the two would end less than this apart.
+    eventually(lambda: reclaimable_on(client) > 0)
+    time.sleep(2)  # Unrenewed, the two would lapse less than this apart.
+    assert reclaimable_on(client) == 1
     assert shared.tolist() == [1, 2]
 
 
@@ -144,7 +244,12 @@ def test_a_lost_tensor_says_why(start):
     start(listen=first.address)
     with pytest.raises(tensorwire.NotFoundError, match="restarted"):
         x.numpy()
-    assert client.put([2]).tolist() == [2]
+    new = client.put([2])
+    assert new.tolist() == [2]
+    for mixed in (x + new, new + x, x + np.zeros(50_000)):
+        with pytest.raises(tensorwire.NotFoundError, match="has restarted") as raised:
+            mixed.numpy()
+        assert raised.value.reason == "OTHER_SERVER"
 
 
 def test_a_deep_expression_pickles(client):

@@ -1,4 +1,4 @@
-"""NumPy code that runs on a remote GPU.
+"""Lazy arrays on a remote GPU, with much of NumPy's interface.
 
     client = tensorwire.connect("gpu-host:50051")
     m = client.put(measurements)                # Crosses the network once.

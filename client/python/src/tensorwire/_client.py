@@ -10,16 +10,16 @@ from numpy.typing import DTypeLike
 
 from . import _graph as graph
 from . import _messages as messages
-from . import _settings as settings
 from ._array import RemoteArray, node_of, wrap
 from ._dtypes import FLOAT64, INT64, Array, DType, Shape, as_array, checked, kind, name_of
 from ._errors import InvalidArgumentError, NotFoundError
 from ._evaluate import evaluate
 from ._graph import Node
+from ._pickles import FoundCredentials, Origin, OwnCredentials
 from ._request import Destination, Keep, Operand, Request, check_out, describe
 from ._scope import Progress, Scope
 from ._session import Resident, Session
-from ._settings import Path, Settings
+from ._settings import Path, Settings, access_setting, address_setting
 from ._transfer import put
 from ._transport import instance_of
 from ._views import ShapeLike, as_extents
@@ -35,6 +35,7 @@ def connect(
     tls_cert: Path | None = None,
     tls_key: Path | None = None,
     tls_server_name: str | None = None,
+    allow_cleartext_tokens: bool | None = None,
     timeout: float | None = None,
     attempts: int = 5,
     max_failovers: int = 3,
@@ -47,61 +48,56 @@ def connect(
 
     `address` is HOST:PORT, unix:PATH, or several of those with commas between them. It defaults to
     TENSORWIRE_SERVER, and `token_file` and the TLS options to TENSORWIRE_<NAME>. Any `tls_*` implies
-    `tls`, which alone trusts the usual authorities.
+    `tls`, which alone trusts the usual authorities. A token leaves this machine only under TLS,
+    unless `allow_cleartext_tokens` says that something else encrypts the link.
 
     `timeout` is for each call, in seconds, and covers all its `attempts`. A call moves from a
-    replica that lost it to another up to `max_failovers` times, which are not attempts. The server
-    frees tensors `lease` seconds after this process dies. With `spread_tensors`, new tensors go to
-    each replica in turn, and not all to one. A large call travels in parts of `chunk_bytes`, over
-    `connections` at once.
+    replica that lost it to another up to `max_failovers` times, which are not attempts. Once this
+    process has been silent for `lease` seconds, the server may take its tensors' room for others.
+    With `spread_tensors`, new tensors go to each replica in turn, and not all to one. A large call
+    travels in parts of `chunk_bytes`, over `connections` at once.
     """
-    security = settings.Tls(
-        settings.file_setting("tls_ca", tls_ca),
-        settings.file_setting("tls_cert", tls_cert),
-        settings.file_setting("tls_key", tls_key),
-        settings.text_setting("tls_server_name", tls_server_name),
+    access = access_setting(
+        token=token,
+        token_file=token_file,
+        tls=tls,
+        tls_ca=tls_ca,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tls_server_name=tls_server_name,
+        allow_cleartext_tokens=allow_cleartext_tokens,
     )
-    if tls is None:
-        tls = settings.flag_setting("tls") or any(vars(security).values())
-    elif not tls and (tls_ca or tls_cert or tls_key or tls_server_name):
-        raise InvalidArgumentError("tls is off, but one of its options is given")
-    if token == "":
-        raise InvalidArgumentError("token is empty")
-    if address is None:
-        address = settings.text_setting("server", None) or settings.DEFAULT_ADDRESS
-    return Client(
-        Settings(
-            names=settings.parse_address(address),
-            token=token or "",
-            token_file=""
-            if token and not token_file
-            else settings.file_setting("token_file", token_file),
-            tls=security if tls else None,
-            timeout=timeout,
-            attempts=attempts,
-            max_failovers=max_failovers,
-            lease=lease,
-            spread_tensors=spread_tensors,
-            connections=connections,
-            chunk_bytes=chunk_bytes,
-        )
+    settings = Settings(
+        names=address_setting(address),
+        timeout=timeout,
+        attempts=attempts,
+        max_failovers=max_failovers,
+        lease=lease,
+        spread_tensors=spread_tensors,
+        connections=connections,
+        chunk_bytes=chunk_bytes,
     )
+    return Client(Session(settings, OwnCredentials(settings, access)))
+
+
+def _unpickle(settings: Settings, origin: Origin) -> "Client":
+    return Client(Session(settings, FoundCredentials(settings, origin)))
 
 
 @final
 class Client:
     """Calls a server, or the replicas of one. `connect` makes it. It is thread-safe."""
 
-    def __init__(self, settings: Settings) -> None:
-        if not isinstance(settings, Settings):
+    def __init__(self, session: Session) -> None:
+        if not isinstance(session, Session):
             raise TypeError("make a Client with tensorwire.connect")
-        self._session = Session(settings)
+        self._session = session
 
     def __repr__(self) -> str:
         return f"Client({self._session.settings.address!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Client, (self._session.settings,)
+        return _unpickle, (self._session.settings, self._session.credentials.origin)
 
     def __enter__(self) -> "Client":
         return self

@@ -9,10 +9,9 @@ from pathlib import Path
 import grpc
 
 from ._errors import InvalidArgumentError
-from ._settings import Settings, Tls
+from ._settings import Access, Tls
 
 _REREAD_SECONDS = 1.0
-_HUNG_UP = "Socket closed|reset by peer|Broken pipe|End of TCP stream"
 
 
 def _read(path: str) -> str:
@@ -56,18 +55,17 @@ def _check_pem(tls: Tls, authorities: str) -> None:
 
 
 class Credentials:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, access: Access, advice: str = "") -> None:
+        """`advice` says what to do if the server wants more than these."""
+        self.access, self.advice = access, advice
         self._pem: list[str] = []
         self._next_read = time.monotonic() + _REREAD_SECONDS
         self.metadata: tuple[tuple[str, str], ...] = ()
         self.channel: grpc.ChannelCredentials | None = None
-        if settings.token and settings.token_file:
-            raise InvalidArgumentError("give a token or a token_file, not both")
-        if settings.tls and bool(settings.tls.cert_file) != bool(settings.tls.key_file):
-            raise InvalidArgumentError("tls_cert and tls_key must be given together")
         self._load_token()
         self._load_tls()
+        # Whether a network on the way could read the token.
+        self.local_only = bool(self.metadata) and not (access.tls or access.allow_cleartext_tokens)
 
     def refresh(self) -> None:
         """Keeps the last good ones while a file is missing or half written."""
@@ -78,8 +76,8 @@ class Credentials:
                     load()
 
     def _load_token(self) -> None:
-        path = self._settings.token_file
-        if not (token := _read_token(path) if path else self._settings.token):
+        path = self.access.token_file
+        if not (token := _read_token(path) if path else self.access.token):
             return
         if not re.fullmatch("[!-~]+", token):
             raise InvalidArgumentError(
@@ -89,36 +87,10 @@ class Credentials:
         self.metadata = (("authorization", f"Bearer {token}"),)
 
     def _load_tls(self) -> None:
-        if (tls := self._settings.tls) is None:
+        if (tls := self.access.tls) is None:
             return
         pem = [path and _read(path) for path in (tls.ca_file, tls.key_file, tls.cert_file)]
         if pem != self._pem:
             _check_pem(tls, pem[0])
             self.channel = grpc.ssl_channel_credentials(*(text.encode() or None for text in pem))
             self._pem = pem
-
-    def likely_cause(self, details: str) -> str:
-        """Why a connection failed. gRPC tells these apart only in words."""
-        tls = self._settings.tls
-        if "failed to connect" not in details and "connections to all" not in details:
-            return ""
-        if tls is None:
-            causes = {_HUNG_UP: "the server hung up, as one that needs TLS does (tls, tls_ca)"}
-        else:
-            causes = {
-                "not in peer certificate|Hostname Verification": (
-                    "the server's certificate is for another name (tls_server_name)"
-                ),
-                "wrong.version.number": "the server does not use TLS",
-                "certificate.verify.failed": (
-                    "the server's certificate has expired or is not from a trusted authority "
-                    "(tls_ca)"
-                ),
-                f"{_HUNG_UP}|alert": (
-                    "the server hung up, as one does that has no TLS, or that needs a client "
-                    "certificate from its own authorities (tls_cert)"
-                ),
-            }
-        return next(
-            (why for sign, why in causes.items() if re.search(sign, details, re.IGNORECASE)), ""
-        )

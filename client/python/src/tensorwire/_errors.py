@@ -2,7 +2,15 @@
 
 
 class Error(Exception):
-    """A call failed. Raised as such only for the server's own faults."""
+    """A call failed. Raised as such only for the server's own faults.
+
+    `reason` is the cause by its name in the protocol, such as "OUT_OF_MEMORY". It is None for most
+    failures that the server did not report, such as a bad setting or a broken connection.
+    """
+
+    def __init__(self, *args: object, reason: str | None = None) -> None:
+        super().__init__(*args)
+        self.reason = reason
 
 
 class InvalidArgumentError(Error, ValueError):
@@ -14,7 +22,7 @@ class UnsupportedError(Error, TypeError):
 
 
 class NotFoundError(Error, LookupError):
-    """A resident tensor is gone: it was released, its lease ran out, or its server ended."""
+    """A resident tensor is gone: it was released or reclaimed, or its server ended."""
 
 
 class ResourceExhaustedError(Error):

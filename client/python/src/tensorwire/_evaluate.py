@@ -31,7 +31,7 @@ _MOST_HEADER_BYTES = 16 << 10
 
 def evaluate(session: Session, request: Request, scope: Scope, beside: str = "") -> list[Result]:
     """`beside` is the instance on which to run it, if it has no resident tensor."""
-    owner = request.owner(beside)
+    owner = request.owner(scope, beside)
     large = _looks_large(request, session.settings.chunk_bytes)
     if large and (results := _in_parts(session, request, scope, owner)):
         return results

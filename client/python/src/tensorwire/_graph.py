@@ -24,7 +24,6 @@ _MAX_WEIGHT = 512
 _INPUT_WEIGHT = _MAX_WEIGHT // _MAX_INPUTS
 _MOST_INLINE_BYTES = 256 << 10
 _MOST_HELD_PARTS = 8
-_TOO_LARGE = ("too much compiled code", "views; the limit is", "more than the limit of")
 
 
 class Step(NamedTuple):
@@ -156,14 +155,15 @@ def run(nodes: Sequence[Node], destinations: Sequence[Destination], scope: Scope
         try:
             return evaluate(session, request, scope, _owner_of(nodes))
         except InvalidArgumentError as error:
-            if not any(sign in str(error) for sign in _TOO_LARGE):
+            if error.reason != "PROGRAM_TOO_LARGE":
                 raise
             refusal = str(error)
     if half := len(nodes) // 2:
         first = run(nodes[:half], destinations[:half], scope)
         return first + run(nodes[half:], destinations[half:], scope)
     if not _store_part(nodes[0], scope):
-        raise InvalidArgumentError(refusal or f"a step has more than {_MAX_INPUTS} inputs")
+        refusal = refusal or f"a step has more than {_MAX_INPUTS} inputs"
+        raise InvalidArgumentError(refusal, reason="PROGRAM_TOO_LARGE")
     return run(nodes, destinations, scope)
 
 

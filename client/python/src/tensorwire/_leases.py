@@ -1,4 +1,8 @@
-"""Resident tensors, and the thread that renews and releases them."""
+"""Resident tensors, and the thread that renews and releases them.
+
+The client makes its tensors with holders' leases, which the server keeps after they lapse unless it
+needs the room. So a renewal that fails or comes late is only tried again, however long it has been.
+"""
 
 import contextlib
 import itertools
@@ -10,13 +14,21 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ._errors import Error
-from ._messages import ReleaseRequest, RenewRequest, encode
+from ._messages import ReleaseRequest, RenewRequest, RenewResponse, decode, encode
 from ._replicas import Replica
 from ._scope import Scope
+from ._settings import milliseconds
 from ._transport import Transport, instance_of
 
 _CALL_SECONDS = 2.0
 _MOST_HANDLES = 4096
+# The lease that an owner leaves on a pickled tensor. It lapses at once, and copies know it by this.
+_HANDED_OVER_MILLIS = 1
+
+
+def is_handed_over(tensor: Any) -> bool:
+    """Whether the owner of this `ResidentTensor` has left it to its copies."""
+    return bool(tensor.held and tensor.ttl_millis == _HANDED_OVER_MILLIS)
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +39,7 @@ class Lease:
     replica: Replica | None  # Keeps it known after it has left the names.
     due: float = 0.0
     dropped: bool = False
+    pickled: bool = False  # A copy may need the tensor after its owner has let go.
 
     @property
     def period(self) -> float:
@@ -93,11 +106,20 @@ class Keeper:
                 ended = set(self._leases) if everything else ended & self._leases
                 self._leases -= ended
             try:
-                self._tell("Release", ReleaseRequest, [lease for lease in ended if lease.owned])
+                owned = [lease for lease in ended if lease.owned]
+                self._tell("Release", ReleaseRequest, [x for x in owned if not x.pickled])
+                self._set_ttl([x for x in owned if x.pickled], _HANDED_OVER_MILLIS)
             finally:
                 self._releasing = False
         if everything:
             self._wake.put(None)
+
+    def close(self) -> None:
+        """Releases every tensor that it owns, even if a copy could still use it."""
+        with self._lock:
+            for lease in self._leases:
+                lease.pickled = False
+        self.release(everything=True)
 
     def _work(self) -> None:
         while True:
@@ -108,8 +130,8 @@ class Keeper:
                     self._running = False
                     return
                 due = self._take_due()
-            with self.calling:
-                self._tell("Renew", RenewRequest, due)
+            with self.calling, contextlib.suppress(Error):
+                self._renew(due)
             with contextlib.suppress(Empty):
                 self._wake.get(timeout=max(self._next_due - time.monotonic(), 0))
 
@@ -123,18 +145,37 @@ class Keeper:
         self._next_due = min(lease.due for lease in self._leases)
         return due
 
-    def _tell(self, method: str, request_class: Any, leases: list[Lease]) -> None:
-        by_instance = defaultdict(list)
+    def _renew(self, leases: list[Lease]) -> None:
+        """Leaves each lease as it is, but a copy becomes the owner of one that was handed over."""
+        handed_over = {
+            tensor.handle
+            for response in self._tell("Renew", RenewRequest, leases)
+            for tensor in decode(RenewResponse, response)[0].tensors
+            if is_handed_over(tensor)
+        }
+        if taken := [lease for lease in leases if lease.pickled and lease.handle in handed_over]:
+            self._set_ttl(taken, milliseconds(max(lease.ttl for lease in taken)))
+            for lease in taken:
+                lease.owned = True
+
+    def _set_ttl(self, leases: list[Lease], millis: int) -> None:
+        self._tell("Renew", RenewRequest, leases, ttl_millis=millis, held=True)
+
+    def _tell(self, method: str, message: Any, leases: list[Lease], **fields: Any) -> list[bytes]:
+        """Gives the responses of the calls that worked."""
+        by_instance, responses = defaultdict(list), []
         for lease in leases:
             by_instance[instance_of(lease.handle)].append(lease)
         for instance, group in by_instance.items():
             handles = (lease.handle for lease in group)
             while batch := list(itertools.islice(handles, _MOST_HANDLES)):
-                # A tensor that is not released expires, and the next use of a lost one says so.
+                # A tensor that is not released lapses, and the next use of a lost one says so.
                 with contextlib.suppress(Error):
                     scope = Scope(_CALL_SECONDS)
                     owner = self._transport.owner(instance, scope)
                     for lease in group:
                         lease.replica = owner
-                    request = encode(request_class(handles=batch))
-                    self._transport.call(method, request, scope, owner, attempts=2)
+                    request = encode(message(handles=batch, **fields))
+                    response, _ = self._transport.call(method, request, scope, owner, attempts=2)
+                    responses.append(response)
+        return responses

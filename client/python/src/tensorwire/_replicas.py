@@ -16,8 +16,9 @@ from typing import Any
 import grpc
 
 from ._credentials import Credentials
+from ._names import Name
 from ._scope import Scope
-from ._settings import Name, Settings
+from ._settings import Settings
 
 RESOLVE_SECONDS = 10.0
 _HURRIED_RESOLVE_SECONDS = 0.2
@@ -29,7 +30,6 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.use_local_subchannel_pool", 1),  # Or channels share one TCP connection.
     ("grpc.enable_retries", 0),  # gRPC's own would hold on to each message.
     ("grpc.enable_channelz", 0),
-    ("grpc.enable_http_proxy", 0),  # no_proxy lists names, and these channels see only addresses.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.min_reconnect_backoff_ms", 5000),  # In effect, the timeout for connecting.
@@ -51,9 +51,18 @@ def resolve(host: str, port: int) -> list[str]:
     return [str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
 
 
-def _needs_lookup(name: Name) -> bool:
-    """The two addresses of localhost are one server's, and gRPC finds the one that it listens on."""
-    return name.needs_resolving and name.host.lower() != "localhost"
+def _target(address: Name, proxied: bool) -> str:
+    """The address as gRPC takes it. gRPC itself looks up no name but a proxy's."""
+    host, port = address
+    if not port:
+        return f"unix:{urllib.parse.quote(host)}"
+    if address.is_localhost:
+        # A list holds one family, so 127.0.0.1 is written as IPv6. It comes last because gRPC
+        # reports only the last address's error, and a server listens there by default.
+        return f"ipv6:[::1]:{port},[::ffff:127.0.0.1]:{port}"
+    if proxied:
+        return f"dns:///{str(address).replace('%', '%25')}"
+    return f"ipv{6 if ':' in host else 4}:{address}"
 
 
 def _new_turns() -> defaultdict[str, Iterator[int]]:
@@ -79,12 +88,15 @@ class Replica:
     Each kind comes `watched` or not: a call on a handle must reach even an owner that is draining.
     """
 
-    def __init__(self, name: Name, address: Name, settings: Settings) -> None:
-        self._address = address
+    def __init__(self, name: Name, address: Name) -> None:
+        self._name = name
         self._label = str(name) if name == address else f"{name} ({address.host})"
-        self._authority = str(name) if name.port else "localhost"
-        if settings.tls:
-            self._authority = settings.tls.server_name or (name.host if name.port else "localhost")
+        # A name that was looked up is not for a proxy, whatever no_proxy says of its addresses.
+        self._proxied = name == address and name.is_proxied
+        self._target = _target(address, self._proxied)
+        if self._proxied:
+            self._label += " (through the HTTP proxy)"
+        self.is_local = address.is_local
         self._avoided_until = 0.0
         self.losses = 0  # Calls that may have reached it, and got no answer.
         self.forget_connections()
@@ -110,7 +122,7 @@ class Replica:
     def shared(self, credentials: Credentials, watched: bool) -> Connection:
         connection = self._shared.get(watched)
         if connection is None or connection.credentials is not credentials.channel:
-            connection = self._shared[watched] = self._dial(credentials.channel, watched)
+            connection = self._shared[watched] = self._dial(credentials, watched)
         return connection
 
     def borrow(self, credentials: Credentials, watched: bool) -> Connection:
@@ -118,36 +130,31 @@ class Replica:
             while True:
                 if (connection := self._idle[watched].pop()).credentials is credentials.channel:
                     return connection
-        return self._dial(credentials.channel, watched)
+        return self._dial(credentials, watched)
 
     def give_back(self, connection: Connection, watched: bool) -> None:
         if len(self._idle[watched]) < _MOST_IDLE_CONNECTIONS:
             self._idle[watched].append(connection)
 
-    def _dial(self, credentials: grpc.ChannelCredentials | None, watched: bool) -> Connection:
-        host, port = self._address
-        if self._address.needs_resolving:
-            target = f"dns:///{self._address}"
-        elif port:
-            target = f"ipv{6 if ':' in host else 4}:{self._address}"
-        else:
-            target = f"unix:{urllib.parse.quote(host)}"
-        options = _OPTIONS + [("grpc.service_config", _WATCH_HEALTH)] * watched
-        if credentials is None:
-            options.append(("grpc.default_authority", self._authority))
-            return Connection(grpc.insecure_channel(target, options), None)
-        options.append(("grpc.ssl_target_name_override", self._authority))
-        return Connection(grpc.secure_channel(target, credentials, options), credentials)
+    def _dial(self, credentials: Credentials, watched: bool) -> Connection:
+        name, tls, secure = self._name, credentials.access.tls, credentials.channel
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(self._proxied))]
+        options += [("grpc.service_config", _WATCH_HEALTH)] * watched
+        if tls is None:
+            options.append(("grpc.default_authority", str(name) if name.port else "localhost"))
+            return Connection(grpc.insecure_channel(self._target, options), None)
+        server_name = tls.server_name or (name.host if name.port else "localhost")
+        options.append(("grpc.ssl_target_name_override", server_name))
+        return Connection(grpc.secure_channel(self._target, secure, options), secure)
 
 
 class Replicas:
     """Follows what the names resolve to. A replica that has left them lives on with its tensors."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self._known: weakref.WeakValueDictionary[Name, Replica] = weakref.WeakValueDictionary()
-        self._hosts = {name: [name.host] for name in settings.names if not _needs_lookup(name)}
-        self._names = [name for name in settings.names if _needs_lookup(name)]
+        self._hosts = {name: [name.host] for name in settings.names if not name.needs_lookup}
+        self._names = [name for name in settings.names if name not in self._hosts]
         self._turns = _new_turns()
         self._lock = threading.Lock()
         self._resolver: threading.Thread | None = None
@@ -205,6 +212,7 @@ class Replicas:
         found = {}
         for name, hosts in self._hosts.items():
             for address in (Name(host, name.port) for host in hosts):
-                replica = self._known.get(address) or Replica(name, address, self._settings)
+                replica = self._known.get(address) or Replica(name, address)
                 found[address] = self._known[address] = replica
+        self.beyond_loopback = next((x for x in found.values() if not x.is_local), None)
         self._current = list(found.values())

@@ -37,17 +37,19 @@ class Request(NamedTuple):
     def arrays(self) -> dict[str, Array]:
         return {name: x for name, x in self.inputs.items() if isinstance(x, np.ndarray)}
 
-    def owner(self, beside: str = "") -> str:
+    def owner(self, scope: Scope, beside: str = "") -> str:
         """The instance id of the server that has its resident tensors, if there are any."""
         views = (*self.inputs.values(), *self.destinations)
-        owners = {view.tensor.instance for view in views if isinstance(view, Resident)}
+        owners = {x.tensor.instance: x.tensor.session for x in views if isinstance(x, Resident)}
         if len(owners) > 1:
+            for instance, session in owners.items():
+                session.transport.check_not_restarted(instance, scope)
             raise InvalidArgumentError(
                 f"this call has tensors on different servers (instances "
                 f"{' and '.join(sorted(owners))}), and must run on one; bring them together with "
                 "client.put(x.numpy(), beside=y)"
             )
-        return owners.pop() if owners else beside
+        return next(iter(owners), beside)
 
     @property
     def keeps(self) -> bool:
@@ -131,6 +133,7 @@ def _fill(message: Any, request: Request, session: Session) -> list[Array]:
             options.dtype = dtypes.code_of(destination.dtype)
         if isinstance(destination, Keep):
             options.keep.ttl_millis = milliseconds(session.settings.lease)
+            options.keep.held = True
     return payloads
 
 
@@ -147,7 +150,7 @@ class Description(NamedTuple):
 def describe(session: Session, request: Request, scope: Scope) -> Description:
     message = messages.DescribeRequest()
     _fill(message, request, session)
-    owner = request.owner()
+    owner = request.owner(scope)
     to = session.transport.owner(owner, scope) if owner else None
     data, _ = session.transport.call("Describe", messages.encode(message), scope, to)
     response, _ = messages.decode(messages.DescribeResponse, data)

@@ -13,7 +13,8 @@ from . import _dtypes as dtypes
 from . import _errors as errors
 from ._dtypes import DType, Shape
 from ._layout import Layout
-from ._leases import Keeper, Lease
+from ._leases import Keeper, Lease, is_handed_over
+from ._pickles import FoundCredentials, Origin, OwnCredentials
 from ._replicas import Replica
 from ._scope import Progress, Scope
 from ._settings import Settings
@@ -38,13 +39,16 @@ class Tensor:
     __del__ = drop
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.lease.pickled = True
         return _borrow, (self.session, self.handle, self.lease.ttl, self.dtype, self.shape)
 
 
 def _borrow(session: "Session", handle: str, ttl: float, dtype: DType, shape: Shape) -> Tensor:
     """Its first renewal is at once, since the pickle may have lain a while."""
     owner = session.transport.owners.get(instance_of(handle))
-    return Tensor(session, Lease(handle, ttl, owned=False, replica=owner), dtype, shape)
+    return Tensor(
+        session, Lease(handle, ttl, owned=False, replica=owner, pickled=True), dtype, shape
+    )
 
 
 class Resident(NamedTuple):
@@ -59,9 +63,9 @@ class Resident(NamedTuple):
 
 
 class Session:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.transport = Transport(settings)
+    def __init__(self, settings: Settings, credentials: OwnCredentials | FoundCredentials) -> None:
+        self.settings, self.credentials = settings, credentials
+        self.transport = Transport(settings, credentials.current)
         self.keeper = Keeper(self.transport)
         self._home: Replica | None = None
         self._home_lock = threading.Lock()
@@ -69,7 +73,7 @@ class Session:
         _sessions.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared_session, (self.settings,)
+        return _shared_session, (self.settings, self.credentials.origin)
 
     def scope(self, timeout: float | None = None, progress: Progress = False) -> Scope:
         """Begins a call."""
@@ -80,7 +84,8 @@ class Session:
 
     def close(self) -> None:
         self._closed = True
-        self.keeper.release(everything=True)
+        self.keeper.close()
+        self.credentials.close()
         for replica in self.transport.replicas.known():
             replica.forget_connections()
 
@@ -93,7 +98,10 @@ class Session:
         """Takes on a tensor from its `ResidentTensor` message."""
         dtype, shape = dtypes.from_code(described.dtype), tuple(described.shape)
         lease = Lease(described.handle, described.ttl_millis / 1000, owned, replica)
-        lease.due = time.monotonic() + lease.period
+        if not owned and is_handed_over(described):
+            lease.ttl, lease.pickled = self.settings.lease, True  # The keeper takes it over.
+        else:
+            lease.due = time.monotonic() + lease.period
         self.transport.owners[instance_of(lease.handle)] = replica
         self._home = self._home or replica
         return Resident(Tensor(self, lease, dtype, shape), Layout.row_major(shape))
@@ -154,9 +162,9 @@ class Session:
 
 
 @functools.lru_cache(maxsize=32)
-def _shared_session(settings: Settings) -> Session:
+def _shared_session(settings: Settings, origin: Origin) -> Session:
     """Unpickled arrays share one, so that a worker connects once and not for each task."""
-    return Session(settings)
+    return Session(settings, FoundCredentials(settings, origin))
 
 
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()

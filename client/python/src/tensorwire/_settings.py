@@ -1,60 +1,17 @@
-"""What a client was told. It is all that a pickled client or array needs to connect again."""
+"""What a client was told: `Settings`, which pickles carry, and `Access`, which they never do."""
 
-import ipaddress
 import math
 import os
-import re
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from ._errors import InvalidArgumentError
+from ._names import Name, parse_address
 
 Path: TypeAlias = str | os.PathLike[str]
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
-_HOST_AND_PORT = re.compile(r"(?:\[([^\]]+)\]|([^:/\s\[\]]+)):([0-9]{1,5})")
-
-
-class Name(NamedTuple):
-    """One item of an address list. A Unix socket has its path as the host, and port 0."""
-
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        if not self.port:
-            return f"unix:{self.host}"
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-    @property
-    def needs_resolving(self) -> bool:
-        try:
-            ipaddress.ip_address(self.host)
-        except ValueError:
-            return self.port != 0
-        return False
-
-
-def parse_address(address: str) -> tuple[Name, ...]:
-    if not isinstance(address, str):
-        raise InvalidArgumentError(
-            f'the address must be a string like "HOST:PORT", not {address!r}'
-        )
-    names = []
-    for item in map(str.strip, address.split(",")):
-        match = _HOST_AND_PORT.fullmatch(item)
-        if item.startswith("unix:") and item != "unix:":
-            path = re.sub("^///", "/", item.removeprefix("unix:"))
-            names.append(Name(os.path.abspath(path), 0))
-        elif match and 0 < int(match[3]) < 1 << 16:
-            names.append(Name(match[1] or match[2], int(match[3])))
-        else:
-            raise InvalidArgumentError(
-                f"{item!r} is not an address; write HOST:PORT, [IPV6]:PORT or unix:PATH, "
-                "with commas between several"
-            )
-    return tuple(names)
 
 
 def text_setting(name: str, given: Path | None) -> str:
@@ -74,11 +31,21 @@ def file_setting(name: str, given: Path | None) -> str:
     return path and os.path.abspath(os.path.expanduser(path))
 
 
-def flag_setting(name: str) -> bool:
+def flag_setting(name: str, given: bool | None = None) -> bool:
+    if given is not None:
+        if given not in (True, False):  # The string "false" would count as true.
+            raise InvalidArgumentError(f"{name} must be True or False, not {given!r}")
+        return given
     word = text_setting(name, None).strip().lower()
     if word not in ("1", "true", "yes", "on", "", "0", "false", "no", "off"):
         raise InvalidArgumentError(f"TENSORWIRE_{name.upper()} is {word!r}; write true or false")
     return word in ("1", "true", "yes", "on")
+
+
+def address_setting(given: str | None) -> tuple[Name, ...]:
+    return parse_address(
+        text_setting("server", None) or DEFAULT_ADDRESS if given is None else given
+    )
 
 
 def positive(name: str, value: float) -> float:
@@ -100,11 +67,60 @@ class Tls:
 
 
 @dataclass(frozen=True)
+class Access:
+    """How a client proves who it is, and how it checks the server."""
+
+    token: str = field(default="", repr=False)
+    token_file: str = ""
+    tls: Tls | None = None
+    allow_cleartext_tokens: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.token or self.token_file or self.tls)
+
+
+def access_setting(
+    *,
+    token: str | None = None,
+    token_file: Path | None = None,
+    tls: bool | None = None,
+    tls_ca: Path | None = None,
+    tls_cert: Path | None = None,
+    tls_key: Path | None = None,
+    tls_server_name: str | None = None,
+    allow_cleartext_tokens: bool | None = None,
+) -> Access:
+    """Those arguments of `connect`, with the environment for the ones that are left out."""
+    security = Tls(
+        file_setting("tls_ca", tls_ca),
+        file_setting("tls_cert", tls_cert),
+        file_setting("tls_key", tls_key),
+        text_setting("tls_server_name", tls_server_name),
+    )
+    if tls is None:
+        tls = flag_setting("tls") or any(vars(security).values())
+    elif not tls and (tls_ca or tls_cert or tls_key or tls_server_name):
+        raise InvalidArgumentError("tls is off, but one of its options is given")
+    if tls and bool(security.cert_file) != bool(security.key_file):
+        raise InvalidArgumentError("tls_cert and tls_key must be given together")
+    if token is not None and not isinstance(token, str):
+        raise InvalidArgumentError(f"token must be a string, not {type(token).__name__}")
+    if token == "":
+        raise InvalidArgumentError("token is empty")
+    if token and token_file:
+        raise InvalidArgumentError("give a token or a token_file, not both")
+    return Access(
+        token=token or "",
+        token_file="" if token else file_setting("token_file", token_file),
+        tls=security if tls else None,
+        allow_cleartext_tokens=flag_setting("allow_cleartext_tokens", allow_cleartext_tokens),
+    )
+
+
+@dataclass(frozen=True)
 class Settings:
     names: tuple[Name, ...]
-    token: str = field(repr=False)
-    token_file: str
-    tls: Tls | None
     timeout: float | None
     attempts: int
     max_failovers: int

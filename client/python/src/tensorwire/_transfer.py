@@ -71,6 +71,7 @@ def upload(
         dtype=dtypes.code_of(array.dtype),
         shape=array.shape,
         ttl_millis=milliseconds(session.settings.lease),
+        held=True,
     )
     response, _ = session.call_for_memory("Allocate", messages.encode(request), scope, replica)
     resident = session.adopt(

@@ -5,32 +5,25 @@ Every call is safe to repeat, because this client writes only to tensors that no
 
 import contextlib
 import random
-import re
+import secrets
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import grpc
 
 from . import _errors as errors
 from ._credentials import Credentials
+from ._failures import DroppedError, Failure, explain
 from ._messages import GetServerInfoResponse, decode
 from ._replicas import Replica, Replicas
 from ._scope import Scope
 from ._settings import Settings
 
-_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_HINT = 0.05, 2.0, 3600.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _PROBE_SECONDS = 6.0
-_PLAIN_ERRORS = {
-    grpc.StatusCode.INVALID_ARGUMENT: errors.InvalidArgumentError,
-    grpc.StatusCode.NOT_FOUND: errors.NotFoundError,
-    grpc.StatusCode.UNAUTHENTICATED: errors.UnauthenticatedError,
-}
-# Only its words tell that gRPC had no healthy connection to send a call on.
-_UNSENT = re.compile(
-    "failed to connect to all addresses|connections to all backends failing"
-    "|DNS resolution failed|errors resolving"
-)
+_METHODS_WITH_MAKER = frozenset({"Allocate", "Evaluate", "ListTensors"})
 _jitter = random.SystemRandom()  # Leaves the program's own random numbers alone.
 
 
@@ -43,9 +36,9 @@ def instance_of(handle: str) -> str:
 
 
 class Transport:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._credentials = Credentials(settings)
+    def __init__(self, settings: Settings, credentials: Callable[[], Credentials]) -> None:
+        self._settings, self._credentials = settings, credentials
+        self._maker = ("tensorwire-maker", secrets.token_hex(16))
         self._bulk_held_until = 0.0
         self.replicas = Replicas(settings)
         self.owners: weakref.WeakValueDictionary[str, Replica] = weakref.WeakValueDictionary()
@@ -73,41 +66,45 @@ class Transport:
             replicas = [to] if to else self.replicas.current(scope, hurry=attempt > 1)
             # If all are draining, a later attempt takes any that still accepts calls.
             watched = len(replicas) > 1 and attempt == 1
-            failures: dict[Replica, tuple[errors.Error, float]] = {}
+            failures: dict[Replica, Failure] = {}
             replica = prefer if prefer in replicas else to
             replica = replica or self.replicas.next_of(replicas, purpose)
             while replica:
                 try:
                     return self._send(replica, method, request, scope, bulk, watched), replica
-                except grpc.RpcError as failure:
-                    failures[replica] = self._explain(failure, replica)
-                    was_sent = not _UNSENT.match(failure.details() or "")
-                if not _may_pass(failures[replica][0]):
-                    raise failures.pop(replica)[0]
-                if isinstance(failures[replica][0], errors.UnavailableError):
+                except grpc.RpcError as status:
+                    failure = failures[replica] = explain(status, replica, self._credentials())
+                if not failure.may_pass:
+                    del failure  # A cycle through this frame would keep the caller's tensors.
+                    raise failures.pop(replica).error
+                if failure.error.reason == "DRAINING":
+                    replica.forget_connections()  # A new one may reach its successor.
+                if isinstance(failure.error, errors.UnavailableError):
                     replica.avoid()
-                    replica.losses += was_sent
-                    if was_sent and len(replicas) > 1:
+                    replica.losses += failure.may_have_run
+                    if failure.may_have_run and len(replicas) > 1:
                         if not failovers_left:
                             to = replica
                             break
                         failovers_left -= 1
                 replica = self.replicas.next_of(replicas, purpose, but=failures)
 
-            hints = [hint for e, hint in failures.values() if isinstance(e, errors.OverloadedError)]
-            if hints and scope.done_chunks > chunks_seen:  # Others of its call are getting through.
+            full = [x for x in failures.values() if isinstance(x.error, errors.OverloadedError)]
+            if full and scope.done_chunks > chunks_seen:  # Others of its call are getting through.
                 attempt, pause, chunks_seen = 1, _FIRST_PAUSE, scope.done_chunks
-            pause = max(pause, min(hints, default=0))
+            pause = max(pause, min((each.retry_after for each in full), default=0))
             wait = pause * _jitter.uniform(1, 1.5)
             too_late = time.monotonic() + wait >= scope.deadline
-            reason = "; ".join(str(e) for e, _ in failures.values())
-            reason = reason or self.replicas.problem or f"cannot resolve {self._settings.address}"
-            if attempt >= (attempts or self._settings.attempts) or (too_late and hints):
-                raise (errors.OverloadedError if hints else errors.UnavailableError)(reason)
+            why = "; ".join(str(each.error) for each in failures.values())
+            why = why or self.replicas.problem or f"cannot resolve {self._settings.address}"
+            if attempt >= (attempts or self._settings.attempts) or (too_late and full):
+                reasons = filter(None, (each.error.reason for each in full or failures.values()))
+                kind = errors.OverloadedError if full else errors.UnavailableError
+                raise kind(why, reason=next(reasons, None))
             if too_late:
                 scope.pause(scope.remaining() or 0)
-                raise errors.DeadlineExceededError(f"the timeout passed: {reason}")
-            if hints and bulk:
+                raise errors.DeadlineExceededError(f"the timeout passed: {why}")
+            if full and bulk:
                 self._bulk_held_until = max(self._bulk_held_until, time.monotonic() + pause)
             scope.pause(wait)
             attempt, pause = attempt + 1, min(2 * pause, _LONGEST_PAUSE)
@@ -139,8 +136,19 @@ class Transport:
             )
         raise errors.NotFoundError(
             f"no such tensor: the handle is from server instance {instance}, which is not at "
-            f"{self._settings.address}; that server has ended or restarted, or is another one"
+            f"{self._settings.address}; that server has ended or restarted, or is another one",
+            reason="OTHER_SERVER",
         )
+
+    def check_not_restarted(self, instance: str, scope: Scope) -> None:
+        """Raises if another server has taken the place of the one with this instance id."""
+        info, replica = self.info(scope, self.owner(instance, scope))
+        if info.instance_id != instance:
+            raise errors.NotFoundError(
+                f"no such tensor: the server at {replica} has restarted since it was made, and its "
+                f"tensors ended with it (instance {instance}, now {info.instance_id}); put it again",
+                reason="OTHER_SERVER",
+            )
 
     def _ask_all(self, replicas: list[Replica], instance: str, scope: Scope) -> list[errors.Error]:
         """Learns their ids side by side, so that one which is frozen does not hide the owner.
@@ -151,8 +159,8 @@ class Transport:
             replica = replicas[index]
             try:  # Only a bulk call can be cancelled.
                 response = self._send(replica, "GetServerInfo", b"", lane, len(replicas) > 1, False)
-            except grpc.RpcError as failure:
-                unheard.append(self._explain(failure, replica)[0])
+            except grpc.RpcError as status:
+                unheard.append(explain(status, replica, self._credentials()).error)
                 return 0
             found = decode(GetServerInfoResponse, response)[0].instance_id
             self.owners[found] = replica
@@ -167,9 +175,13 @@ class Transport:
     def _send(
         self, replica: Replica, method: str, request: bytes, scope: Scope, bulk: bool, watched: bool
     ) -> bytes:
-        credentials = self._credentials
+        credentials = self._credentials()
+        if credentials.local_only:
+            self._check_local(replica)
         credentials.refresh()
         metadata = (*credentials.metadata, ("tensorwire-message-bytes", str(len(request))))
+        if method in _METHODS_WITH_MAKER:
+            metadata += (self._maker,)
         if not bulk:
             send = replica.shared(credentials, watched).method(method)
             return _received(send(request, scope.remaining(), metadata), scope)
@@ -182,52 +194,18 @@ class Transport:
             if scope.leave(connection.channel):
                 replica.give_back(connection, watched)
 
-    def _explain(self, failure: Any, replica: Replica) -> tuple[errors.Error, float]:
-        """The exception for a status, and how long the server asks us to wait."""
-        code, details = failure.code(), failure.details() or ""
-        trailers = dict(failure.trailing_metadata() or ())
-        if code == grpc.StatusCode.UNAUTHENTICATED and not self._credentials.metadata:
-            details = f"no token was given (token, token_file): {details}"
-        if code in _PLAIN_ERRORS:
-            return _PLAIN_ERRORS[code](details), 0
-        if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return errors.DeadlineExceededError(f"the timeout passed before {replica} answered"), 0
-        if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-            cause = self._credentials.likely_cause(details)
-            words = filter(None, (f"cannot reach {replica}", cause, details))
-            return errors.UnavailableError(": ".join(words)), 0
-        if code != grpc.StatusCode.RESOURCE_EXHAUSTED:
-            request = trailers.get("x-request-id")
-            where = f"{replica}, request {request}" if request else replica
-            return errors.Error(f"{code.name} from {where}: {details}"), 0
-        hint = trailers.get("grpc-retry-pushback-ms")
-        if hint is None and "larger than max" not in details:
-            return errors.OverloadedError(f"{replica} is overloaded, and dropped the call"), 0
-        if hint is not None and hint.isdecimal():
-            return errors.OverloadedError(details), min(int(hint) / 1000, _LONGEST_HINT)
-        return errors.ResourceExhaustedError(details), 0
-
-
-class _DroppedError(grpc.RpcError):  # type: ignore[misc]  # grpcio has no types.
-    def __init__(self, expired: bool) -> None:
-        self._expired = expired
-
-    def code(self) -> grpc.StatusCode:
-        return grpc.StatusCode.DEADLINE_EXCEEDED if self._expired else grpc.StatusCode.CANCELLED
-
-    def details(self) -> str:
-        return "it dropped the call"
-
-    def trailing_metadata(self) -> tuple[()]:
-        return ()
+    def _check_local(self, replica: Replica) -> None:
+        """One replica beyond loopback refuses every call, and not only those that come its way."""
+        if remote := self.replicas.beyond_loopback if replica.is_local else replica:
+            raise errors.InvalidArgumentError(
+                f"the token would cross the network to {remote} in the clear, so nothing was sent; "
+                "use TLS (tls, tls_ca), or if something else encrypts the link, pass "
+                "allow_cleartext_tokens=True or set TENSORWIRE_ALLOW_CLEARTEXT_TOKENS=true"
+            )
 
 
 def _received(response: bytes | None, scope: Scope) -> bytes:
     """When a deadline or a cancel meets the answer, gRPC can drop the message and keep its OK."""
     if response is None:
-        raise _DroppedError(expired=scope.remaining() == 0)
+        raise DroppedError(expired=scope.remaining() == 0)
     return response
-
-
-def _may_pass(error: errors.Error) -> bool:
-    return isinstance(error, (errors.UnavailableError, errors.OverloadedError))

@@ -1,0 +1,92 @@
+"""What a failed call's status means: its exception, and whether to try again."""
+
+from typing import Any, NamedTuple
+
+import grpc
+
+from . import _errors as errors
+from . import _grpc_wording as wording
+from ._credentials import Credentials
+from ._replicas import Replica
+
+_LONGEST_RETRY_AFTER = 3600.0
+_Code = grpc.StatusCode
+
+
+class Failure(NamedTuple):
+    error: errors.Error
+    retry_after: float = 0.0  # The seconds that the server asks us to wait.
+    may_have_run: bool = True
+
+    @property
+    def may_pass(self) -> bool:
+        return isinstance(self.error, (errors.UnavailableError, errors.OverloadedError))
+
+
+class DroppedError(grpc.RpcError):  # type: ignore[misc]  # grpcio has no types.
+    """The status of a call that ended with OK and no message."""
+
+    def __init__(self, expired: bool) -> None:
+        self._expired = expired
+
+    def code(self) -> grpc.StatusCode:
+        return _Code.DEADLINE_EXCEEDED if self._expired else _Code.CANCELLED
+
+    def details(self) -> str:
+        return "it dropped the call"
+
+    def trailing_metadata(self) -> tuple[()]:
+        return ()
+
+
+def explain(status: Any, replica: Replica, credentials: Credentials) -> Failure:
+    code, details = status.code(), status.details() or ""
+    trailers = dict(status.trailing_metadata() or ())
+    reason = trailers.get("tensorwire-reason")
+    match code:
+        case _Code.UNAVAILABLE | _Code.CANCELLED:
+            return _unavailable(details, reason, replica, credentials)
+        case _Code.RESOURCE_EXHAUSTED:
+            return _exhausted(details, reason, trailers.get("grpc-retry-pushback-ms"), replica)
+        case _Code.INVALID_ARGUMENT:
+            kind: type[errors.Error] = errors.InvalidArgumentError
+        case _Code.NOT_FOUND:
+            kind = errors.NotFoundError
+        case _Code.UNAUTHENTICATED:
+            kind = errors.UnauthenticatedError
+            if not credentials.metadata:
+                advice = credentials.advice or "pass token or token_file to connect"
+                details = f"no token was given, and {replica} needs one; {advice}"
+        case _Code.DEADLINE_EXCEEDED:
+            kind = errors.DeadlineExceededError
+            details = f"the timeout passed before {replica} answered"
+        case _:
+            request = trailers.get("x-request-id")
+            where = f"{replica}, request {request}" if request else replica
+            kind, details = errors.Error, f"{code.name} from {where}: {details}"
+    return Failure(kind(details, reason=reason))
+
+
+def _unavailable(
+    details: str, reason: str | None, replica: Replica, credentials: Credentials
+) -> Failure:
+    if reason:
+        error = errors.UnavailableError(f"{replica} is unavailable: {details}", reason=reason)
+        return Failure(error, may_have_run=reason != "DRAINING")
+    cause = wording.handshake_problem(details, tls=bool(credentials.access.tls))
+    words = filter(None, (f"cannot reach {replica}", cause, cause and credentials.advice, details))
+    error = errors.UnavailableError(": ".join(words))
+    return Failure(error, may_have_run=not wording.was_unsent(details))
+
+
+def _exhausted(details: str, reason: str | None, pushback: str | None, replica: Replica) -> Failure:
+    if pushback is not None and pushback.isdecimal():
+        seconds = min(int(pushback) / 1000, _LONGEST_RETRY_AFTER)
+        return Failure(errors.OverloadedError(details, reason=reason), seconds)
+    if reason == "OVERLOADED":
+        return Failure(errors.OverloadedError(details, reason=reason))
+    if reason or pushback:
+        return Failure(errors.ResourceExhaustedError(details, reason=reason))
+    if wording.is_message_too_large(details):
+        return Failure(errors.ResourceExhaustedError(details, reason="MESSAGE_TOO_LARGE"))
+    return Failure(errors.OverloadedError(f"{replica} is overloaded, and dropped the call"))
