@@ -22,12 +22,16 @@ if(NOT TENSORWIRE_SERVER)
 endif()
 
 find_package(spdlog CONFIG REQUIRED)
-find_package(civetweb CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 
+# CMake 3.25.1, which Debian 12 has, fails unless it finds nvToolsExt. CUDA no longer has that library,
+# and nothing here links it.
+set(CUDA_nvToolsExt_LIBRARY unused)
 # 12.8 is the first runtime that loads NVRTC's output without linking the driver.
 if(TENSORWIRE_CUDA STREQUAL "AUTO")
   find_package(CUDAToolkit 12.8 QUIET)

@@ -7,7 +7,8 @@ build_packages=(
   grpc-proto libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libcli11-dev libspdlog-dev nlohmann-json3-dev
   libgoogle-perftools-dev libssl-dev openssl
-  libcivetweb-dev libcurl4-openssl-dev prometheus-cpp-dev
+  libmicrohttpd-dev prometheus-cpp-dev
+  libcivetweb-dev libcurl4-openssl-dev # Only because the CMake package of prometheus-cpp asks for them.
   libgmock-dev libgtest-dev libmpfr-dev
 )
 # shellcheck disable=SC2034
