@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 
 #include <absl/cleanup/cleanup.h>
 #include <nvrtc.h>
@@ -62,6 +64,10 @@ struct Compiler::Api {
   TW_NVRTC(log, nvrtcGetProgramLog);
   TW_NVRTC(cubin_size, nvrtcGetCUBINSize);
   TW_NVRTC(cubin, nvrtcGetCUBIN);
+  TW_NVRTC(ptx_size, nvrtcGetPTXSize);
+  TW_NVRTC(ptx, nvrtcGetPTX);
+  TW_NVRTC(capability_count, nvrtcGetNumSupportedArchs);
+  TW_NVRTC(capabilities, nvrtcGetSupportedArchs);
 #undef TW_NVRTC
 };
 
@@ -80,8 +86,24 @@ absl::StatusOr<Compiler> Compiler::Load() {
   return Compiler(std::move(api));
 }
 
+absl::StatusOr<Target> Compiler::TargetFor(int capability) const {
+  int count = 0;
+  TW_RETURN_IF_ERROR(api_->Check(api_->capability_count(&count)));
+  std::vector<int> known(count);  // In ascending order.
+  TW_RETURN_IF_ERROR(api_->Check(api_->capabilities(known.data())));
+  const auto newer = std::ranges::upper_bound(known, capability);
+  if (newer == known.begin()) {
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "the GPU is sm_%d, and the NVRTC of CUDA %d compiles for sm_%d and later; build with an "
+        "older CUDA Toolkit",
+        capability, TENSORWIRE_CUDA_MAJOR, known.at(0)));
+  }
+  const int nearest = *std::prev(newer);
+  return Target{nearest, nearest != capability};
+}
+
 absl::StatusOr<std::vector<char>> Compiler::Compile(const std::string& source,
-                                                    int architecture) const {
+                                                    Target target) const {
   std::vector<const char*> paths;
   std::vector<const char*> texts;
   for (const EmbeddedFile& header : DeviceHeaders()) {
@@ -94,9 +116,10 @@ absl::StatusOr<std::vector<char>> Compiler::Compile(const std::string& source,
                                texts.data(), paths.data())));
   const absl::Cleanup destroy = [&] { api_->destroy(&program); };
 
-  const std::string target = absl::StrFormat("--gpu-architecture=sm_%d", architecture);
+  const std::string architecture = absl::StrFormat(
+      "--gpu-architecture=%s_%d", target.is_ptx ? "compute" : "sm", target.capability);
   // Contracting a product and a sum would change results; --minimal only shortens the compile.
-  const std::array options = {target.c_str(), "--std=c++20", "--fmad=false", "--minimal",
+  const std::array options = {architecture.c_str(), "--std=c++20", "--fmad=false", "--minimal",
                               "--device-as-default-execution-space"};
   const absl::Status compiled =
       api_->Check(api_->compile(program, static_cast<int>(options.size()), options.data()));
@@ -107,10 +130,11 @@ absl::StatusOr<std::vector<char>> Compiler::Compile(const std::string& source,
     TW_RETURN_IF_ERROR(api_->Check(api_->log(program, log.data())));
     return absl::InternalError(absl::StrFormat("%s\n%.2000s", compiled.message(), log.c_str()));
   }
-  TW_RETURN_IF_ERROR(api_->Check(api_->cubin_size(program, &size)));
-  std::vector<char> cubin(size);
-  TW_RETURN_IF_ERROR(api_->Check(api_->cubin(program, cubin.data())));
-  return cubin;
+  TW_RETURN_IF_ERROR(
+      api_->Check((target.is_ptx ? api_->ptx_size : api_->cubin_size)(program, &size)));
+  std::vector<char> code(size);
+  TW_RETURN_IF_ERROR(api_->Check((target.is_ptx ? api_->ptx : api_->cubin)(program, code.data())));
+  return code;
 }
 
 }  // namespace tensorwire::cuda

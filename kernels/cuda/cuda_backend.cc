@@ -39,6 +39,13 @@ class CudaStream final : public DeviceStream {
   absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
     TW_CUDA(cudaSetDevice(options_.device));
     void* data = nullptr;
+    if (pool_ == nullptr) {
+      TW_CUDA(cudaMalloc(&data, RoundUp(bytes, kBufferAlignment)));
+      return Memory(static_cast<std::byte*>(data), [device = options_.device](std::byte* memory) {
+        static_cast<void>(cudaSetDevice(device));
+        static_cast<void>(cudaFree(memory));
+      });
+    }
     TW_CUDA(cudaMallocFromPoolAsync(&data, RoundUp(bytes, kBufferAlignment), pool_, stream_.get()));
     return Memory(static_cast<std::byte*>(data), [this](std::byte* memory) {
       static_cast<void>(cudaSetDevice(options_.device));  // Failures are as for Releaser.
@@ -119,7 +126,7 @@ class CudaStream final : public DeviceStream {
 
  private:
   const Options options_;
-  cudaMemPool_t pool_;
+  cudaMemPool_t pool_;  // Null if the device has no memory pools.
   OwnedStream stream_;
   OwnedEvent done_;
   std::vector<OwnedEvent> marks_;
@@ -128,11 +135,11 @@ class CudaStream final : public DeviceStream {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Options& options, Info info, int architecture, Compiler compiler,
+  CudaBackend(const Options& options, Info info, Target target, Compiler compiler,
               OwnedMemoryPool pool)
       : options_(options),
         info_(std::move(info)),
-        architecture_(architecture),
+        target_(target),
         compiler_(std::move(compiler)),
         pool_(std::move(pool)) {}
 
@@ -168,11 +175,11 @@ class CudaBackend final : public Backend {
     auto kernel = std::make_unique<CudaKernel>();
     kernel->loop = ChooseLoop(stage, options_.tuning);
     const std::string source = GenerateSource(stage, kernel->loop);
-    TW_ASSIGN_OR_RETURN(const std::vector<char> cubin, compiler_.Compile(source, architecture_));
+    TW_ASSIGN_OR_RETURN(const std::vector<char> code, compiler_.Compile(source, target_));
 
     cudaLibrary_t library = nullptr;
     TW_CUDA(cudaSetDevice(options_.device));
-    TW_CUDA(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    TW_CUDA(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     kernel->library.reset(library);
     for (const char* name : EntriesOf(stage)) {
       TW_CUDA(cudaLibraryGetKernel(&kernel->entries.emplace_back(), library, name));
@@ -199,12 +206,21 @@ class CudaBackend final : public Backend {
  private:
   const Options options_;
   const Info info_;
-  const int architecture_;
+  const Target target_;
   const Compiler compiler_;
   const OwnedMemoryPool pool_;
 };
 
+absl::StatusOr<int> AttributeOf(int device, cudaDeviceAttr attribute) {
+  int value = 0;
+  TW_CUDA(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
+// Null if the device has none, as a virtual GPU may not.
 absl::StatusOr<OwnedMemoryPool> NewMemoryPool(int device) {
+  TW_ASSIGN_OR_RETURN(const int has_pools, AttributeOf(device, cudaDevAttrMemoryPoolsSupported));
+  if (has_pools == 0) return OwnedMemoryPool();
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {cudaMemLocationTypeDevice, device};
@@ -222,11 +238,13 @@ absl::StatusOr<OwnedMemoryPool> NewMemoryPool(int device) {
 absl::Status FindDevice(int device) {
   int driver = 0;
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
-    return absl::FailedPreconditionError("no NVIDIA driver is installed");
+    return absl::NotFoundError("no NVIDIA driver is installed");
   }
   int count = 0;
   if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
-    return absl::FailedPreconditionError(cudaGetErrorString(error));
+    const bool absent = error == cudaErrorNoDevice || error == cudaErrorStubLibrary;
+    return {absent ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
+            cudaGetErrorString(error)};
   }
   if (device < 0 || device >= count) {
     return absl::FailedPreconditionError(
@@ -248,13 +266,18 @@ absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Options& options) {
   TW_CUDA(cudaMemGetInfo(&free, &total));
   TW_ASSIGN_OR_RETURN(OwnedMemoryPool pool, NewMemoryPool(options.device));
 
-  const int architecture = properties.major * 10 + properties.minor;
+  TW_ASSIGN_OR_RETURN(const int major,
+                      AttributeOf(options.device, cudaDevAttrComputeCapabilityMajor));
+  TW_ASSIGN_OR_RETURN(const int minor,
+                      AttributeOf(options.device, cudaDevAttrComputeCapabilityMinor));
+  const int capability = major * 10 + minor;
+  TW_ASSIGN_OR_RETURN(const Target target, compiler.TargetFor(capability));
   Backend::Info info{.name = "cuda",
                      .device = absl::StrFormat("%s (device %d, sm_%d, %s)", properties.name,
-                                               options.device, architecture, FormatBytes(total)),
+                                               options.device, capability, FormatBytes(total)),
                      .default_memory_limit = free / 5 * 4,
                      .has_device_memory = true};
-  return std::make_unique<CudaBackend>(options, std::move(info), architecture, std::move(compiler),
+  return std::make_unique<CudaBackend>(options, std::move(info), target, std::move(compiler),
                                        std::move(pool));
 }
 

@@ -14,8 +14,8 @@ struct Options {
   Tuning tuning = {};
 };
 
-// FAILED_PRECONDITION, with the reason, if this build has no CUDA or this machine has no driver, no
-// such device or no NVRTC.
+// NOT_FOUND if this machine has no GPU. Any other error is about a GPU that is there but cannot be
+// used: this build has no CUDA, say, or NVRTC is missing or cannot compile for it.
 absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Options& options = {});
 
 }  // namespace tensorwire::cuda

@@ -19,7 +19,7 @@ inline absl::StatusCode CodeOf(cudaError_t error) {
   switch (error) {
     case cudaErrorMemoryAllocation:
       return absl::StatusCode::kResourceExhausted;
-    // After these, every call fails until the process ends.
+    // After these, every call fails until the process ends. driver_types.h says so of most.
     case cudaErrorAssert:
     case cudaErrorContained:
     case cudaErrorContextIsDestroyed:
@@ -33,7 +33,9 @@ inline absl::StatusCode CodeOf(cudaError_t error) {
     case cudaErrorLaunchFailure:
     case cudaErrorLaunchTimeout:
     case cudaErrorMisalignedAddress:
+    case cudaErrorMpsClientTerminated:
     case cudaErrorNvlinkUncorrectable:
+    case cudaErrorTensorMemoryLeak:
     case cudaErrorUnknown:
       return absl::StatusCode::kUnavailable;
     default:

@@ -4,4 +4,11 @@ tensorwire_test(kernels_test
   LIBRARIES tensorwire_test_support)
 if(CUDAToolkit_FOUND)
   target_compile_definitions(kernels_test PRIVATE TENSORWIRE_HAS_CUDA)
+  tensorwire_test(other_gpus_test SOURCES other_gpus_test.cc
+    LIBRARIES tensorwire_test_support CUDA::cudart_static)
+  target_link_options(other_gpus_test PRIVATE
+    LINKER:--wrap=cudaDeviceGetAttribute,--wrap=cudaMemPoolCreate,--wrap=cudaHostAlloc)
+  list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
+  target_compile_definitions(other_gpus_test PRIVATE
+    TENSORWIRE_DRIVER_TYPES_H="${toolkit_headers}/driver_types.h")
 endif()

@@ -144,7 +144,7 @@ void ExpectAllCompile(const std::vector<plan::Stage>& stages) {
   TW_ASSERT_OK_AND_ASSIGN(const cuda::Compiler compiler, cuda::Compiler::Load());
   ThreadPool("nvrtc", UsableCores() - 1).ParallelFor(std::ssize(stages), [&](std::int64_t i) {
     const std::string source = SourceOf(stages[i]);
-    const absl::StatusOr<std::vector<char>> cubin = compiler.Compile(source, 90);
+    const absl::StatusOr<std::vector<char>> cubin = compiler.Compile(source, {90});
     ASSERT_TRUE(IsOk(cubin)) << source;
     EXPECT_NE(
         std::string_view(cubin->data(), cubin->size()).find(cuda::EntriesOf(stages[i]).back()),

@@ -53,7 +53,7 @@ TEST(OpHeaders, CompileForTheGpuInEveryDType) {
   for (const auto& [header, text] : kernels) {
     const std::string source = absl::StrFormat(
         "#include \"kernels/ops/%s.h\"\nusing namespace tensorwire::ops;\n%s", header, text);
-    EXPECT_TRUE(IsOk(compiler.Compile(source, 90))) << header;
+    EXPECT_TRUE(IsOk(compiler.Compile(source, {90}))) << header;
   }
 }
 
