@@ -41,6 +41,21 @@ absl::StatusOr<std::vector<Certificate>> ParseCertificates(const std::string& pa
   return all;
 }
 
+std::vector<Certificate> IntactCertificates(const std::string& text) {
+  constexpr std::string_view kStart = "-----BEGIN ";
+  std::vector<Certificate> all;
+  for (std::size_t at = text.find(kStart); at != std::string::npos;) {
+    const std::size_t next = text.find(kStart, at + 1);
+    const std::string block = text.substr(at, next - at);
+    if (X509* one = PEM_read_bio_X509_AUX(ReaderOf(block).get(), nullptr, NoPassphrase, nullptr))
+      all.emplace_back(one);
+    at = next;
+  }
+  return all;
+}
+
+void FreeStack(STACK_OF(X509) * stack) { sk_X509_free(stack); }
+
 absl::Status CheckIdentity(const PemSet& paths, const PemSet& texts) {
   TW_ASSIGN_OR_RETURN(const auto chain, ParseCertificates(paths.chain, texts.chain));
   const Owned<EVP_PKEY, EVP_PKEY_free> key(
@@ -78,6 +93,20 @@ absl::Status CheckPemSet(const PemSet& paths, const PemSet& texts) {
   if (!paths.chain.empty()) TW_RETURN_IF_ERROR(CheckIdentity(paths, texts));
   if (paths.authorities.empty()) return absl::OkStatus();
   return ParseCertificates(paths.authorities, texts.authorities).status();
+}
+
+bool IsTrusted(const std::string& chain, const std::string& authorities) {
+  const absl::Cleanup forget_errors = [] { ERR_clear_error(); };
+  const std::vector<Certificate> shown = IntactCertificates(chain);
+  const Owned<X509_STORE, X509_STORE_free> store(X509_STORE_new());
+  const Owned<STACK_OF(X509), FreeStack> untrusted(sk_X509_new_null());
+  const Owned<X509_STORE_CTX, X509_STORE_CTX_free> check(X509_STORE_CTX_new());
+  if (shown.empty() || store == nullptr || untrusted == nullptr || check == nullptr) return false;
+  for (const Certificate& one : IntactCertificates(authorities))
+    X509_STORE_add_cert(store.get(), one.get());
+  for (const Certificate& one : shown) sk_X509_push(untrusted.get(), one.get());
+  return X509_STORE_CTX_init(check.get(), store.get(), shown[0].get(), untrusted.get()) == 1 &&
+         X509_verify_cert(check.get()) == 1;
 }
 
 }  // namespace tensorwire::access

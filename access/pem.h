@@ -22,4 +22,8 @@ absl::StatusOr<PemSet> ReadPemSet(const PemSet& paths);
 // Whether each text is whole, and the key is the certificate's. An error names the file.
 absl::Status CheckPemSet(const PemSet& paths, const PemSet& texts);
 
+// Whether the first certificate of `chain` is valid today, and is signed by one of `authorities`,
+// perhaps by way of the rest of `chain`. Damaged certificates are passed over.
+bool IsTrusted(const std::string& chain, const std::string& authorities);
+
 }  // namespace tensorwire::access

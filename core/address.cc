@@ -3,9 +3,7 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <charconv>
 
 #include <absl/strings/match.h>
@@ -59,18 +57,6 @@ bool Address::IsLocal() const {
   }
   in_addr ip{};
   return inet_pton(AF_INET, host.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == kLoopbackNet;
-}
-
-bool Address::IsLiveUnixSocket() const {
-  if (unix_path.empty()) return false;
-  sockaddr_un address{.sun_family = AF_UNIX};
-  unix_path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (probe < 0) return false;
-  const bool live = connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 ||
-                    errno == EAGAIN;
-  close(probe);
-  return live;
 }
 
 }  // namespace tensorwire

@@ -17,8 +17,6 @@ struct Address {
   bool IsLocalhost() const;
   // Whether only this machine can reach it.
   bool IsLocal() const;
-  // Whether it is a Unix socket that something is listening on.
-  bool IsLiveUnixSocket() const;
 
   std::string unix_path = {};  // If it is not empty, the rest means nothing.
   std::string host = {};       // With its brackets, if it is IPv6.

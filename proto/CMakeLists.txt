@@ -35,6 +35,6 @@ tensorwire_protos(tensorwire_proto_service SERVICES ROOT ${CMAKE_CURRENT_SOURCE_
   FILES tensorwire/v1/service.proto LIBRARIES tensorwire_proto gRPC::grpc++)
 tensorwire_protos(tensorwire_proto_health ROOT ${GRPC_PROTO_DIR} FILES grpc/health/v1/health.proto)
 tensorwire_protos(tensorwire_proto_reflection ROOT ${GRPC_PROTO_DIR}
-  FILES grpc/reflection/v1alpha/reflection.proto)
+  FILES grpc/reflection/v1/reflection.proto grpc/reflection/v1alpha/reflection.proto)
 tensorwire_protos(tensorwire_proto_health_service SERVICES ROOT ${GRPC_PROTO_DIR}
   FILES grpc/health/v1/health.proto LIBRARIES tensorwire_proto_health gRPC::grpc++)

@@ -11,7 +11,8 @@ tensorwire_library(tensorwire_log SOURCES log.cc PRIVATE absl::str_format absl::
 tensorwire_protos(tensorwire_proto_inference ROOT ${PROJECT_SOURCE_DIR}/proto FILES inference/inference.proto)
 
 tensorwire_library(tensorwire_rpc
-  SOURCES rpc/call.cc rpc/drivers.cc rpc/evaluation.cc rpc/handles.cc rpc/health_service.cc
+  SOURCES rpc/call.cc rpc/callers.cc rpc/client_authorities.cc rpc/connections.cc rpc/listener.cc
+          rpc/drain.cc rpc/drivers.cc rpc/evaluation.cc rpc/handles.cc rpc/health_service.cc
           rpc/invocation.cc rpc/library_logs.cc rpc/reflection_service.cc rpc/resident_service.cc
           rpc/server.cc rpc/server_info.cc rpc/tensor_service.cc rpc/tls.cc rpc/tokens.cc rpc/watchdog.cc
           rpc/inference/datatypes.cc rpc/inference/models.cc rpc/inference/service.cc
@@ -23,9 +24,9 @@ tensorwire_library(tensorwire_rpc
           $<TARGET_NAME_IF_EXISTS:absl::log_sink_registry>)
 
 tensorwire_library(tensorwire_serve
-  SOURCES config.cc lingering.cc monitor/http_server.cc monitor/metrics.cc serve.cc
+  SOURCES config.cc monitor/http_server.cc monitor/metrics.cc serve.cc start_engine.cc
   LIBRARIES tensorwire_log tensorwire_rpc
-  PRIVATE civetweb::civetweb CLI11::CLI11 prometheus-cpp::core)
+  PRIVATE CLI11::CLI11 PkgConfig::microhttpd prometheus-cpp::core)
 
 tensorwire_program(tensorwire-server SOURCES main.cc LIBRARIES tensorwire_serve tensorwire_cpu tensorwire_cuda)
 

@@ -97,18 +97,32 @@ void RefuseEmptyFileVariables(const CLI::App& app) {
   }
 }
 
-void CheckListen(const rpc::Options& options, bool allow_unauthenticated) {
+// The protections that an operator may do without beyond loopback.
+struct Waivers {
+  bool unauthenticated = false;
+  bool cleartext_tokens = false;
+};
+
+void CheckListen(const rpc::Options& options, Waivers allowed) {
   const std::string& listen = options.listen;
   const bool authenticates = !options.token_file.empty() || !options.tls_client_ca.empty();
   const absl::StatusOr<Address> address = Address::Parse(listen);
   if (!address.ok())
     throw CLI::ValidationError("--listen", std::string(address.status().message()));
-  if (!address->IsLocal() && !authenticates && !allow_unauthenticated) {
+  if (address->IsLocal()) return;
+  if (!authenticates && !allowed.unauthenticated) {
     throw CLI::ValidationError(
         "--listen",
         "anyone who can reach " + listen +
             " could use this server; add --token-file or --tls-client-ca, or if that is intended, "
             "--allow-unauthenticated");
+  }
+  if (!options.token_file.empty() && options.tls_cert.empty() && !allowed.cleartext_tokens) {
+    throw CLI::ValidationError(
+        "--token-file",
+        "tokens would reach " + listen +
+            " in the clear; add --tls-cert and --tls-key, or if something else encrypts the link, "
+            "--allow-cleartext-tokens");
   }
 }
 
@@ -116,7 +130,7 @@ void CheckListen(const rpc::Options& options, bool allow_unauthenticated) {
 
 std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   Config config;
-  bool allow_unauthenticated = false;
+  Waivers allowed;
   auto spin_us = static_cast<int>(config.rpc.spin.count());
   CLI::App app("Evaluates tensor programs for gRPC clients, on a GPU or the CPU.",
                "tensorwire-server");
@@ -126,8 +140,13 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
       ->type_name("ADDRESS")
       ->capture_default_str();
   AddAccess(app, config.rpc);
-  app.add_flag("--allow-unauthenticated", allow_unauthenticated,
+  app.add_flag("--allow-unauthenticated", allowed.unauthenticated,
                "Allows --listen beyond loopback with neither tokens nor client certificates");
+  app.add_flag("--allow-cleartext-tokens", allowed.cleartext_tokens,
+               "Allows tokens beyond loopback without TLS, when something else encrypts the link");
+  app.add_option("--max-connections", config.rpc.max_connections,
+                 "More are refused (default: 16384, or what the limit on open files allows)")
+      ->check(CLI::Range(1, 1 << 20));
   app.add_option("--backend", config.backend, "auto uses the GPU if there is one")
       ->check(CLI::IsMember({"auto", "cuda", "cpu"}))
       ->capture_default_str();
@@ -175,7 +194,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   AddSeconds(app, "--drain-delay", config.drain_delay, 0,
              "After SIGTERM, how long to go on accepting calls while health says NOT_SERVING");
   AddSeconds(app, "--shutdown-grace", config.rpc.shutdown_grace, 0,
-             "After that, how long accepted calls have to finish, and clients to hang up");
+             "After that, how long accepted calls have to finish and reach their callers");
   AddChoice(app, "--log-level", config.log_level, {"debug", "info", "warning", "error"},
             "debug also logs each request");
   AddChoice(app, "--log-format", config.log_format, {"text", "json"},
@@ -185,7 +204,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
   try {
     app.parse(argc, argv);
     RefuseEmptyFileVariables(app);
-    CheckListen(config.rpc, allow_unauthenticated);
+    CheckListen(config.rpc, allowed);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }

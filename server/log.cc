@@ -1,7 +1,12 @@
 #include "server/log.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <array>
+#include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include <absl/strings/ascii.h>
@@ -47,14 +52,7 @@ std::string Escaped(std::string_view text, LogFormat format) {
   return escaped;
 }
 
-}  // namespace
-
-void ConfigureLog(LogLevel least, LogFormat format) { TheOutput() = Output(least, format); }
-
-bool IsLogged(LogLevel level) { return TheOutput().logger.should_log(ToSpdlog(level)); }
-
-void Log(LogLevel level, std::string_view message, std::string_view request_id) {
-  if (!IsLogged(level)) return;
+void Write(LogLevel level, std::string_view message, std::string_view request_id) {
   auto& [format, logger] = TheOutput();
   const std::string id = Escaped(request_id, format);
   std::string line = Escaped(message, format);
@@ -65,6 +63,32 @@ void Log(LogLevel level, std::string_view message, std::string_view request_id) 
     line = absl::StrFormat("[%s] %s", id, line);
   }
   logger.log(ToSpdlog(level), spdlog::string_view_t(line));
+}
+
+}  // namespace
+
+void ConfigureLog(LogLevel least, LogFormat format) { TheOutput() = Output(least, format); }
+
+bool IsLogged(LogLevel level) { return TheOutput().logger.should_log(ToSpdlog(level)); }
+
+void Log(LogLevel level, std::string_view message, std::string_view request_id) {
+  constexpr int kPatienceMillis = 1000;
+  static std::mutex mutex;
+  static std::int64_t dropped = 0;
+  if (!IsLogged(level)) return;
+  // A reader that has stalled costs one wait, and then only its lines.
+  const std::lock_guard lock(mutex);
+  pollfd output{STDERR_FILENO, POLLOUT};
+  if (poll(&output, 1, dropped > 0 ? 0 : kPatienceMillis) == 0) {
+    ++dropped;
+    return;
+  }
+  if (dropped > 0) {
+    Write(LogLevel::kWarning,
+          absl::StrFormat("dropped %d lines while the log was not being read", dropped), "");
+    dropped = 0;
+  }
+  Write(level, message, request_id);
 }
 
 }  // namespace tensorwire::server

@@ -13,8 +13,8 @@
 
 #include "core/host.h"
 #include "core/memory.h"
+#include "core/sockets.h"
 #include "core/status.h"
-#include "server/lingering.h"
 #include "server/log.h"
 #include "server/monitor/http_server.h"
 #include "server/monitor/metrics.h"
@@ -46,8 +46,8 @@ monitor::HttpServer::Pages PagesOf(const engine::Engine& engine, const rpc::Serv
   return {{"/metrics", [&] { return Page{200, metrics.Render(engine, server.activity())}; }},
           {"/healthz",
            [&] {
-             return engine.lost().stop_requested() ? Page{503, "the device is lost\n"}
-                                                   : Page{200, "ok\n"};
+             const absl::Status live = server.CheckLive();
+             return live.ok() ? Page{200, "ok\n"} : Page{503, std::string(live.message()) + "\n"};
            }},
           {"/readyz",
            [&] { return server.healthy() ? Page{200, "ok\n"} : Page{503, "not serving\n"}; }}};
@@ -84,6 +84,7 @@ absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
     LogInfo("metrics and probes on %s", http->address());
   }
   engine.WarmUp();
+  LogInfo("taking up to %d connections", server->max_connections());
   LogInfo("listening on %s", server->address());
 
   const std::stop_callback on_lost(engine.lost(), [] { kill(getpid(), SIGTERM); });
@@ -99,13 +100,11 @@ absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
     sigtimedwait(&stop_signals, nullptr, &delay);
   }
   const std::jthread last_resort(&ExitUnlessStopped, config.rpc.shutdown_grace, std::cref(engine));
-  // Without its device, the server is better restarted at once.
-  CloseGently([&] { server->Stop(); },
-              engine.why_lost().ok() ? config.rpc.shutdown_grace : std::chrono::milliseconds(0));
+  server->Stop();
   LogInfo("stopped, having accepted %d requests", server->activity().accepted.load());
-  // Nothing can interrupt a compile, a lost device may not let go of what it holds, and the HTTP
-  // library takes seconds to stop. None has anything to save.
-  if (engine.state().kernels.compiling > 0 || !engine.why_lost().ok() || monitored) {
+  // Nothing can interrupt a compile, and a lost device may not let go of what it holds. Neither has
+  // anything to save.
+  if (engine.state().kernels.compiling > 0 || !engine.why_lost().ok()) {
     std::_Exit(ExitCodeFor(engine.why_lost()));
   }
   return absl::OkStatus();
@@ -113,13 +112,17 @@ absl::Status ServeUntilStopped(const Config& config, engine::Engine& engine,
 
 }  // namespace
 
-int Serve(int argc, const char* const* argv, const BackendFactory& new_backend) {
+int Serve(int argc, const char* const* argv, const Backends& backends) {
   const auto parsed = ParseConfig(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   const auto& config = std::get<Config>(parsed);
   ConfigureLog(config.log_level, config.log_format);
   rpc::CaptureLibraryLogs();
   TuneProcessForGrpc();
+  RaiseDescriptorLimit();
+  // A log that cannot be written is no reason to stop serving.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
 
   // Blocked before any thread starts, so that only sigwait sees them.
   sigset_t stop_signals;
@@ -128,14 +131,10 @@ int Serve(int argc, const char* const* argv, const BackendFactory& new_backend) 
   sigaddset(&stop_signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
-  absl::StatusOr<std::unique_ptr<Backend>> backend = new_backend(config);
-  if (!backend.ok()) return ExitCodeFor(backend.status());
-  LogInfo("tensorwire %s, %s backend: %s", kVersion, (*backend)->info().name,
-          (*backend)->info().device);
-  engine::Options options = config.engine;
-  options.environment.warn = [](std::string_view message) { Log(LogLevel::kWarning, message); };
-  const auto engine = engine::Engine::Create(*std::move(backend), options);
+  const auto engine = StartEngine(config, backends);
   if (!engine.ok()) return ExitCodeFor(engine.status());
+  const Backend::Info& backend = (*engine)->backend().info();
+  LogInfo("tensorwire %s, %s backend: %s", kVersion, backend.name, backend.device);
   LogLimits(**engine);
   return ExitCodeFor(ServeUntilStopped(config, **engine, stop_signals));
 }

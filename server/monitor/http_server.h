@@ -4,10 +4,9 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
-
-struct mg_context;
 
 namespace tensorwire::monitor {
 
@@ -27,11 +26,13 @@ class HttpServer {
   const std::string& address() const { return address_; }
 
  private:
-  HttpServer() = default;
+  class Daemon;
+
+  HttpServer();
 
   Pages pages_;
   std::string address_;
-  mg_context* context_ = nullptr;
+  std::vector<std::unique_ptr<Daemon>> daemons_;
 };
 
 }  // namespace tensorwire::monitor

@@ -76,18 +76,22 @@ Task<absl::Status> Call::Drive() {
   }
   const Method& method = found->second;
   method_ = &method;
-  if (method.needs_token && site_.authenticate) {
-    TW_CO_RETURN_IF_ERROR(site_.authenticate(grpc_context_, context_));
-  }
+  if (method.needs_token) TW_CO_RETURN_IF_ERROR(site_.authenticate(grpc_context_, context_));
   TW_CO_ASSIGN_OR_RETURN(const CallLimit::Place place,
                          LimitFor(method, site_.activity).Enter(context_));
+  // Only now that the call is counted, so that a drain either waits for it or refuses it.
+  if (method.needs_token && site_.draining.stop_requested()) {
+    co_return WithReason(
+        Reason::kDraining,
+        absl::UnavailableError("the server is shutting down, and did not run the call"));
+  }
   Task<absl::Status> driving = method.drive(shared_from_this());
   co_return co_await driving;
 }
 
 absl::Status Call::Reauthenticate() const {
   engine::CallContext again;
-  return site_.authenticate ? site_.authenticate(grpc_context_, again) : absl::OkStatus();
+  return site_.authenticate(grpc_context_, again);
 }
 
 Task<absl::Status> Call::Receive(Exchange& exchange) {

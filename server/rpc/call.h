@@ -53,14 +53,15 @@ struct Site {
   engine::Inbox& inbox;
   const engine::HostPool& host_pool;
   std::chrono::milliseconds peer_timeout;
-  // Fills in the caller's name and quota, or says why the call is refused.
+  // Fills in who the caller is, or says why the call is refused.
   std::function<absl::Status(const grpc::ServerContext&, engine::CallContext&)> authenticate = {};
   std::function<void(const Report&)> on_report = {};
 
   std::map<std::string, Method> methods = {};  // By path.
   grpc::AsyncGenericService service = {};
   grpc::ServerCompletionQueue* queue = nullptr;
-  std::stop_source draining = {};
+  std::stop_source draining = {};  // From then on, only health checks are accepted.
+  std::stop_source closing = {};   // The drain is over.
   Activity activity = {};
   SizeGuesser sizes = {};
   engine::Holdings untaken = {};  // Bytes of responses that have been ready for a while.
@@ -92,7 +93,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const engine::CallContext& context() const { return context_; }
   grpc::GenericServerAsyncReaderWriter& stream() { return stream_; }
 
-  // Not OK if the caller's token has been withdrawn since the call began.
+  // Not OK if the caller's token or authority has been withdrawn since the call began.
   absl::Status Reauthenticate() const;
 
   // Waits for room, and reads the one message of a call that is not a stream.

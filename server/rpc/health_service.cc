@@ -69,8 +69,8 @@ Task<absl::Status> WatchHealth(std::stop_token unhealthy, std::shared_ptr<Call> 
     Task<bool> telling = call->Write(last);
     co_await telling;
   }
-  Task<bool> draining = WaitFor(call->site().draining.get_token(), *call);
-  co_await draining;
+  Task<bool> closing = WaitFor(call->site().closing.get_token(), *call);
+  co_await closing;
   co_return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/descriptor.pb.h>
+#include <grpc/reflection/v1/reflection.pb.h>
 #include <grpc/reflection/v1alpha/reflection.pb.h>
 
 #include "core/memory.h"
@@ -17,8 +18,8 @@ namespace {
 
 using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
-using grpc::reflection::v1alpha::ServerReflectionRequest;
-using grpc::reflection::v1alpha::ServerReflectionResponse;
+using grpc::reflection::v1::ServerReflectionRequest;
+using grpc::reflection::v1::ServerReflectionResponse;
 
 void AddWithImports(const FileDescriptor& file, ServerReflectionResponse& response) {
   google::protobuf::FileDescriptorProto proto;
@@ -66,16 +67,21 @@ Task<grpc::ByteBuffer> Reflect(const std::set<std::string>& services, Exchange& 
 }  // namespace
 
 void AddReflectionService(Site& site) {
-  std::set<std::string> services = {"grpc.reflection.v1alpha.ServerReflection"};
+  // The two versions have the same messages.
+  std::set<std::string> versions;
+  for (const auto* request : {ServerReflectionRequest::descriptor(),
+                              grpc::reflection::v1alpha::ServerReflectionRequest::descriptor()}) {
+    versions.emplace(request->file()->service(0)->full_name());
+  }
+  std::set<std::string> services = versions;
   for (const auto& [path, method] : site.methods)
     services.insert(path.substr(1, path.rfind('/') - 1));
   const auto new_handler = [services](const Call& /*call*/) -> StreamHandler {
     return [&services](Exchange& exchange, Turn& /*turn*/) { return Reflect(services, exchange); };
   };
-  // The two versions have the same messages.
-  for (const char* version : {"v1", "v1alpha"}) {
-    site.methods[absl::StrFormat("/grpc.reflection.%s.ServerReflection/ServerReflectionInfo",
-                                 version)] = StreamMethod("Reflection", new_handler, 1_MiB);
+  for (const std::string& name : versions) {
+    site.methods["/" + name + "/ServerReflectionInfo"] =
+        StreamMethod("Reflection", new_handler, 1_MiB);
   }
 }
 

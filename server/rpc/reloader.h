@@ -23,19 +23,21 @@ class Reloader {
  public:
   using Read = std::function<absl::StatusOr<Contents>()>;
   using Parse = std::function<absl::StatusOr<Value>(const Contents&)>;
+  // What is to remain of the last value while the files are bad. Unreadable ones count as empty.
+  using Salvage = std::function<Value(const Value& last, const Contents&)>;
 
-  // `what` is for the log, such as "tokens".
-  absl::Status Start(std::string what, Read read, Parse parse) {
+  // `what` is for the log, such as "tokens". Without `salvage`, the last good value stays whole.
+  absl::Status Start(std::string what, Read read, Parse parse, Salvage salvage = {}) {
     what_ = std::move(what);
     read_ = std::move(read);
     parse_ = std::move(parse);
+    salvage_ = std::move(salvage);
     tried_ = read_();
     TW_RETURN_IF_ERROR(Load());
     thread_ = std::jthread(std::bind_front(&Reloader::Follow, this));
     return absl::OkStatus();
   }
 
-  // The last good one.
   std::shared_ptr<const Value> Get() const {
     const std::lock_guard lock(mutex_);
     return value_;
@@ -45,10 +47,14 @@ class Reloader {
   absl::Status Load() {
     TW_RETURN_IF_ERROR(tried_.status());
     TW_ASSIGN_OR_RETURN(Value value, parse_(*tried_));
-    auto fresh = std::make_shared<const Value>(std::move(value));
-    const std::lock_guard lock(mutex_);
-    value_.swap(fresh);
+    last_good_ = std::make_shared<const Value>(std::move(value));
+    Set(last_good_);
     return absl::OkStatus();
+  }
+
+  void Set(std::shared_ptr<const Value> value) {
+    const std::lock_guard lock(mutex_);
+    value_.swap(value);
   }
 
   // Acts only when two looks in a row agree: the first half of a file may be valid by itself.
@@ -64,6 +70,11 @@ class Reloader {
       tried_ = seen;
       if (const absl::Status status = Load(); status.ok()) {
         server::Log(server::LogLevel::kInfo, "reloaded the " + what_);
+      } else if (salvage_) {
+        Set(std::make_shared<const Value>(salvage_(*last_good_, tried_.value_or(Contents()))));
+        server::Log(server::LogLevel::kWarning,
+                    absl::StrFormat("keeping only those of the %s that are still in the file: %s",
+                                    what_, status.message()));
       } else {
         server::Log(server::LogLevel::kWarning,
                     absl::StrFormat("keeping the last good %s: %s", what_, status.message()));
@@ -74,7 +85,9 @@ class Reloader {
   std::string what_;
   Read read_;
   Parse parse_;
+  Salvage salvage_;
   absl::StatusOr<Contents> tried_;
+  std::shared_ptr<const Value> last_good_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Value> value_;
   std::jthread thread_;

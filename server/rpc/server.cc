@@ -15,20 +15,24 @@
 #include "core/status.h"
 #include "core/wire/pollers.h"
 #include "core/wire/runtime.h"
-#include "server/log.h"
+#include "server/rpc/callers.h"
+#include "server/rpc/drain.h"
 #include "server/rpc/drivers.h"
 #include "server/rpc/health_service.h"
+#include "server/rpc/heartbeat.h"
 #include "server/rpc/inference/service.h"
+#include "server/rpc/listener.h"
 #include "server/rpc/reflection_service.h"
 #include "server/rpc/resident_service.h"
 #include "server/rpc/tensor_service.h"
 #include "server/rpc/tls.h"
-#include "server/rpc/tokens.h"
 
 namespace tensorwire::rpc {
 namespace {
 
 constexpr char kService[] = "tensorwire.v1.TensorService";
+
+std::chrono::milliseconds PingPeriod(const Options& options) { return options.peer_timeout / 3; }
 
 void Configure(grpc::ServerBuilder& builder, engine::Engine& engine, const Options& options) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(engine.inbox().max_message_bytes()));
@@ -38,17 +42,19 @@ void Configure(grpc::ServerBuilder& builder, engine::Engine& engine, const Optio
   // A compressed message is inflated before any limit applies to it.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  // Otherwise a second server on the same port would quietly take half of the connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // Notices a peer that vanished in mid-call, and lets clients do the same.
-  const auto ping_ms = static_cast<int>(options.peer_timeout.count() / 3);
+  // Drops a peer that has frozen or vanished, with or without calls, and one that never says hello.
+  const auto ping_ms = static_cast<int>(PingPeriod(options).count());
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 2 * ping_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, ping_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, ping_ms);
   // Recent versions of gRPC go by this one, which no public header names.
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", ping_ms);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  // Clients may ping as often as they like: a ping costs less than the health check that anyone may
+  // send.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
 
 class GrpcServer final : public Server {
@@ -88,14 +94,17 @@ class GrpcServer final : public Server {
 
   absl::Status Start() {
     TW_ASSIGN_OR_RETURN(Address address, Address::Parse(options_.listen));
-    // gRPC would replace the socket file, and leave its server running out of reach.
-    if (address.IsLiveUnixSocket()) return CannotListen("another server is listening there");
-    TW_RETURN_IF_ERROR(SetUpAccess(address));
+    TW_RETURN_IF_ERROR(SetUpAccess());
+    TW_ASSIGN_OR_RETURN(listener_, Listener::Open(std::move(address),
+                                                  {options_.max_connections, PingPeriod(options_)},
+                                                  site_.activity));
+    address_ = listener_->address().ToString();
 
     wire::KeepGrpcRunning();
     grpc::ServerBuilder builder;
     Configure(builder, engine_, options_);
-    builder.AddListeningPort(options_.listen, credentials_, &address.port);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     builder.RegisterAsyncGenericService(&site_.service);
     queue_ = builder.AddCompletionQueue();
     site_.queue = queue_.get();
@@ -103,63 +112,73 @@ class GrpcServer final : public Server {
     pollers_.emplace("tw-rpc", *queue_,
                      options_.threads > 0 ? options_.threads : std::clamp(UsableCores() / 2, 2, 8),
                      options_.spin, wire::Pollers::Handlers::kBrief);
-    if (server_ == nullptr) return CannotListen("it is in use, or not an address of this machine");
-    address_ = address.ToString();
+    if (server_ == nullptr) return absl::InternalError("gRPC could not start its server");
 
     // A call that finds no open request waits in gRPC for one.
     constexpr int kOpenRequests = 128;
     for (int i = 0; i < kOpenRequests; ++i) Call::Serve(site_);
+    listener_->Start([this](int listening, Descriptor accepted) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.listener_fd = listening;
+      connection.fd = accepted.Release();
+      acceptor_->HandleNewConnection(&connection);
+    });
     return absl::OkStatus();
   }
 
   const std::string& address() const override { return address_; }
-  const Activity& activity() const override { return site_.activity; }
-  bool healthy() const override { return !unhealthy_.stop_requested(); }
+  std::size_t max_connections() const override { return listener_->max_connections(); }
+
+  const Activity& activity() const override {
+    listener_->connections().Prune();
+    site_.activity.connections = static_cast<std::int64_t>(listener_->connections().size());
+    return site_.activity;
+  }
+
+  absl::Status CheckLive() const override {
+    if (engine_.lost().stop_requested()) return absl::UnavailableError("the device is lost");
+    if (listener_->IsDeaf()) return absl::UnavailableError("the gRPC port accepts no connections");
+    if (!heartbeat_.Beats(*queue_)) return absl::UnavailableError("no thread reads the gRPC port");
+    return absl::OkStatus();
+  }
+
+  bool healthy() const override { return !unhealthy_.stop_requested() && CheckLive().ok(); }
   void DropHealth() override { unhealthy_.request_stop(); }
 
   void Stop() override {
     constexpr std::chrono::milliseconds kTimeToSayWhy{500};
     unhealthy_.request_stop();
-    if (server_ == nullptr || !site_.draining.request_stop()) return;
+    if (server_ == nullptr || site_.draining.stop_requested()) return;
     const bool lost = engine_.lost().stop_requested();
-    server_->Shutdown(std::chrono::system_clock::now() +
-                      (lost ? kTimeToSayWhy : options_.shutdown_grace));
-    site_.calls.Wait();
+    Drain(*server_, *listener_, site_, lost ? kTimeToSayWhy : options_.shutdown_grace);
+    heartbeat_.Stop();
   }
 
  private:
-  absl::Status SetUpAccess(const Address& address) {
+  absl::Status SetUpAccess() {
     if (!options_.tls_cert.empty()) {
       TW_ASSIGN_OR_RETURN(credentials_, NewTlsCredentials({options_.tls_cert, options_.tls_key,
                                                            options_.tls_client_ca}));
     }
-    if (options_.token_file.empty()) return absl::OkStatus();
-    TW_RETURN_IF_ERROR(Within("--token-file", tokens_.Start(options_.token_file)));
-    site_.authenticate = std::bind_front(&Tokens::Authenticate, &tokens_);
-    if (options_.tls_cert.empty() && !address.IsLocal()) {
-      server::Log(server::LogLevel::kWarning,
-                  "without --tls-cert, anyone who can watch the network can read the tokens");
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status CannotListen(const char* why) const {
-    return absl::FailedPreconditionError(
-        absl::StrFormat("cannot listen on %s: %s", options_.listen, why));
+    site_.authenticate = std::bind_front(&Callers::Authenticate, &callers_);
+    return callers_.Start(options_, engine_.tensors().instance_id());
   }
 
   engine::Engine& engine_;
   const Options options_;
-  Tokens tokens_;
+  Callers callers_;
   std::shared_ptr<grpc::ServerCredentials> credentials_ = grpc::InsecureServerCredentials();
-  Site site_;
+  mutable Site site_;
   TensorService tensors_;
   ResidentService residents_;
   std::stop_source unhealthy_;
   const std::stop_callback<std::function<void()>> on_lost_;
   std::string address_;
+  mutable Heartbeat heartbeat_;
+  std::unique_ptr<Listener> listener_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::optional<wire::Pollers> pollers_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
@@ -15,6 +16,7 @@ namespace tensorwire::rpc {
 struct Options {
   std::string listen = "127.0.0.1:50051";  // "HOST:PORT" or "unix:PATH". Port 0 takes a free one.
   int threads = 0;                         // That read the network. 0 is the default.
+  std::size_t max_connections = 0;         // 0 is the default.
   std::chrono::microseconds spin{200};     // See wire::Pollers.
   // For a peer to send or take one message. One that stops answering pings gets two thirds of it.
   std::chrono::milliseconds peer_timeout{60'000};
@@ -39,16 +41,21 @@ class Server {
 
   // What a client dials, with the port that was taken.
   virtual const std::string& address() const = 0;
+  virtual std::size_t max_connections() const = 0;
+  // Counts the connections again, so it is not for the request path.
   virtual const Activity& activity() const = 0;
 
-  // False once the engine has lost its device, or either of the following has been called.
+  // OK unless only a restart can help: the device is lost, or the port is not being answered.
+  virtual absl::Status CheckLive() const = 0;
+
+  // False if it is not live, or either of the following has been called.
   virtual bool healthy() const = 0;
 
   // Turns health to NOT_SERVING, and goes on serving.
   virtual void DropHealth() = 0;
 
-  // Drops health, accepts nothing more, and lets accepted requests finish within the grace period,
-  // or a moment if the device is lost. Then cancels the rest and waits for them.
+  // Drops health, refuses new calls, and lets accepted ones finish and reach their callers within
+  // the grace period, or a moment if the device is lost. Then cancels the rest and waits for them.
   virtual void Stop() = 0;
 };
 

@@ -5,11 +5,13 @@
 
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
 
 #include "access/secret_file.h"
 #include "access/token_lines.h"
@@ -95,6 +97,19 @@ absl::StatusOr<std::vector<Tokens::Holder>> Tokens::Parse(const std::string& tex
   return holders;
 }
 
+std::vector<Tokens::Holder> Tokens::StillIn(const std::vector<Holder>& holders,
+                                            const std::string& text) {
+  std::set<decltype(Holder::digest)> listed;
+  for (const absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
+    const std::vector<absl::string_view> words =
+        absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+    if (!words.empty()) listed.insert(DigestOf(words.front()));
+  }
+  std::vector<Holder> kept = holders;
+  std::erase_if(kept, [&](const Holder& holder) { return !listed.contains(holder.digest); });
+  return kept;
+}
+
 absl::Status Tokens::Start(const std::string& path) {
   const auto parse = [path](const std::string& text) -> absl::StatusOr<std::vector<Holder>> {
     absl::StatusOr<std::vector<Holder>> holders = Parse(text);
@@ -108,7 +123,7 @@ absl::Status Tokens::Start(const std::string& path) {
   const auto read = [path, has_started = false]() mutable {
     return access::ReadSecretFile(path, /*may_be_empty=*/std::exchange(has_started, true));
   };
-  return holders_.Start("tokens", read, parse);
+  return holders_.Start("tokens", read, parse, &StillIn);
 }
 
 absl::Status Tokens::Authenticate(const grpc::ServerContext& call,

@@ -18,7 +18,7 @@ class Tokens {
  public:
   absl::Status Start(const std::string& path);
 
-  // For Site::authenticate.
+  // Fills in the caller's name and quota.
   absl::Status Authenticate(const grpc::ServerContext& call, engine::CallContext& context) const;
 
  private:
@@ -29,6 +29,8 @@ class Tokens {
   };
 
   static absl::StatusOr<std::vector<Holder>> Parse(const std::string& text);
+  // For a file with a mistake in it: nobody gains a token, and whoever has lost one is refused.
+  static std::vector<Holder> StillIn(const std::vector<Holder>& holders, const std::string& text);
 
   Reloader<std::string, std::vector<Holder>> holders_;
 };

@@ -136,7 +136,7 @@ TEST_F(Access, CallersHaveTheirOwnTensorsAndQuotas) {
 
 TEST_F(Access, TokensReloadAndRevokeOpenStreams) {
   Write("old", kFirstToken);
-  Write("bad", std::string(kSecondToken) + " web 2Q");
+  Write("bad", std::string(kFirstToken) + "\n" + kSecondToken + " web 2Q");
   Write("new", std::string(kSecondToken) + " web");
   Serve({"--token-file", Link("tokens", "old")});
   const Client following(server_->address(), {.token_file = Path("tokens")});
@@ -150,7 +150,7 @@ TEST_F(Access, TokensReloadAndRevokeOpenStreams) {
     return status.get_future().get();
   };
   Link("tokens", "bad");
-  ASSERT_TRUE(server_->WaitForLog("keeping the last good tokens"));
+  ASSERT_TRUE(server_->WaitForLog("keeping only those of the tokens"));
   EXPECT_EQ(submit(), absl::OkStatus());
   Link("tokens", "new");
   ASSERT_TRUE(server_->WaitForLog("reloaded the tokens"));

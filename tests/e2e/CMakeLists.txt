@@ -1,8 +1,9 @@
 tensorwire_test(e2e_test
-  SOURCES client_test.cc http2_client.cc lingering_test.cc neighbours_test.cc operations_test.cc
+  SOURCES callers_test.cc client_test.cc connections_test.cc drain_test.cc http2_client.cc
+          neighbours_test.cc operations_test.cc
           process_test.cc protocol_test.cc remote_tensor_test.cc resident_test.cc
   LIBRARIES tensorwire_test_support tensorwire_test_process tensorwire_rpc tensorwire::client
-            tensorwire_wire tensorwire_proto_service tensorwire_proto_health_service
+            tensorwire_access tensorwire_wire tensorwire_proto_service tensorwire_proto_health_service
             nlohmann_json::nlohmann_json)
 tensorwire_program(faulty_server SOURCES faulty_server.cc LIBRARIES tensorwire_serve tensorwire_test_support)
 tensorwire_program(soak SOURCES soak.cc LIBRARIES tensorwire::client tensorwire_test_process absl::flags_parse)

@@ -38,16 +38,22 @@ Http2Client::Http2Client(const std::string& address) : socket_(socket(AF_INET, S
 
 Http2Client::~Http2Client() { close(socket_); }
 
-bool Http2Client::Begin(std::string_view method) const {
+bool Http2Client::Greet() const {
   constexpr std::size_t kInitialWindowSetting = 4;
   constexpr std::size_t kWindowBytes = 1 << 24;
   const std::string settings = BigEndian(kInitialWindowSetting, 2) + BigEndian(kWindowBytes, 4);
+  return WriteBytes("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n") && Write({Frame::kSettings, 0, settings}) &&
+         WidenWindow(kWindowBytes);
+}
+
+bool Http2Client::Ping() const { return Write({Frame::kPing, 0, BigEndian(0, 8)}); }
+
+bool Http2Client::Begin(std::string_view method) const {
   const std::string headers = HeaderField(":method", "POST") + HeaderField(":scheme", "http") +
                               HeaderField(":path", method) + HeaderField(":authority", "test") +
                               HeaderField("content-type", "application/grpc") +
                               HeaderField("te", "trailers");
-  return WriteBytes("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n") && Write({Frame::kSettings, 0, settings}) &&
-         WidenWindow(kWindowBytes) && Write({Frame::kHeaders, kEndHeaders, headers});
+  return Greet() && Write({Frame::kHeaders, kEndHeaders, headers});
 }
 
 bool Http2Client::Send(const std::string& message) const {

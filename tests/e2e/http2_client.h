@@ -34,6 +34,10 @@ class Http2Client {
   Http2Client(const Http2Client&) = delete;
   ~Http2Client();
 
+  // Opens the connection, with no call.
+  bool Greet() const;
+  bool Ping() const;
+  // Opens the connection, and the call.
   bool Begin(std::string_view method) const;
   // The call's one message. It must fit one frame of 16 KiB.
   bool Send(const std::string& message) const;

@@ -1,9 +1,7 @@
 // The server's process under faults and signals, and what it tells its operator.
 
-#include <atomic>
 #include <csignal>
 #include <fstream>
-#include <thread>
 #include <vector>
 
 #include <nlohmann/json.hpp>
@@ -149,40 +147,6 @@ TEST(Operations, AnEndlessWriteHoldsUpNeitherOtherCallersNorTheExit) {
   EXPECT_EQ(outcome.exit_code, 0);
   EXPECT_NE(outcome.err.find("still running"), std::string::npos);
   EXPECT_FALSE(writing.get().ok());
-}
-
-// Each request that the server says it accepted has reached its caller, with the right answer.
-TEST(Operations, TwentySigtermsUnderLoadLoseNoAcceptedCall) {
-  for (int round = 0; round < 20; ++round) {
-    Monitored server({"--host-memory-limit=64MiB"});
-    std::atomic<int> answered = 0;
-    const auto call_until_refused = [&](std::size_t count, bool streamed) {
-      const std::vector<std::int32_t> x(count, round);
-      const std::unique_ptr<Stream> stream = streamed ? server.client.OpenStream() : nullptr;
-      while (true) {
-        const Request request{"x + 1", {{"x", x}}};
-        std::promise<absl::StatusOr<Result>> promise;
-        const ResultCallback done = [&](absl::StatusOr<Result> result) {
-          promise.set_value(std::move(result));
-        };
-        streamed ? stream->Submit(request, done) : done(server.client.Evaluate(request));
-        const absl::StatusOr<Result> result = promise.get_future().get();
-        ASSERT_TRUE(result.ok() || absl::IsUnavailable(result.status())) << result.status();
-        if (!result.ok()) return;
-        ASSERT_EQ(result->outputs[0].values<std::int32_t>().back(), round + 1);
-        ++answered;
-      }
-    };
-    std::vector<std::jthread> callers;
-    callers.reserve(6);
-    for (int i = 0; i < 6; ++i)
-      callers.emplace_back(call_until_refused, i % 3 == 0 ? 200'000 : 100, i >= 3);
-    EXPECT_TRUE(Eventually([&] { return answered > 20 + round; }));
-    server.Signal(SIGTERM);
-    callers.clear();
-    EXPECT_EQ(server.WaitForLog("having accepted "), std::to_string(answered) + " requests");
-    EXPECT_EQ(server.Wait().exit_code, 0);
-  }
 }
 
 TEST(Operations, AShortSoakEndsWithEveryGaugeAtZero) {

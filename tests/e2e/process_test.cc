@@ -65,6 +65,19 @@ TEST(ServerProcess, AMissingGpuIsAnErrorOnlyIfAskedFor) {
   EXPECT_EQ(Client(server.address()).GetServerInfo().value().backend, "cpu");
 }
 
+TEST(ServerProcess, AGpuThatCannotRunAKernelIsPassedOverWithAWarning) {
+  for (const std::string fault : {"compile", "launch", "lost"}) {
+    const std::vector<std::string> env = {"GPU_FAULT=" + fault, "TENSORWIRE_LISTEN=127.0.0.1:0"};
+    EXPECT_TRUE(ExitsWith(RunProgram("faulty_server", {"--backend", "cuda"}, env), 1,
+                          "--backend cuda: a trial kernel failed"));
+    Process server("faulty_server", {}, env);
+    EXPECT_TRUE(server.WaitForLog("warning not using a GPU: a trial kernel failed")) << fault;
+    EXPECT_TRUE(IsOk(Client(server.WaitForLog("listening on ").value()).Abs(std::vector{1.0})));
+  }
+  Process sound("faulty_server", {"--backend", "cuda", "--listen", "127.0.0.1:0"});
+  EXPECT_TRUE(sound.WaitForLog("listening on "));
+}
+
 TEST(ServerProcess, AnAddressInUseIsAnError) {
   const TempDirectory directory;
   for (const std::string& listen :

@@ -42,6 +42,8 @@ std::string SourcePath(const std::string& relative) {
   return (fs::exists(bundled) ? bundled : fs::path(TENSORWIRE_SOURCE_DIR)) / relative;
 }
 
+std::string ProgramPath(const std::string& name) { return BinaryDirectory() / name; }
+
 TempDirectory::TempDirectory() {
   std::string name = fs::temp_directory_path() / "tensorwire-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
@@ -56,7 +58,7 @@ TempDirectory::~TempDirectory() {
 Process::Process(const std::string& name, const std::vector<std::string>& args,
                  const std::vector<std::string>& env) {
   const bool ours = name.find('/') == std::string::npos;
-  std::vector<std::string> argv = {ours ? (BinaryDirectory() / name).string() : name};
+  std::vector<std::string> argv = {ours ? ProgramPath(name) : name};
   argv.insert(argv.end(), args.begin(), args.end());
   std::vector<std::string> envp = env;
   for (char** entry = environ; *entry != nullptr; ++entry) {

@@ -14,6 +14,9 @@ namespace tensorwire::testing {
 // A file of the source tree, or its copy if this is a bundle.
 std::string SourcePath(const std::string& relative);
 
+// One of the project's programs.
+std::string ProgramPath(const std::string& name);
+
 // Removed, with all in it, when this is destroyed.
 class TempDirectory {
  public:
