@@ -6,9 +6,10 @@ tensorwire_library(tensorwire_command_line
 
 # Tensors from and to files and text.
 tensorwire_library(tensorwire_formats
-  SOURCES element_text.cc literal.cc mapped_file.cc npy.cc print.cc safetensors.cc tensor_file.cc
+  SOURCES element_text.cc literal.cc mapped_file.cc npy.cc npz.cc pasted_text.cc print.cc repr.cc
+          safetensors.cc stored_tensor.cc tensor_file.cc
   LIBRARIES tensorwire_core
-  PRIVATE absl::cleanup nlohmann_json::nlohmann_json)
+  PRIVATE absl::cleanup nlohmann_json::nlohmann_json PkgConfig::ZIP)
 
 tensorwire_library(tensorwire_commands
   SOURCES arguments.cc eval.cc ops.cc progress_bar.cc report.cc survey.cc

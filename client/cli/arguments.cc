@@ -35,7 +35,8 @@ bool IsName(const std::string& text) {
 bool MeantAsFile(const std::string& value) {
   std::error_code unused;
   if (std::filesystem::exists(value, unused) || FormatOfName(value)) return true;
-  if (absl::StrContains(absl::AsciiStrToLower(value), ".safetensors:")) return true;
+  const std::string lower = absl::AsciiStrToLower(value);
+  if (absl::StrContains(lower, ".safetensors:") || absl::StrContains(lower, ".npz:")) return true;
   if (value.find_first_of("[(") != std::string::npos) return false;
   // A folder or an extension, as opposed to a fraction or a decimal point.
   const std::size_t mark = value.find_last_of("./");
@@ -80,11 +81,31 @@ bool IsList(const EvalJob::Binding& binding) {
   return literal != nullptr && std::holds_alternative<Tensor>(*literal);
 }
 
+bool IsFile(const EvalJob::Binding& binding) {
+  return std::holds_alternative<std::string>(binding.value);
+}
+
+absl::Status DTypeAppliesToNothing() {
+  return InvalidArgument(
+      "--dtype applies to lists and to bfloat16 saved by NumPy, and no input is either; write a "
+      "number as a list, like x=[0.5], or cast with eval and --out-dtype");
+}
+
+// As much of CheckDTypeApplies as can be told without opening a file.
+absl::Status CheckDTypeMayApply(const EvalJob& job) {
+  if (!job.dtype || std::ranges::any_of(job.bindings, IsList)) return absl::OkStatus();
+  if (job.dtype == DType::kBFloat16 && std::ranges::any_of(job.bindings, IsFile)) {
+    return absl::OkStatus();
+  }
+  return DTypeAppliesToNothing();
+}
+
 absl::StatusOr<std::vector<EvalJob::Output>> ParseOutputs(const std::vector<std::string>& texts) {
   std::vector<EvalJob::Output> outputs;
   std::set<std::filesystem::path> seen;
   for (const std::string& text : texts) {
-    if (FormatOfName(text)) {
+    const std::optional<FileFormat> format = FormatOfName(text);
+    if (format && format != FileFormat::kNpz) {
       if (!seen.insert(ResolveLinks(text).value_or(text)).second) {
         return InvalidArgument("-o %s: that file is already an output", text);
       }
@@ -127,37 +148,31 @@ absl::StatusOr<EvalJob> ParseEval(const EvalArguments& arguments) {
     TW_RETURN_IF_ERROR(ParseKeeping(arguments, job));
   }
   TW_ASSIGN_OR_RETURN(job.out_dtype, ParseDType("--out-dtype", arguments.out_dtype));
-  TW_ASSIGN_OR_RETURN(const std::optional<DType> dtype, ParseDType("--dtype", arguments.dtype));
+  TW_ASSIGN_OR_RETURN(job.dtype, ParseDType("--dtype", arguments.dtype));
 
   std::set<std::string> names;
   for (const std::string& text : arguments.inputs) {
-    TW_ASSIGN_OR_RETURN(EvalJob::Binding binding, ParseBinding(text, dtype));
+    TW_ASSIGN_OR_RETURN(EvalJob::Binding binding, ParseBinding(text, job.dtype));
     if (!names.insert(binding.name).second) {
       return InvalidArgument("input %s is given twice", binding.name);
     }
     job.bindings.push_back(std::move(binding));
   }
-  if (dtype && std::ranges::none_of(job.bindings, IsList)) {
-    return InvalidArgument(
-        "--dtype applies to lists, and no input is one; write a number as a list, like x=[0.5], "
-        "or cast the result with --out-dtype");
-  }
+  TW_RETURN_IF_ERROR(CheckDTypeMayApply(job));
   return job;
 }
 
 absl::StatusOr<EvalJob> ParsePut(const std::string& value, const EvalArguments& arguments) {
   EvalJob job{.kind = EvalJob::Kind::kPut};
   TW_RETURN_IF_ERROR(ParseKeeping(arguments, job));
-  TW_ASSIGN_OR_RETURN(const std::optional<DType> dtype, ParseDType("--dtype", arguments.dtype));
-  TW_ASSIGN_OR_RETURN(Value parsed, ParseValue(value, dtype));
+  TW_ASSIGN_OR_RETURN(job.dtype, ParseDType("--dtype", arguments.dtype));
+  TW_ASSIGN_OR_RETURN(Value parsed, ParseValue(value, job.dtype));
   job.bindings.push_back({"x", std::move(parsed)});
-  const bool is_file = std::holds_alternative<std::string>(job.bindings.front().value);
-  if (is_file && dtype) {
-    return InvalidArgument(
-        "--dtype applies to lists; to cast a file, use eval x x=FILE --out-dtype DTYPE --keep");
+  if (!IsFile(job.bindings.front()) && !IsList(job.bindings.front())) {
+    return InvalidArgument("put takes a file or a list, like data.npy or '[0.5]'");
   }
-  if (is_file || IsList(job.bindings.front())) return job;
-  return InvalidArgument("put takes a file or a list, like data.npy or '[0.5]'");
+  TW_RETURN_IF_ERROR(CheckDTypeMayApply(job));
+  return job;
 }
 
 absl::StatusOr<EvalJob> ParseGet(const std::string& handle, const EvalArguments& arguments) {
@@ -167,6 +182,15 @@ absl::StatusOr<EvalJob> ParseGet(const std::string& handle, const EvalArguments&
   TW_ASSIGN_OR_RETURN(job.outputs, ParseOutputs(arguments.outputs));
   TW_ASSIGN_OR_RETURN(job.out_dtype, ParseDType("--out-dtype", arguments.out_dtype));
   return job;
+}
+
+absl::Status CheckDTypeApplies(const EvalJob& job, std::span<const InputFile> files) {
+  const auto has_it = [&job](const InputFile& file) { return file.view().dtype() == job.dtype; };
+  if (!job.dtype || std::ranges::any_of(job.bindings, IsList) ||
+      std::ranges::any_of(files, has_it)) {
+    return absl::OkStatus();
+  }
+  return DTypeAppliesToNothing();
 }
 
 absl::StatusOr<Handle> ParseHandle(const std::string& text) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -11,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include "client/cli/literal.h"
+#include "client/cli/tensor_file.h"
 
 namespace tensorwire::cli {
 
@@ -44,6 +46,7 @@ struct EvalJob {
   std::string program;
   std::vector<Binding> bindings;
   std::vector<Output> outputs;  // None, to print or keep the results.
+  std::optional<DType> dtype;   // The lists have it already. A file of raw bytes may need it.
   std::optional<DType> out_dtype;
   std::optional<std::chrono::milliseconds> keep_for;
   Handle beside;  // Empty for none.
@@ -54,6 +57,10 @@ struct EvalJob {
 absl::StatusOr<EvalJob> ParseEval(const EvalArguments& arguments);
 absl::StatusOr<EvalJob> ParsePut(const std::string& value, const EvalArguments& arguments);
 absl::StatusOr<EvalJob> ParseGet(const std::string& handle, const EvalArguments& arguments);
+
+// Fails if the job has a --dtype that none of its lists and open `files` has. A file is never cast,
+// and ignoring the option would hide that.
+absl::Status CheckDTypeApplies(const EvalJob& job, std::span<const InputFile> files);
 
 // With or without its @, and whatever white space came along from a file.
 absl::StatusOr<Handle> ParseHandle(const std::string& text);

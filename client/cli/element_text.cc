@@ -120,6 +120,17 @@ absl::StatusOr<std::uint64_t> IntegerBits(const Numeral& numeral, DType dtype) {
   return negative ? 0 - magnitude : magnitude;
 }
 
+// Python allows an underscore between two digits.
+std::string WithoutUnderscores(std::string_view text) {
+  std::string kept;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool groups = text[i] == '_' && i > 0 && i + 1 < text.size() &&
+                        absl::ascii_isdigit(text[i - 1]) && absl::ascii_isdigit(text[i + 1]);
+    if (!groups) kept += text[i];
+  }
+  return kept;
+}
+
 // Takes a signed real number off the front of lower-case `text`. Empty if there is none.
 std::string TakeReal(std::string_view& text) {
   const std::size_t sign = text.starts_with('+') || text.starts_with('-') ? 1 : 0;
@@ -154,14 +165,14 @@ double Shorten(double value, DType dtype) {
   }
 }
 
-double LoadShortened(DType dtype, const std::byte* element) {
+double LoadFloat(DType dtype, const std::byte* element) {
   switch (dtype) {
     case DType::kFloat16:
-      return Shorten(static_cast<float>(Load<Float16>(element)), dtype);
+      return static_cast<float>(Load<Float16>(element));
     case DType::kBFloat16:
-      return Shorten(static_cast<float>(Load<BFloat16>(element)), dtype);
+      return static_cast<float>(Load<BFloat16>(element));
     case DType::kFloat32:
-      return Shorten(Load<float>(element), dtype);
+      return Load<float>(element);
     default:
       return Load<double>(element);
   }
@@ -169,7 +180,8 @@ double LoadShortened(DType dtype, const std::byte* element) {
 
 // Like Python's repr: always with a point or an exponent, so that it reads back as a float.
 std::string FormatFloat(DType dtype, const std::byte* element) {
-  const double value = LoadShortened(dtype, element);
+  const double exact = LoadFloat(dtype, element);
+  const double value = dtype == DType::kFloat64 ? exact : Shorten(exact, dtype);
   if (std::isnan(value)) return "nan";
   const bool fixed = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
   const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
@@ -190,7 +202,7 @@ std::string FormatInteger(DType dtype, const std::byte* element) {
 }  // namespace
 
 std::optional<Numeral> ReadNumeral(std::string_view text) {
-  const std::string lower = absl::AsciiStrToLower(std::string(text));
+  const std::string lower = absl::AsciiStrToLower(WithoutUnderscores(text));
   if (lower == "true") return Numeral{DTypeKind::kBool, "1"};
   if (lower == "false") return Numeral{DTypeKind::kBool, "0"};
 
@@ -222,6 +234,17 @@ absl::Status StoreElement(const Numeral& numeral, DType dtype, std::byte* elemen
                       is_float ? FloatBits(numeral.real, part) : IntegerBits(numeral, part));
   std::memcpy(element, &real, SizeOf(part));
   return absl::OkStatus();
+}
+
+absl::StatusOr<Numeral> RoundTo(const Numeral& numeral, DType dtype) {
+  std::byte element[2 * sizeof(double)] = {};
+  TW_RETURN_IF_ERROR(StoreElement(numeral, dtype, element));
+  const DTypeKind kind = KindOf(dtype);
+  if (kind < DTypeKind::kFloat) return Numeral{kind, FormatInteger(dtype, element)};
+  // No double has more than 767 significant digits, and %g drops the zeros that follow.
+  const DType part = PartOf(dtype);
+  return Numeral{kind, absl::StrFormat("%.767g", LoadFloat(part, element)),
+                 absl::StrFormat("%.767g", LoadFloat(part, element + SizeOf(part)))};
 }
 
 std::string FormatElement(DType dtype, const std::byte* element) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include "tensorwire/dtype.h"
 
@@ -20,13 +21,17 @@ struct Numeral {
   std::string imag = "0";
 };
 
-// Reads "-3", "+1", ".5", "1e-3", "-inf", "nan", "True", "2j" or "3+4j", in any letter case.
-// Nothing if the whole of `text` is not one of these.
+// Reads "-3", "+1", ".5", "1e-3", "-inf", "nan", "True", "1_000", "2j" or "3+4j", in any letter
+// case. Nothing if the whole of `text` is not one of these.
 std::optional<Numeral> ReadNumeral(std::string_view text);
 
 // Writes the `dtype` value nearest to `numeral`, ties to even. INVALID_ARGUMENT if that would
 // overflow, or lose a fraction or an imaginary part. `element` need not be aligned.
 absl::Status StoreElement(const Numeral& numeral, DType dtype, std::byte* element);
+
+// The value that StoreElement would write, as a numeral of `dtype`'s kind. The float32 "0.1"
+// becomes "0.100000001490116119384765625", which a wider dtype then holds exactly.
+absl::StatusOr<Numeral> RoundTo(const Numeral& numeral, DType dtype);
 
 // The fewest digits from which ReadNumeral and StoreElement make the same element, NaN payloads
 // aside. `element` need not be aligned.

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_replace.h>
 
 #include "client/cli/element_text.h"
+#include "client/cli/pasted_text.h"
+#include "client/cli/repr.h"
 #include "core/status.h"
 
 namespace tensorwire::cli {
@@ -28,15 +31,54 @@ std::string TakeWord(std::string_view& text) {
   return std::string(word);
 }
 
-// Collects the numerals of a literal in row-major order, and finds its shape.
+DType NaturalDType(std::span<const Numeral> numerals) {
+  if (numerals.empty()) return DType::kFloat64;
+  switch (std::ranges::max(numerals, {}, &Numeral::kind).kind) {
+    case DTypeKind::kBool:
+      return DType::kBool;
+    case DTypeKind::kFloat:
+      return DType::kFloat64;
+    case DTypeKind::kComplex:
+      return DType::kComplex128;
+    case DTypeKind::kInteger:
+      break;
+  }
+  const auto needs_uint64 = [](const Numeral& numeral) {
+    std::uint64_t value = 0;
+    return absl::SimpleAtoi(numeral.real, &value) && !std::in_range<std::int64_t>(value);
+  };
+  return std::ranges::any_of(numerals, needs_uint64) ? DType::kUInt64 : DType::kInt64;
+}
+
+// The dtype of an array(...) or tensor(...) that does not state one.
+DType ImpliedDType(const Repr& repr, std::span<const Numeral> numerals) {
+  const DType natural = NaturalDType(numerals);
+  if (repr.single_precision && natural == DType::kFloat64) return DType::kFloat32;
+  if (repr.single_precision && natural == DType::kComplex128) return DType::kComplex64;
+  return natural;
+}
+
+// What the text says about a value, besides its numerals.
+struct Outline {
+  Shape shape;
+  std::optional<DType> dtype;  // Only if all of the value states the same.
+};
+
+// Collects the numerals of a literal in row-major order, and finds its outline.
 class Parser {
  public:
   explicit Parser(std::string_view text) : rest_(text) {}
 
-  absl::StatusOr<Shape> ParseAll() {
-    TW_ASSIGN_OR_RETURN(Shape shape, ParseItem(0));
+  absl::StatusOr<Outline> ParseAll() {
+    if (rest_.find("...") != std::string::npos) {
+      return InvalidArgument(
+          "the list is a summary: '...' stands for items that were left out; print all of it with "
+          "tolist(), or save it in a .npy file");
+    }
+    Take("Parameter containing:");  // PyTorch's heading for a model's weights.
+    TW_ASSIGN_OR_RETURN(Outline outline, ParseLoneItem(0));
     SkipSpaces(rest_);
-    if (rest_.empty()) return shape;
+    if (rest_.empty()) return outline;
     return InvalidArgument(
         "%s follows the value; a list goes in one pair of brackets, as in [1, 2.5], and a number "
         "has a decimal point and no thousands separator",
@@ -46,69 +88,111 @@ class Parser {
   const std::vector<Numeral>& numerals() const { return numerals_; }
 
  private:
-  bool Take(char symbol) {
+  bool Take(std::string_view symbol) {
     SkipSpaces(rest_);
     if (!rest_.starts_with(symbol)) return false;
-    rest_.remove_prefix(1);
+    rest_.remove_prefix(symbol.size());
     return true;
   }
 
-  absl::StatusOr<Shape> ParseItem(std::size_t depth) {
-    if (depth > kMaxRank + 1) return TooDeep();  // The innermost level may be "(3+4j)".
-    if (Take('[')) return ParseList(']', depth);
-    if (Take('(')) return ParseList(')', depth);
-    TW_RETURN_IF_ERROR(ParseNumeral());
-    return Shape{};
+  // The items of a list are checked together instead, since a neighbour may explain a leading zero.
+  absl::StatusOr<Outline> ParseLoneItem(std::size_t depth) {
+    std::string_view ahead = rest_;
+    TW_RETURN_IF_ERROR(CheckLeadingZero(TakeWord(ahead)));
+    return ParseItem(depth);
   }
 
-  absl::StatusOr<Shape> ParseList(char closer, std::size_t depth) {
-    Shape shape;
-    std::int64_t count = 0;
-    std::int64_t commas = 0;
-    bool spaced = false;
-    bool after_comma = true;
-    while (!Take(closer)) {
-      if (rest_.empty()) {
-        return InvalidArgument("the list has no closing '%c'; if it has spaces, put it in quotes",
-                               closer);
-      }
-      spaced |= !after_comma;
-      TW_ASSIGN_OR_RETURN(Shape item, ParseItem(depth + 1));
-      if (count > 0 && item != shape) {
-        return InvalidArgument("the list is ragged: item %d has shape %s, and those before it %s",
-                               count + 1, ToString(item), ToString(shape));
-      }
-      shape = std::move(item);
-      ++count;
-      after_comma = Take(',');
-      commas += after_comma ? 1 : 0;
-    }
-    if (spaced && commas > 0) {
-      return InvalidArgument(
-          "the list separates some items with commas and others with spaces; use one or the "
-          "other, and a point for decimals");
-    }
-    if (closer == ')' && count == 1 && commas == 0) return shape;  // As in Python, only a group.
-    if (shape.size() == kMaxRank) return TooDeep();
-    shape.insert(shape.begin(), count);
-    return shape;
-  }
-
-  absl::Status ParseNumeral() {
-    std::string word = TakeWord(rest_);
+  absl::StatusOr<Outline> ParseItem(std::size_t depth) {
+    // Each dimension may be inside a call, and an element may be "np.complex64((3+4j))".
+    if (depth > 2 * (kMaxRank + 1)) return TooDeep();
+    if (Take("[")) return ParseList("]", depth);
+    if (Take("(")) return ParseList(")", depth);
+    const std::string word = TakeWord(rest_);
     if (word.empty()) {
       if (rest_.empty()) return InvalidArgument("the value is missing");
       return InvalidArgument("expected a number at %s", Quote(rest_));
     }
+    if (absl::ascii_isalpha(word[0]) && rest_.starts_with('(')) return ParseRepr(word, depth);
+    TW_RETURN_IF_ERROR(ParseNumeral(word));
+    return Outline{};
+  }
+
+  absl::StatusOr<Outline> ParseList(std::string_view closer, std::size_t depth) {
+    Outline outline;
+    std::vector<std::string_view> items;
+    bool has_commas = false;
+    bool spaced = false;
+    bool after_comma = true;
+    while (!Take(closer)) {
+      if (rest_.empty()) {
+        return InvalidArgument("the list has no closing '%s'; if it has spaces, put it in quotes",
+                               closer);
+      }
+      spaced |= !after_comma;
+      const char* const start = rest_.data();
+      TW_ASSIGN_OR_RETURN(const Outline item, ParseItem(depth + 1));
+      if (items.empty()) outline = item;
+      if (item.dtype != outline.dtype) outline.dtype.reset();
+      if (item.shape != outline.shape) {
+        return InvalidArgument("the list is ragged: item %d has shape %s, and those before it %s",
+                               items.size() + 1, ToString(item.shape), ToString(outline.shape));
+      }
+      items.emplace_back(start, rest_.data());
+      after_comma = Take(",");
+      has_commas |= after_comma;
+    }
+    if (spaced && has_commas) {
+      return InvalidArgument(
+          "the list is ambiguous: it separates some items with commas and others with spaces; use "
+          "one or the other, with no thousands separator and no decimal comma");
+    }
+    TW_RETURN_IF_ERROR(CheckSeparators(items));
+    // As in Python, this is only a group.
+    if (closer == ")" && items.size() == 1 && !has_commas) return outline;
+    if (outline.shape.size() == kMaxRank) return TooDeep();
+    outline.shape.insert(outline.shape.begin(), std::ssize(items));
+    return outline;
+  }
+
+  absl::StatusOr<Outline> ParseRepr(std::string_view name, std::size_t depth) {
+    TW_ASSIGN_OR_RETURN(Repr repr, ReprNamed(name));
+    Take("(");
+    const std::size_t first = numerals_.size();
+    TW_ASSIGN_OR_RETURN(Outline outline, ParseLoneItem(depth + 1));
+    TW_RETURN_IF_ERROR(TakeKeywords(rest_, repr));
+
+    const std::span numerals = std::span(numerals_).subspan(first);
+    if (repr.shape && *repr.shape != outline.shape) {
+      // Whatever its shape, an empty array prints as [].
+      if (!numerals.empty() || std::ranges::count(*repr.shape, 0) == 0) {
+        return InvalidArgument("the list has shape %s, and says that it has %s",
+                               ToString(outline.shape), ToString(*repr.shape));
+      }
+      outline.shape = *repr.shape;
+    }
+    outline.dtype = repr.dtype.value_or(outline.dtype.value_or(ImpliedDType(repr, numerals)));
+    for (Numeral& numeral : numerals) {
+      TW_ASSIGN_OR_RETURN(numeral, RoundTo(numeral, *outline.dtype));
+    }
+    return outline;
+  }
+
+  absl::Status ParseNumeral(std::string word) {
     TW_RETURN_IF_ERROR(JoinImaginaryPart(word));
-    if (std::optional<Numeral> numeral = ReadNumeral(word)) {
+    const std::size_t sign = word.starts_with('-') ? 1 : 0;  // As in -np.inf.
+    const std::string bare = word.substr(0, sign).append(WithoutModule(word.substr(sign)));
+    if (std::optional<Numeral> numeral = ReadNumeral(bare)) {
       numerals_.push_back(*std::move(numeral));
       return absl::OkStatus();
     }
-    if (word == "...") return InvalidArgument("the list is a summary: '...' hides some of it");
+    std::string_view hint;
+    if (word.find(';') != std::string::npos) {
+      hint = "; separate items with ',', and use a point for decimals";
+    } else if (std::ranges::count(word, '.') > 1 || word.find('\'', 1) < word.size() - 1) {
+      hint = "; leave out thousands separators";
+    }
     return InvalidArgument("%s is not a number like 3, -0.5, 1e-3, inf, True or 3+4j%s",
-                           Quote(word),
-                           word.find(';') != std::string::npos ? "; separate items with ','" : "");
+                           Quote(word), hint);
   }
 
   // People write "3 + 4j", and NumPy pads its columns as "3. +4.j".
@@ -136,25 +220,6 @@ class Parser {
   std::vector<Numeral> numerals_;
 };
 
-DType NaturalDType(const std::vector<Numeral>& numerals) {
-  if (numerals.empty()) return DType::kFloat64;
-  switch (std::ranges::max(numerals, {}, &Numeral::kind).kind) {
-    case DTypeKind::kBool:
-      return DType::kBool;
-    case DTypeKind::kFloat:
-      return DType::kFloat64;
-    case DTypeKind::kComplex:
-      return DType::kComplex128;
-    case DTypeKind::kInteger:
-      break;
-  }
-  const auto needs_uint64 = [](const Numeral& numeral) {
-    std::uint64_t value = 0;
-    return absl::SimpleAtoi(numeral.real, &value) && !std::in_range<std::int64_t>(value);
-  };
-  return std::ranges::any_of(numerals, needs_uint64) ? DType::kUInt64 : DType::kInt64;
-}
-
 template <class T>
 absl::StatusOr<Literal> ToNumber(const Numeral& numeral) {
   T value{};
@@ -165,22 +230,20 @@ absl::StatusOr<Literal> ToNumber(const Numeral& numeral) {
 }  // namespace
 
 absl::StatusOr<Literal> ParseLiteral(std::string_view text, std::optional<DType> dtype) {
-  // The minus sign and the no-break space come with numbers pasted from documents.
-  const std::string plain =
-      absl::StrReplaceAll(std::string(text), {{"\u2212", "-"}, {"\u00a0", " "}});
+  TW_ASSIGN_OR_RETURN(const std::string plain, ToPlainText(text));
   Parser parser(plain);
-  TW_ASSIGN_OR_RETURN(Shape shape, parser.ParseAll());
+  TW_ASSIGN_OR_RETURN(const Outline outline, parser.ParseAll());
   const std::vector<Numeral>& numerals = parser.numerals();
 
-  if (shape.empty()) {
+  if (outline.shape.empty() && !outline.dtype) {
     const Numeral& numeral = numerals.front();
     if (numeral.kind == DTypeKind::kBool) return ToNumber<bool>(numeral);
     if (numeral.kind == DTypeKind::kInteger) return ToNumber<std::int64_t>(numeral);
     if (numeral.kind == DTypeKind::kFloat) return ToNumber<double>(numeral);
   }
 
-  TW_ASSIGN_OR_RETURN(Tensor tensor,
-                      Tensor::Allocate(dtype.value_or(NaturalDType(numerals)), std::move(shape)));
+  if (!dtype) dtype = outline.dtype.value_or(NaturalDType(numerals));
+  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(*dtype, outline.shape));
   std::byte* element = tensor.bytes().data();
   for (const Numeral& numeral : numerals) {
     TW_RETURN_IF_ERROR(StoreElement(numeral, tensor.dtype(), element));

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <random>
 #include <string>
 #include <string_view>
@@ -59,12 +60,32 @@ absl::StatusOr<MappedFile> MappedFile::Open(const fs::path& path) {
   if (descriptor < 0) return SystemError("read it");
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
 
-  struct stat facts{};
-  if (fstat(descriptor, &facts) != 0) return SystemError("read it");
-  TW_RETURN_IF_ERROR(CheckRegular(facts));
   MappedFile file;
-  TW_ASSIGN_OR_RETURN(file.data_, Map(descriptor, facts.st_size, PROT_READ));
+  file.path_ = path;
+  if (fstat(descriptor, &file.opened_) != 0) return SystemError("read it");
+  TW_RETURN_IF_ERROR(CheckRegular(file.opened_));
+  TW_ASSIGN_OR_RETURN(file.data_, Map(descriptor, file.opened_.st_size, PROT_READ));
   return file;
+}
+
+absl::Status MappedFile::CheckUnchanged() const {
+  const auto version = [](const struct stat& facts) {
+    return std::tuple(facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
+  };
+  struct stat now{};
+  const bool same_file = stat(path_.c_str(), &now) == 0 && now.st_dev == opened_.st_dev &&
+                         now.st_ino == opened_.st_ino;
+  if (!same_file || version(now) == version(opened_)) return absl::OkStatus();
+  return absl::AbortedError("the file changed while it was read; try again once it is complete");
+}
+
+void ExitWhenAMappedFileShrinks() {
+  std::signal(SIGBUS, [](int) {
+    constexpr char kMessage[] =
+        "tensorwire: a file was cut short, or its disk failed, while it was in use\n";
+    std::ignore = write(STDERR_FILENO, kMessage, sizeof kMessage - 1);
+    _exit(1);
+  });
 }
 
 absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const fs::path& path,

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -24,12 +26,23 @@ class MappedFile {
   static absl::StatusOr<MappedFile> Open(const std::filesystem::path& path);
 
   std::span<const std::byte> bytes() const { return {data_.get(), data_.get_deleter().size}; }
+  const std::filesystem::path& path() const { return path_; }
+
+  // The mapping shows what others write to the file, so the bytes that were read from it belong
+  // together only if this succeeds afterwards. Renaming or deleting the file does no harm.
+  absl::Status CheckUnchanged() const;
 
  private:
   MappedFile() = default;
 
+  std::filesystem::path path_;
+  struct stat opened_{};
   std::unique_ptr<std::byte, Unmap> data_;
 };
+
+// Touching a mapped page that its file has lost raises SIGBUS. After this call, that ends the
+// process with a message and an exit status of 1.
+void ExitWhenAMappedFileShrinks();
 
 // A file that is written in memory and then takes the place of `path`, all at once. Until Commit,
 // `path` is as it was, and destroying this leaves nothing behind. On file systems with O_TMPFILE,

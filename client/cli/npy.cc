@@ -38,16 +38,24 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
     {"c16", DType::kComplex128},
 });
 
-// `descr` is a byte order, a kind and a size, like "<f4".
-absl::StatusOr<DType> DTypeOf(std::string_view descr) {
-  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
-  if (found != kTypeCodes.end()) return found->dtype;
+std::string_view WithoutByteOrder(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+absl::StatusOr<DType> DTypeOf(std::string_view descr, std::optional<DType> raw_dtype) {
+  if (const std::optional<DType> dtype = DTypeOfDescr(descr)) return *dtype;
+  const std::string_view code = WithoutByteOrder(descr);
+  if (code == "V2" && raw_dtype == DType::kBFloat16) return DType::kBFloat16;
 
   const auto refuse = [descr](std::string_view content, std::string_view fix) {
     return InvalidArgument("the array holds %s (dtype %s); %s", content, Quote(descr), fix);
   };
   constexpr std::string_view kConvert = "convert it with astype('float64') before saving";
+  if (code == "V2") return refuse("raw bytes", "if they are bfloat16, add --dtype bfloat16");
+  if (code == "V1" || code == "f1") {
+    return refuse("raw bytes",
+                  "if they are 8-bit floats, save them as .safetensors, which records their kind");
+  }
   switch (code.empty() ? '\0' : code.front()) {
     case 'O':
       return refuse("pickled Python objects", kConvert);
@@ -58,7 +66,7 @@ absl::StatusOr<DType> DTypeOf(std::string_view descr) {
     case 'm':
       return refuse("dates or times", "convert it with astype('int64') before saving");
     case 'V':
-      return refuse("raw bytes", "if they are bfloat16, save them as .safetensors");
+      return refuse("raw bytes", kConvert);
     default:
       return refuse("an unsupported type",
                     "use bool, an integer, float16 to float64, complex64 or complex128");
@@ -158,7 +166,6 @@ class HeaderParser {
 
 // Takes the magic, the version and the header off the front of `file`, and returns the header.
 absl::StatusOr<std::string_view> TakeHeader(std::string_view& file) {
-  constexpr std::size_t kLongestHeader = 1_MiB;
   constexpr std::size_t kLengthAt = kNpyMagic.size() + 2;
   const auto cut_off = [size = file.size()] {
     return InvalidArgument("the file is cut off in its header, after %d bytes", size);
@@ -178,10 +185,11 @@ absl::StatusOr<std::string_view> TakeHeader(std::string_view& file) {
   if (file.size() < header_at) return cut_off();
   std::uint32_t length = 0;
   std::memcpy(&length, &file[kLengthAt], header_at - kLengthAt);
-  if (length > file.size() - header_at) return cut_off();
-  if (length > kLongestHeader) {
-    return InvalidArgument("the header has %d bytes; the limit is %d", length, kLongestHeader);
+  if (header_at + length > kLongestNpyHeader) {
+    return InvalidArgument("the header has %d bytes; the limit is %d", header_at + length,
+                           kLongestNpyHeader);
   }
+  if (length > file.size() - header_at) return cut_off();
   const std::string_view header = file.substr(header_at, length);
   file.remove_prefix(header_at + length);
   return header;
@@ -194,30 +202,50 @@ Strides ColumnMajorStrides(Shape shape) {
   return strides;
 }
 
-}  // namespace
-
-absl::StatusOr<NpyArray> ParseNpy(std::span<const std::byte> file) {
-  std::string_view data(reinterpret_cast<const char*>(file.data()), file.size());
+// The view points to the end of the header, however few of the elements `start` has.
+absl::StatusOr<StoredTensor> ParseStart(std::span<const std::byte> start, std::size_t file_size,
+                                        std::optional<DType> raw_dtype) {
+  std::string_view data(reinterpret_cast<const char*>(start.data()), start.size());
   TW_ASSIGN_OR_RETURN(const std::string_view text, TakeHeader(data));
   TW_ASSIGN_OR_RETURN(const Header header, HeaderParser(text).Parse());
-  TW_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(*header.descr));
+  TW_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(*header.descr, raw_dtype));
   const Shape& shape = *header.shape;
   TW_ASSIGN_OR_RETURN(const std::size_t size, CheckedByteSize(dtype, shape));
 
-  if (data.size() < size) {
+  const std::size_t data_size = data.size() + (file_size - start.size());
+  if (data_size < size) {
     return InvalidArgument("the file is cut off: %s %s needs %d bytes of data, and it has %d",
-                           NameOf(dtype), ToString(shape), size, data.size());
+                           NameOf(dtype), ToString(shape), size, data_size);
   }
-  if (data.substr(size).starts_with(kNpyMagic)) {
+  if (data.substr(std::min(size, data.size())).starts_with(kNpyMagic)) {
     return InvalidArgument("the file holds several arrays; save each in a file of its own");
   }
-  if (data.size() > size) {
+  if (data_size > size) {
     return InvalidArgument("the file goes on after its array: %s %s needs %d bytes, and it has %d",
-                           NameOf(dtype), ToString(shape), size, data.size());
+                           NameOf(dtype), ToString(shape), size, data_size);
   }
   Strides strides = *header.fortran_order ? ColumnMajorStrides(shape) : Strides{};
-  return NpyArray{.view = TensorView(dtype, data.data(), shape, std::move(strides)),
-                  .big_endian = header.descr->starts_with('>') && SizeOf(dtype) > 1};
+  const bool big_endian = header.descr->starts_with('>') && SizeOf(dtype) > 1;
+  return StoredTensor{.view = TensorView(dtype, data.data(), shape, std::move(strides)),
+                      .encoding = big_endian ? Encoding::kBigEndian : Encoding::kNative};
+}
+
+}  // namespace
+
+absl::StatusOr<StoredTensor> ParseNpy(std::span<const std::byte> file,
+                                      std::optional<DType> raw_dtype) {
+  return ParseStart(file, file.size(), raw_dtype);
+}
+
+absl::Status CheckNpyHeader(std::span<const std::byte> start, std::size_t file_size,
+                            std::optional<DType> raw_dtype) {
+  return ParseStart(start, file_size, raw_dtype).status();
+}
+
+std::optional<DType> DTypeOfDescr(std::string_view descr) {
+  const auto* found = std::ranges::find(kTypeCodes, WithoutByteOrder(descr), &TypeCode::code);
+  if (found == kTypeCodes.end()) return std::nullopt;
+  return found->dtype;
 }
 
 absl::StatusOr<std::string> NpyHeader(const TensorType& type) {

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
 #include "core/memory.h"
@@ -24,6 +23,7 @@ using Json = nlohmann::json;
 struct TypeName {
   std::string_view name;
   DType dtype;
+  Encoding encoding = Encoding::kNative;
 };
 
 constexpr auto kTypeNames = std::to_array<TypeName>({
@@ -41,6 +41,9 @@ constexpr auto kTypeNames = std::to_array<TypeName>({
     {"F32", DType::kFloat32},
     {"F64", DType::kFloat64},
     {"C64", DType::kComplex64},
+    // Last, so that uint8 is written as U8.
+    {"F8_E4M3", DType::kUInt8, Encoding::kFloat8E4M3},
+    {"F8_E5M2", DType::kUInt8, Encoding::kFloat8E5M2},
 });
 
 // The file starts with the size of the table.
@@ -123,32 +126,7 @@ absl::Status CheckOffsets(std::vector<Entry> entries, std::size_t data_size) {
                          data_size);
 }
 
-std::string ListKeys(const std::vector<Entry>& entries) {
-  constexpr std::size_t kMostKeys = 20;
-  std::vector<std::string> keys;
-  for (const Entry& entry : std::span(entries).first(std::min(entries.size(), kMostKeys))) {
-    keys.push_back(Quote(entry.key));
-  }
-  if (entries.size() > kMostKeys) {
-    keys.push_back(absl::StrCat("and ", entries.size() - kMostKeys, " more"));
-  }
-  return absl::StrJoin(keys, ", ");
-}
-
-absl::StatusOr<const Entry*> Choose(const std::vector<Entry>& entries,
-                                    const std::optional<std::string>& key) {
-  if (entries.empty()) return InvalidArgument("the file holds no tensors");
-  if (!key) {
-    if (entries.size() == 1) return entries.data();
-    return InvalidArgument("the file holds %d tensors; add :KEY to its name, with one of %s",
-                           entries.size(), ListKeys(entries));
-  }
-  const auto found = std::ranges::find(entries, *key, &Entry::key);
-  if (found != entries.end()) return &*found;
-  return InvalidArgument("there is no tensor %s; the keys are %s", Quote(*key), ListKeys(entries));
-}
-
-absl::StatusOr<TensorView> ViewOf(const Entry& entry, std::string_view data) {
+absl::StatusOr<StoredTensor> Locate(const Entry& entry, std::string_view data) {
   const auto* type = std::ranges::find(kTypeNames, entry.dtype, &TypeName::name);
   if (type == kTypeNames.end()) {
     return InvalidArgument("dtype %s is not supported; convert it to F16, BF16 or F32",
@@ -156,32 +134,36 @@ absl::StatusOr<TensorView> ViewOf(const Entry& entry, std::string_view data) {
   }
   TW_ASSIGN_OR_RETURN(const std::size_t size, CheckedByteSize(type->dtype, entry.shape));
   if (size != entry.end - entry.begin) {
-    return InvalidArgument("%s %s needs %d bytes, and its offsets cover %d", NameOf(type->dtype),
+    return InvalidArgument("%s %s needs %d bytes, and its offsets cover %d", type->name,
                            ToString(entry.shape), size, entry.end - entry.begin);
   }
-  return TensorView(type->dtype, data.data() + entry.begin, entry.shape);
+  return StoredTensor{TensorView(type->dtype, data.data() + entry.begin, entry.shape),
+                      type->encoding};
 }
 
 }  // namespace
 
-absl::StatusOr<TensorView> ParseSafetensors(std::span<const std::byte> file,
-                                            const std::optional<std::string>& key) {
+absl::StatusOr<StoredTensor> ParseSafetensors(std::span<const std::byte> file,
+                                              const std::optional<std::string>& key) {
   std::string_view data(reinterpret_cast<const char*>(file.data()), file.size());
   TW_ASSIGN_OR_RETURN(const Json table, TakeTable(data));
 
+  std::vector<std::string> keys;
   std::vector<Entry> entries;
   for (const auto& [name, value] : table.get_ref<const Json::object_t&>()) {
     if (name == "__metadata__") continue;
     absl::StatusOr<Entry> entry = ReadEntry(name, value);
     if (!entry.ok()) return Within("tensor " + Quote(name), entry.status());
+    keys.push_back(name);
     entries.push_back(*std::move(entry));
   }
   TW_RETURN_IF_ERROR(CheckOffsets(entries, data.size()));
 
-  TW_ASSIGN_OR_RETURN(const Entry* entry, Choose(entries, key));
-  absl::StatusOr<TensorView> view = ViewOf(*entry, data);
-  if (!view.ok()) return Within("tensor " + Quote(entry->key), view.status());
-  return view;
+  TW_ASSIGN_OR_RETURN(const std::size_t chosen, FindKey(keys, key));
+  absl::StatusOr<StoredTensor> stored = Locate(entries[chosen], data);
+  if (!stored.ok()) return Within("tensor " + Quote(keys[chosen]), stored.status());
+  stored->tensors_in_file = keys.size();
+  return stored;
 }
 
 absl::StatusOr<FileLayout> LayOutSafetensors(std::span<const TensorType> types) {

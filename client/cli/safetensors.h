@@ -10,15 +10,14 @@
 
 #include <absl/status/statusor.h>
 
-#include "tensorwire/tensor.h"
+#include "client/cli/stored_tensor.h"
 
 namespace tensorwire::cli {
 
 // Checks a whole file and finds the tensor named `key`, or the only tensor if there is no key. The
-// view points into the file, and may be unaligned. The other tensors may have any dtype and rank.
-// Any bytes are safe.
-absl::StatusOr<TensorView> ParseSafetensors(std::span<const std::byte> file,
-                                            const std::optional<std::string>& key);
+// other tensors may have any dtype and rank. Any bytes are safe.
+absl::StatusOr<StoredTensor> ParseSafetensors(std::span<const std::byte> file,
+                                              const std::optional<std::string>& key);
 
 // A file, but for the elements.
 struct FileLayout {

@@ -4,14 +4,16 @@
 #include <array>
 #include <cstring>
 #include <filesystem>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 
-#include "client/cli/element_text.h"
 #include "client/cli/npy.h"
+#include "client/cli/npz.h"
 #include "client/cli/safetensors.h"
 #include "core/status.h"
 
@@ -40,7 +42,6 @@ PathAndKey SplitKey(const std::string& name) {
 // Says what a file is, if it is one that people take for a tensor file.
 std::optional<std::string_view> DescribeForeign(std::string_view start) {
   constexpr auto kSignatures = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"PK\x03\x04", "a zip archive, like .npz or .pt (unzip a .npz to get .npy files)"},
       {"\x1f\x8b\x08", "compressed with gzip"},
       {"\x89HDF", "an HDF5 file"},
       {"\x80\x02", "a Python pickle"},
@@ -64,30 +65,15 @@ absl::StatusOr<FileFormat> DetectFormat(const std::string& path, std::span<const
   const std::string_view start(reinterpret_cast<const char*>(file.data()),
                                std::min(file.size(), std::size_t{256}));
   if (start.starts_with(kNpyMagic)) return FileFormat::kNpy;
+  // A zip archive's first member, or the end of one that has none.
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return FileFormat::kNpz;
   // The high bytes of the header's length, and the header's first character.
   if (start.find(std::string_view("\0\0\0\0{", 5)) == 4) return FileFormat::kSafetensors;
 
   const std::optional<std::string_view> foreign = DescribeForeign(start);
   if (const std::optional<FileFormat> named = FormatOfName(path); named && !foreign) return *named;
-  return InvalidArgument("the file is %s; give a .npy file (numpy.save) or a .safetensors file",
+  return InvalidArgument("the file is %s; give a .npy, .npz or .safetensors file",
                          foreign.value_or("in an unknown format"));
-}
-
-template <std::size_t kWordSize>
-void ReverseEachWord(const std::byte* from, std::span<std::byte> to) {
-  for (std::size_t at = 0; at < to.size(); at += kWordSize) {
-    std::reverse_copy(from + at, from + at + kWordSize, &to[at]);
-  }
-}
-
-// `view` is dense. The elements keep their order in memory, so its strides still apply.
-absl::StatusOr<Tensor> SwapBytes(const TensorView& view) {
-  TW_ASSIGN_OR_RETURN(Tensor swapped, Tensor::Allocate(view.dtype(), view.shape()));
-  const std::size_t word_size = SizeOf(PartOf(view.dtype()));
-  if (word_size == 2) ReverseEachWord<2>(view.data(), swapped.bytes());
-  if (word_size == 4) ReverseEachWord<4>(view.data(), swapped.bytes());
-  if (word_size == 8) ReverseEachWord<8>(view.data(), swapped.bytes());
-  return swapped;
 }
 
 absl::StatusOr<FileLayout> LayOut(const std::string& path, std::span<const TensorType> results) {
@@ -107,36 +93,67 @@ absl::StatusOr<FileLayout> LayOut(const std::string& path, std::span<const Tenso
 
 std::optional<FileFormat> FormatOfName(const std::string& name) {
   if (absl::EndsWithIgnoreCase(name, ".npy")) return FileFormat::kNpy;
+  if (absl::EndsWithIgnoreCase(name, ".npz")) return FileFormat::kNpz;
   if (absl::EndsWithIgnoreCase(name, ".safetensors")) return FileFormat::kSafetensors;
   return std::nullopt;
 }
 
-absl::StatusOr<InputFile> InputFile::Open(const std::string& name) {
+absl::StatusOr<InputFile> InputFile::Open(const std::string& name, std::optional<DType> raw_dtype) {
   const auto [path, key] = SplitKey(name);
-  absl::StatusOr<InputFile> file = Read(path, key);
-  if (!file.ok()) return Within(path, file.status());
+  absl::StatusOr<MappedFile> mapped = MappedFile::Open(path);
+  if (!mapped.ok()) return Within(path, mapped.status());
+  InputFile file(*std::move(mapped), key);
+  TW_RETURN_IF_ERROR(Within(path, file.Read(raw_dtype)));
   return file;
 }
 
-absl::StatusOr<InputFile> InputFile::Read(const std::string& path,
-                                          const std::optional<std::string>& key) {
-  TW_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-  TW_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(path, file.bytes()));
-  if (format == FileFormat::kSafetensors) {
-    TW_ASSIGN_OR_RETURN(TensorView view, ParseSafetensors(file.bytes(), key));
-    return InputFile(std::move(file), std::move(view));
-  }
+absl::Status InputFile::Read(std::optional<DType> raw_dtype) {
+  TW_ASSIGN_OR_RETURN(const StoredTensor stored, Find(raw_dtype));
+  tensors_in_file_ = stored.tensors_in_file;
+  view_ = stored.view;
+  if (stored.encoding == Encoding::kNative) return absl::OkStatus();
+  TW_ASSIGN_OR_RETURN(loaded_, Decode(stored));
+  view_ = TensorView(loaded_->dtype(), loaded_->bytes().data(), view_.shape(), view_.strides());
+  return absl::OkStatus();
+}
 
-  if (key) return InvalidArgument("a .npy file has no keys; leave out %s", Quote(":" + *key));
-  TW_ASSIGN_OR_RETURN(const NpyArray array, ParseNpy(file.bytes()));
-  if (!array.big_endian) return InputFile(std::move(file), array.view);
-  TW_ASSIGN_OR_RETURN(Tensor swapped, SwapBytes(array.view));
-  TensorView view(swapped.dtype(), swapped.bytes().data(), swapped.shape(), array.view.strides());
-  return InputFile(std::move(swapped), std::move(view));
+absl::StatusOr<StoredTensor> InputFile::Find(std::optional<DType> raw_dtype) {
+  TW_ASSIGN_OR_RETURN(const FileFormat format, DetectFormat(file_.path(), file_.bytes()));
+  if (format == FileFormat::kSafetensors) return ParseSafetensors(file_.bytes(), key_);
+  if (format == FileFormat::kNpz) {
+    TW_ASSIGN_OR_RETURN(NpzMember member, ReadNpz(file_.bytes(), key_, raw_dtype));
+    loaded_ = std::move(member.npy);
+    return member.stored;
+  }
+  if (key_) return InvalidArgument("a .npy file has no keys; leave out %s", Quote(":" + *key_));
+  return ParseNpy(file_.bytes(), raw_dtype);
+}
+
+absl::Status InputFile::CheckUnchanged() const {
+  return Within(file_.path().string(), file_.CheckUnchanged());
+}
+
+absl::Status InputFile::CheckReplaceable(const std::string& path,
+                                         std::span<const InputFile> inputs) {
+  std::size_t held = 0;
+  std::set<std::optional<std::string>> keys;
+  for (const InputFile& input : inputs) {
+    if (std::error_code unused; !std::filesystem::equivalent(path, input.file_.path(), unused)) {
+      continue;
+    }
+    held = input.tensors_in_file_;
+    keys.insert(input.key_);
+  }
+  if (keys.size() >= held) return absl::OkStatus();
+  return InvalidArgument(
+      "the results would replace the whole file, and lose the %d of its %d tensors that are not "
+      "inputs; write to another file",
+      held - keys.size(), held);
 }
 
 absl::StatusOr<OutputFiles> OutputFiles::Create(const std::vector<std::string>& paths,
-                                                std::span<const TensorType> results) {
+                                                std::span<const TensorType> results,
+                                                std::span<const InputFile> inputs) {
   if (paths.size() != 1 && paths.size() != results.size()) {
     return InvalidArgument("there are %d output files, and the program has %d result%s",
                            paths.size(), results.size(), results.size() == 1 ? "" : "s");
@@ -144,6 +161,7 @@ absl::StatusOr<OutputFiles> OutputFiles::Create(const std::vector<std::string>& 
   OutputFiles files;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     const auto share = paths.size() == 1 ? results : results.subspan(i, 1);
+    TW_RETURN_IF_ERROR(Within(paths[i], InputFile::CheckReplaceable(paths[i], inputs)));
     TW_RETURN_IF_ERROR(Within(paths[i], files.Add(paths[i], share)));
   }
   return files;
@@ -168,7 +186,12 @@ absl::Status OutputFiles::Seal() {
 }
 
 absl::Status OutputFiles::Commit() {
-  for (const auto& [path, pending] : files_) TW_RETURN_IF_ERROR(Within(path, pending->Commit()));
+  std::string written;
+  for (const auto& [path, pending] : files_) {
+    const absl::Status status = Within(path, pending->Commit());
+    if (!status.ok()) return {status.code(), absl::StrCat(status.message(), written)};
+    absl::StrAppend(&written, "; ", path, " has its new contents");
+  }
   return absl::OkStatus();
 }
 

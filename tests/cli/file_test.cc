@@ -1,7 +1,8 @@
-// Reading and writing .npy and safetensors files.
+// Reading and writing .npy, .npz and safetensors files.
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -10,6 +11,7 @@
 #include <gmock/gmock.h>
 
 #include "client/cli/npy.h"
+#include "client/cli/npz.h"
 #include "client/cli/safetensors.h"
 #include "core/copy.h"
 #include "tests/cli/helpers.h"
@@ -88,9 +90,8 @@ class Files : public FolderTest {
 TEST_F(Files, ReadsEveryDType) {
   for (const auto& [dtype, values] : Samples()) {
     const std::string expected = absl::StrFormat("%s %s", dtype, values);
-    if (dtype != "bfloat16") {
-      EXPECT_EQ(ShowFile(Fixture(dtype + ".npy")), expected);
-    }
+    EXPECT_EQ(ShowFile(Fixture(dtype + ".npy"), DType::kBFloat16), expected);
+    EXPECT_EQ(ShowFile(Fixture("several.npz:" + dtype), DType::kBFloat16), expected);
     if (dtype != "complex128") {
       EXPECT_EQ(ShowFile(Fixture("several.safetensors:" + dtype)), expected);
     }
@@ -109,11 +110,30 @@ TEST_F(Files, ReadsEveryForm) {
       {"big_endian_int16.npy", "int16 [-32768, 32767]"},
       {"zero_d.npy", "float64 2.5"},
       {"empty.npy", "float32 [[],\n\n []]"},
+      {"archive.npz", kMatrix},
+      {"archive.npz:x", kMatrix},
+      {"compressed.npz:arr_0", kMatrix},
+      {"zip64.npz:x", kMatrix},
+      {"several.npz:größe/a:0", kMatrix},
+      {"several.npz:zeros", "float64 [0.0, 0.0, 0.0, ..., 0.0, 0.0, 0.0]"},
       {"one.safetensors", kMatrix},
       {"one.safetensors:weight", kMatrix},
   };
   for (const auto& [name, expected] : rows) EXPECT_EQ(ShowFile(Fixture(name)), expected) << name;
   EXPECT_THAT(InputFile::Open(Fixture("fortran.npy"))->view().strides(), ElementsAre(1, 2, 6));
+}
+
+TEST_F(Files, WidensEveryFloat8Exactly) {
+  for (const std::string kind : {"e4m3", "e5m2"}) {
+    const std::string name = Fixture("float8.safetensors:" + kind);
+    EXPECT_THAT(ShowFile(name), AllOf(StartsWith("float32 [ "), ShowFile(name + "_float32")));
+  }
+}
+
+TEST_F(Files, ReadsBigEndianBFloat16) {
+  const std::string file = Npy("{'descr': '>V2', 'fortran_order': False, 'shape': ()}", "\x3f\xc0");
+  EXPECT_EQ(ShowFile(Write("a.npy", file), DType::kBFloat16), "bfloat16 1.5");
+  EXPECT_THAT(ShowFile(Path("a.npy"), DType::kFloat16), HasSubstr("--dtype bfloat16"));
 }
 
 TEST_F(Files, ReadsUnalignedDataFromOtherWriters) {
@@ -146,7 +166,13 @@ TEST_F(Files, NamesTheFileAndTheCause) {
       {Path("missing.npy"), "No such file"},
       {Path(""), "a directory"},
       {Path("pipe.npy"), "a pipe"},
-      {Fixture("archive.npz"), "zip archive"},
+      {Fixture("checkpoint.pt"), "a zip archive without .npy files"},
+      {Fixture("empty.npz"), "no tensors"},
+      {Fixture("zip64.npz"), "holds 2 tensors; add :KEY to its name, with one of 'first', 'x'"},
+      {Fixture("bzip2.npz"), "zip method 12"},
+      {Write("a.npz", ReadBytes(Fixture("archive.npz")).substr(0, 200)), "damaged or cut off"},
+      {Fixture("bfloat16.npy"), "if they are bfloat16, add --dtype bfloat16"},
+      {Fixture("raw_float8.npy"), "if they are 8-bit floats, save them as .safetensors"},
       {Fixture("objects.npy"), "pickled Python objects"},
       {Fixture("strings.npy"), "strings"},
       {Fixture("structured.npy"), "structured"},
@@ -179,18 +205,19 @@ TEST_F(Files, NamesTheFileAndTheCause) {
     EXPECT_THAT(ShowFile(path), AllOf(StartsWith("error: " + path + ": "), HasSubstr(cause)));
   }
   EXPECT_THAT(ShowFile(Fixture("one.safetensors:w")), HasSubstr("'w'; the keys are 'weight'"));
-  EXPECT_THAT(ShowFile(Fixture("several.safetensors:float8")), HasSubstr("'F8_E4M3'"));
+  EXPECT_THAT(ShowFile(Fixture("archive.npz:w")), HasSubstr("'w'; the keys are 'x'"));
+  EXPECT_THAT(ShowFile(Fixture("several.npz:objects")), HasSubstr("'objects': the array holds pi"));
+  EXPECT_THAT(
+      ShowFile(Write("l.safetensors", one(R"({"dtype":"F4","shape":[4],"data_offsets":[0,2]})"))),
+      HasSubstr("'F4' is not supported"));
   EXPECT_THAT(ShowFile(Fixture("bool.npy:w")), HasSubstr("has no keys"));
 }
 
 // Whatever a reader accepts lies inside the file.
 TEST_F(Files, SurvivesEveryCutAndEveryChangedByte) {
   for (const std::string name : {"version1.npy", "version2.npy", "one.safetensors"}) {
-    const auto parse = [&name](std::span<const std::byte> file) -> absl::StatusOr<TensorView> {
-      if (!name.ends_with(".npy")) return ParseSafetensors(file, std::nullopt);
-      const absl::StatusOr<NpyArray> array = ParseNpy(file);
-      if (!array.ok()) return array.status();
-      return array->view;
+    const auto parse = [&name](std::span<const std::byte> file) {
+      return name.ends_with(".npy") ? ParseNpy(file) : ParseSafetensors(file, std::nullopt);
     };
     const std::string text = ReadBytes(Fixture(name));
     const std::span whole = std::as_bytes(std::span(text));
@@ -202,13 +229,84 @@ TEST_F(Files, SurvivesEveryCutAndEveryChangedByte) {
       std::vector file(whole.begin(), whole.end());
       for (int value = 0; value < 256; ++value) {
         file[at] = static_cast<std::byte>(value);
-        const absl::StatusOr<TensorView> view = parse(file);
-        if (!view.ok()) continue;
-        ASSERT_GE(view->data(), file.data());
-        ASSERT_EQ(view->data() + (view->size() * SizeOf(view->dtype())), file.data() + file.size());
+        const absl::StatusOr<StoredTensor> stored = parse(file);
+        if (!stored.ok()) continue;
+        const TensorView& view = stored->view;
+        ASSERT_GE(view.data(), file.data());
+        ASSERT_EQ(view.data() + (view.size() * SizeOf(view.dtype())), file.data() + file.size());
       }
     }
   }
+}
+
+TEST_F(Files, ADamagedArchiveNeverGivesOtherValues) {
+  for (const std::string name : {"archive.npz", "zip64.npz"}) {
+    const std::string text = ReadBytes(Fixture(name));
+    const std::span whole = std::as_bytes(std::span(text));
+    for (std::size_t at = 0; at < whole.size(); ++at) {
+      EXPECT_FALSE(ReadNpz(whole.first(at), "x").ok()) << name << " " << at;
+      for (int bit = 0; bit < 8; ++bit) {
+        std::vector file(whole.begin(), whole.end());
+        file[at] ^= std::byte{1} << bit;
+        const absl::StatusOr<NpzMember> member = ReadNpz(file, "x");
+        if (member.ok()) {
+          ASSERT_EQ(Show(member->stored.view), kMatrix) << name << " " << at;
+        } else {
+          ASSERT_TRUE(absl::IsInvalidArgument(member.status())) << at << " " << member.status();
+        }
+      }
+    }
+  }
+}
+
+TEST_F(Files, RefusesAFalseSizeBeforeTakingMemory) {
+  const auto claiming = [this](const std::string& name, std::uint32_t size) {
+    constexpr std::size_t kSizeInDirectoryEntry = 24;
+    std::string file = ReadBytes(Fixture(name));
+    std::memcpy(&file[file.rfind("PK\1\2") + kSizeInDirectoryEntry], &size, sizeof size);
+    return ShowFile(Write(name, file));
+  };
+  EXPECT_THAT(claiming("archive.npz", 153), HasSubstr("claims 153 bytes from only 152"));
+  EXPECT_THAT(claiming("compressed.npz", 4'000'000'000), HasSubstr("claims 4000000000 bytes"));
+  EXPECT_THAT(claiming("compressed.npz", 153), HasSubstr("shorter than its stated size"));
+
+  const std::string start = NpyOfShape("(1,)", "12");
+  EXPECT_THAT(Show(CheckNpyHeader(std::as_bytes(std::span(start)), 1_GiB, std::nullopt)),
+              HasSubstr("goes on after"));
+}
+
+TEST_F(Files, NoticesAnInputThatIsWrittenWhileOpen) {
+  const std::string npy = ReadBytes(Fixture("version1.npy"));
+  const std::string path = Write("a.npy", npy);
+  fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
+  const InputFile file = InputFile::Open(path).value();
+  EXPECT_TRUE(file.CheckUnchanged().ok());
+  Write("a.npy", npy);
+  EXPECT_THAT(Show(file.CheckUnchanged()), HasSubstr("a.npy: the file changed"));
+
+  const InputFile replaced = InputFile::Open(path).value();
+  fs::rename(Write("b.npy", "other"), path);
+  EXPECT_TRUE(replaced.CheckUnchanged().ok());
+  EXPECT_EQ(Show(replaced.view()), kMatrix);
+}
+
+TEST_F(Files, AnInputThatIsCutShortEndsTheProcessWithAMessage) {
+  const InputFile file = InputFile::Open(Write("a.npy", NpyOfShape("(1,)", "12"))).value();
+  fs::resize_file(Path("a.npy"), 0);
+  const auto use = [&file] {
+    ExitWhenAMappedFileShrinks();
+    Show(file.view());
+  };
+  EXPECT_EXIT(use(), ::testing::ExitedWithCode(1), "cut short");
+}
+
+TEST_F(Files, SaysWhichOutputsAFailedCommitHasReplaced) {
+  const std::vector<TensorType> types(2, {DType::kInt8, {0}});
+  OutputFiles files = OutputFiles::Create({Path("a.npy"), Path("b.npy")}, types).value();
+  ASSERT_TRUE(files.Seal().ok());
+  fs::create_directory(Path("b.npy"));
+  EXPECT_THAT(Show(files.Commit()),
+              AllOf(HasSubstr("b.npy: cannot write"), HasSubstr("a.npy has its new contents")));
 }
 
 TEST_F(Files, WritesTheBytesThatNumPyWrites) {

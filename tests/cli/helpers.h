@@ -37,8 +37,8 @@ inline std::string Show(const absl::Status& status) {
   return absl::StrFormat("error: %s", status.message());
 }
 
-inline std::string ShowFile(const std::string& name) {
-  const absl::StatusOr<InputFile> file = InputFile::Open(name);
+inline std::string ShowFile(const std::string& name, std::optional<DType> raw_dtype = {}) {
+  const absl::StatusOr<InputFile> file = InputFile::Open(name, raw_dtype);
   return file.ok() ? Show(file->view()) : Show(file.status());
 }
 

@@ -20,6 +20,7 @@ namespace tensorwire::cli {
 namespace {
 
 using namespace std::chrono_literals;
+using ::testing::AllOf;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
@@ -42,6 +43,8 @@ TEST(Literal, NumbersHaveNoDType) {
   EXPECT_EQ(number("3."), Number(3.0));
   EXPECT_EQ(number("-1E-3"), Number(-0.001));
   EXPECT_EQ(number("True"), Number(true));
+  EXPECT_EQ(number("np.False_"), Number(false));
+  EXPECT_EQ(number("\ufeff\u22121_000\r\n"), Number(std::int64_t{-1000}));
 }
 
 TEST(Literal, ReadsListsAsPeopleTypeThem) {
@@ -70,6 +73,95 @@ TEST(Literal, ReadsListsAsPeopleTypeThem) {
   for (const Case& row : cases) EXPECT_EQ(ShowList(row), row.expected) << row.text;
 }
 
+TEST(Literal, ReadsPastedCharacters) {
+  for (const char* text :
+       {"\ufeff[-1, 200]", "\xff\xfe[-1, 200]\r\n", "[\u20131,\u202f200]", "[\u200e-1\u200b, 200]",
+        "\uff3b\uff0d1\uff0c200\uff3d", "[\u00a0-1\u00a0\u00a0200]", "[-1\u3000200]"}) {
+    EXPECT_EQ(ShowList({text}), "int64 [-1, 200]") << text;
+  }
+  EXPECT_EQ(ShowList({"[0.5\u00a0200 \u2212\u221e]"}), "float64 [0.5, 200.0, -inf]");
+}
+
+TEST(Literal, ReadsWhatNumPyAndPyTorchPrint) {
+  const std::vector<Case> cases = {
+      {"[np.float64(1.5), np.float64(2.0)]", "float64 [1.5, 2.0]"},
+      {"(np.float32(0.1), np.float32(-inf))", "float32 [0.1, -inf]"},
+      {"[np.True_, np.False_]", "bool [True, False]"},
+      {"[np.uint8(3)]", "uint8 [3]"},
+      {"[np.complex64(1+2j), np.complex64(nan-0j)]", "complex64 [1.0+2.0j, nan-0.0j]"},
+      {"np.float16(0.1)", "float16 0.1"},
+      {"[np.nan, -np.inf]", "float64 [nan, -inf]"},
+      {"[np.float32(0.1), 0.1]", "float64 [0.10000000149011612, 0.1]"},
+      {"[np.int8(1), np.float64(2)]", "float64 [1.0, 2.0]"},
+      {"[np.float32(0.1)]", "float64 [0.10000000149011612]", DType::kFloat64},
+      {"array([1., 2.], dtype=float32)", "int8 [1, 2]", DType::kInt8},
+      {"array([1., 2.], dtype=float32)", "float32 [1.0, 2.0]"},
+      {"array([[ True],\n       [False]])", "bool [[ True],\n [False]]"},
+      {"array([1, 2],\n      dtype='>i2')", "int16 [1, 2]"},
+      {"array([1, 2], dtype=dtype(bfloat16))", "bfloat16 [1.0, 2.0]"},
+      {"array([1. +2.j, 3.+40.j])", "complex128 [1.0+2.0j, 3.0+40.0j]"},
+      {"array(1.5)", "float64 1.5"},
+      {"array([], dtype=int32)", "int32 []"},
+      {"array([], shape=(2, 0), dtype=float64)", "float64 [[],\n []]"},
+      {"np.array([1, 2], dtype=float)", "float64 [1.0, 2.0]"},
+      {"[array([1], dtype=int8), array([2], dtype=int8)]", "int8 [[1],\n [2]]"},
+      {"tensor([0.1000, 2.0000])", "float32 [0.1, 2.0]"},
+      {"tensor([1, 2], device='cuda:0')", "int64 [1, 2]"},
+      {"tensor([1.+2.j])", "complex64 [1.0+2.0j]"},
+      {"tensor([1.], dtype=torch.float16, grad_fn=<MulBackward0>)", "float16 [1.0]"},
+      {"tensor([], size=(2, 0))", "float32 [[],\n []]"},
+      {"[tensor(1.), tensor(2.)]", "float32 [1.0, 2.0]"},
+      {"Parameter containing:\ntensor([1.], requires_grad=True)", "float32 [1.0]"},
+      {"Array([1., 2.], dtype=float32, weak_type=True)", "float32 [1.0, 2.0]"},
+      {"array([[[[[[[[np.complex64((1j))]]]]]]]])", "complex64 [[[[[[[[0.0+1.0j]]]]]]]]"},
+  };
+  for (const Case& row : cases) EXPECT_EQ(ShowList(row), row.expected) << row.text;
+}
+
+TEST(Literal, NamesAnAmbiguity) {
+  const std::vector<Case> cases = {
+      {"[1,000, 2,000]", "'1,000' is ambiguous: it could be 2 items, or one number with a thous"},
+      {"[1,500, 2,500]", "a thousands separator or a decimal comma"},
+      {"[999, 1,500]", "'1,500'"},
+      {"[1,500,\n2,500]", "'1,500'"},
+      {"[[1, 2], [-1,234,567.5, 3]]", "'-1,234,567.5'"},
+      {"[12,34,567, 1]", "'12,34,567'"},
+      {"[1,000]", "thousands separator"},
+      {"[1,050.5,2]", "'1,050.5'"},
+      {"[1 000 2 000]", "'1 000'"},
+      {"[1 500, 2 500]", "thousands separator"},
+      {"[1\u202f500 2\u202f500]", "'1 500'"},
+      {"[1\u00a0500]", "thousands separator"},
+      {"[0,5, 1,5]", "'0,5' is ambiguous: it could be 2 items, or one number with a decimal comma"},
+      {"[3,05]", "decimal comma"},
+      {"[1,5e-3, 2]", "decimal comma"},
+      {"[1.234,5, 2]", "decimal comma"},
+      {"array([1,5, 2,5])", "decimal comma"},
+      {"[010, 020]", "octal"},
+      {"-007", "leading zero"},
+      {"np.int8(010)", "leading zero"},
+  };
+  for (const Case& row : cases) {
+    EXPECT_THAT(ShowList(row), AllOf(HasSubstr("is ambiguous"), HasSubstr(row.expected)))
+        << row.text;
+  }
+}
+
+TEST(Literal, KeepsListsThatHaveOneReading) {
+  const std::vector<Case> cases = {
+      {"[100,200]", "int64 [100, 200]"},
+      {"[1,0,0]", "int64 [1, 0, 0]"},
+      {"[100 200]", "int64 [100, 200]"},
+      {"[1,2,3,\n4,5]", "int64 [1, 2, 3, 4, 5]"},
+      {"[[1,2], [3,4]]", "int64 [[1, 2],\n [3, 4]]"},
+      {"[1,-2, 3]", "int64 [1, -2, 3]"},
+      {"[0.5,1.5, 2]", "float64 [0.5, 1.5, 2.0]"},
+      {"[0.125,2, 1e-05]", "float64 [0.125, 2.0, 1e-05]"},
+      {"[01.5 02.5]", "float64 [1.5, 2.5]"},
+  };
+  for (const Case& row : cases) EXPECT_EQ(ShowList(row), row.expected) << row.text;
+}
+
 TEST(Literal, NamesWhatIsWrong) {
   const std::vector<Case> cases = {
       {"", "missing"},
@@ -84,6 +176,21 @@ TEST(Literal, NamesWhatIsWrong) {
       {"[1;2]", "separate items with ','"},
       {"[1 -2j]", "one number or two"},
       {"[1, ..., 9]", "summary"},
+      {"array([   0,    1, ..., 1999], shape=(2000,))", "summary"},
+      {"[1, 2, 3\u2026", "summary"},
+      {"[1.000.000]", "leave out thousands separators"},
+      {"[1'000]", "leave out thousands separators"},
+      {"[1_]", "'1_' is not a number"},
+      {"array([1, 2], shape=(3,))", "has shape [2], and says that it has [3]"},
+      {"array([], shape=(0, -1))", "negative"},
+      {"array([1, None], dtype=object)", "'None' is not a number"},
+      {"array([1.], dtype=float128)", "'float128' is not supported"},
+      {"array([1], ndmin=2)", "'ndmin=2' is not understood"},
+      {"array([1] 2)", "expected ',' or ')' at '2'"},
+      {"array([1],", "no closing ')'"},
+      {"np.float64(1,5)", "'5' follows"},
+      {"np.uint8(300)", "does not fit in uint8"},
+      {"masked_array(data=[1, --])", "'masked_array' is not array"},
       {"[0x10]", "'0x10' is not a number"},
       {"[1e]", "'1e' is not a number"},
       {"[+-1]", "'+-1' is not a number"},

@@ -1,4 +1,4 @@
-// The input is read as a .npy file, as a safetensors file and as a literal. A tensor that is found
+// The input is read as a .npy, .npz or safetensors file, and as a literal. A tensor that is found
 // must lie inside the file, and must come back the same when it is written and read again.
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 #include "client/cli/literal.h"
 #include "client/cli/npy.h"
+#include "client/cli/npz.h"
 #include "client/cli/print.h"
 #include "client/cli/safetensors.h"
 #include "core/layout.h"
@@ -32,6 +33,13 @@ void RequireInside(const TensorView& view, File file) {
       "the elements are inside the file");
 }
 
+void RequireSound(const cli::StoredTensor& stored, File file) {
+  RequireInside(stored.view, file);
+  const absl::StatusOr<Tensor> decoded = cli::Decode(stored);
+  if (!decoded.ok()) return RequireRefusal(decoded.status());
+  Require(decoded->shape() == stored.view.shape(), "decoding keeps the shape");
+}
+
 // `header`, and then zeros up to `size`.
 std::vector<std::byte> FileWith(const std::string& header, std::size_t size) {
   std::vector<std::byte> file(size);
@@ -40,30 +48,37 @@ std::vector<std::byte> FileWith(const std::string& header, std::size_t size) {
 }
 
 void TryNpy(File file) {
-  const absl::StatusOr<cli::NpyArray> array = cli::ParseNpy(file);
+  const absl::StatusOr<cli::StoredTensor> array = cli::ParseNpy(file, DType::kBFloat16);
   if (!array.ok()) return RequireRefusal(array.status());
-  RequireInside(array->view, file);
+  RequireSound(*array, file);
+  if (array->view.dtype() == DType::kBFloat16) return;  // It is read, and never written.
 
   const TensorType type = TypeOf(array->view);
   const std::string header = cli::NpyHeader(type).value();
   const auto written =
       FileWith(header, header.size() + CheckedByteSize(type.dtype, type.shape).value());
-  const absl::StatusOr<cli::NpyArray> again = cli::ParseNpy(written);
+  const absl::StatusOr<cli::StoredTensor> again = cli::ParseNpy(written);
   RequireOk(again.status());
   Require(TypeOf(again->view) == type, "a .npy header is read as it was written");
 }
 
-void TrySafetensors(File file, const std::optional<std::string>& key) {
-  const absl::StatusOr<TensorView> view = cli::ParseSafetensors(file, key);
-  if (!view.ok()) return RequireRefusal(view.status());
-  RequireInside(*view, file);
+void TryNpz(File file, const std::optional<std::string>& key) {
+  const absl::StatusOr<cli::NpzMember> member = cli::ReadNpz(file, key, DType::kBFloat16);
+  if (!member.ok()) return RequireRefusal(member.status());
+  RequireSound(member->stored, member->npy.bytes());
+}
 
-  const TensorType type = TypeOf(*view);
+void TrySafetensors(File file, const std::optional<std::string>& key) {
+  const absl::StatusOr<cli::StoredTensor> stored = cli::ParseSafetensors(file, key);
+  if (!stored.ok()) return RequireRefusal(stored.status());
+  RequireSound(*stored, file);
+
+  const TensorType type = TypeOf(stored->view);
   const cli::FileLayout layout = cli::LayOutSafetensors({&type, 1}).value();
   const auto written = FileWith(layout.header, layout.size);
-  const absl::StatusOr<TensorView> again = cli::ParseSafetensors(written, std::nullopt);
+  const absl::StatusOr<cli::StoredTensor> again = cli::ParseSafetensors(written, std::nullopt);
   RequireOk(again.status());
-  Require(TypeOf(*again) == type, "a safetensors header is read as it was written");
+  Require(TypeOf(again->view) == type, "a safetensors header is read as it was written");
 }
 
 void TryLiteral(std::string_view text, std::optional<DType> dtype) {
@@ -92,6 +107,8 @@ std::vector<std::byte> Framed(std::string_view input, std::string prefix, int le
 
 void TryFile(File file) {
   TryNpy(file);
+  TryNpz(file, std::nullopt);
+  TryNpz(file, "x");
   TrySafetensors(file, std::nullopt);
   TrySafetensors(file, "x");
 }
