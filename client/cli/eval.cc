@@ -38,6 +38,7 @@ class Evaluation {
   // Returns the results that are to be printed.
   absl::StatusOr<std::vector<Tensor>> Run() {
     for (const EvalJob::Binding& binding : job_.bindings) TW_RETURN_IF_ERROR(Bind(binding));
+    TW_RETURN_IF_ERROR(CheckDTypeApplies(job_, inputs_));
     if (!job_.keep_for && job_.outputs.empty()) return ToMemory();
     TW_RETURN_IF_ERROR(job_.keep_for ? ToNewTensors() : ToOutputs());
     return std::vector<Tensor>();
@@ -55,7 +56,8 @@ class Evaluation {
       if (!tensor.ok()) return Within("input " + name, tensor.status());
       request_.inputs.push_back({name, *tensor});
     } else {
-      TW_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(std::get<std::string>(value)));
+      TW_ASSIGN_OR_RETURN(InputFile file,
+                          InputFile::Open(std::get<std::string>(value), job_.dtype));
       request_.inputs.push_back({name, file.view()});
       inputs_.push_back(std::move(file));
     }
@@ -139,13 +141,13 @@ class Evaluation {
       if (path != nullptr) paths.push_back(*path);
       if (path != nullptr && i < types.size()) filed.push_back(types[i]);
     }
-    if (paths.size() == job_.outputs.size()) return OutputFiles::Create(paths, types);
+    if (paths.size() == job_.outputs.size()) return OutputFiles::Create(paths, types, inputs_);
     if (job_.outputs.size() != types.size()) {
       return InvalidArgument("with -o @HANDLE, give one -o for each result; there are %d for %d",
                              job_.outputs.size(), types.size());
     }
     if (paths.empty()) return std::nullopt;
-    return OutputFiles::Create(paths, filed);
+    return OutputFiles::Create(paths, filed, inputs_);
   }
 
   absl::Status SetDestinations(const std::vector<MutableTensorView>& in_files) {
@@ -180,6 +182,12 @@ class Evaluation {
   }
 
   absl::StatusOr<Result> Evaluate() const {
+    absl::StatusOr<Result> result = Call();
+    for (const InputFile& input : inputs_) TW_RETURN_IF_ERROR(input.CheckUnchanged());
+    return result;
+  }
+
+  absl::StatusOr<Result> Call() const {
     ProgressBar bar;
     CallOptions options = options_;
     options.on_progress = [&bar](const Progress& progress) { bar.Update(progress); };

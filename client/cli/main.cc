@@ -16,6 +16,7 @@
 
 #include "client/cli/client_flags.h"
 #include "client/cli/eval.h"
+#include "client/cli/mapped_file.h"
 #include "client/cli/ops.h"
 #include "client/cli/printable.h"
 #include "client/cli/survey.h"
@@ -43,7 +44,8 @@ Exit status: 0 for success, 1 for a failed call or a bad file, 2 for bad usage.)
 
 constexpr char kEvalFooter[] = R"(A VALUE is one of:
   data.npy                   an array saved by NumPy
-  model.safetensors[:KEY]    one tensor of the file; KEY is needed if it has several
+  data.npz[:KEY]             one tensor of the file; KEY is needed if it has several
+  model.safetensors[:KEY]    the same
   3, -0.5, 1e-3, inf, True   a number, which takes the dtype of the tensor it meets
   '[[1, 2], [3, 4.5]]'       a list: float64, int64, bool or complex128, or --dtype
   @HANDLE                    a tensor on the server, from tensorwire put or --keep
@@ -122,7 +124,8 @@ class Command {
   void AddResidentCommands() {
     put_ =
         app_.add_subcommand("put", "Upload a tensor to stay on the server, and print its handle");
-    put_->add_option("FILE", operand_, "data.npy, model.safetensors[:KEY], or a list")
+    put_->add_option("FILE", operand_,
+                     "data.npy, FILE.npz[:KEY], FILE.safetensors[:KEY], or a list")
         ->type_name("")
         ->required();
     AddDType(*put_);
@@ -150,7 +153,9 @@ class Command {
   }
 
   void AddDType(CLI::App& command) {
-    command.add_option("--dtype", eval_arguments_.dtype, "The dtype of the lists, like float32")
+    command
+        .add_option("--dtype", eval_arguments_.dtype,
+                    "The dtype of the lists, like float32; bfloat16 also reads such a .npy")
         ->type_name("DTYPE");
   }
 
@@ -294,5 +299,6 @@ class Command {
 int main(int argc, char** argv) {
   tensorwire::TuneProcessForGrpc();
   std::signal(SIGXFSZ, SIG_IGN);  // An output past `ulimit -f` is then an error like a full disk.
+  tensorwire::cli::ExitWhenAMappedFileShrinks();
   return tensorwire::cli::Command().Run({argv + std::min(argc, 1), argv + argc});
 }

@@ -58,6 +58,8 @@ TEST(Usage, MistakesExitWith2) {
       {{"eval", "x", "x=[1]", "--dtype", "real"}, "'real' is not one of bool, int8"},
       {{"eval", "x", "x=1", "--dtype", "int8"}, "--dtype applies to lists"},
       {{"eval", "x", "x=1", "-o", "out.csv"}, "must end in .npy or .safetensors"},
+      {{"eval", "x", "x=1", "-o", "out.npz"}, "must end in .npy or .safetensors"},
+      {{"eval", "x", "x=[1,000, 2,000]"}, "input x: '1,000' is ambiguous"},
       {{"eval", "x, x", "x=1", "-o", "a.npy", "-o", "./a.npy"}, "already an output"},
       {{"eval", "x", "x=@"}, "the handle is empty"},
       {{"eval", "x", "x=@data.npy"}, "is a file's name"},
@@ -114,6 +116,25 @@ TEST_F(Command, PrintsResults) {
             "[[0.0, 1.0, 2.0],\n [3.0, 4.0, 5.0]]\n");
   EXPECT_EQ(Output({"eval", "abs(x)", "x=" + Fixture("several.safetensors:bfloat16")}),
             "[0.1, inf]\n");
+}
+
+TEST_F(Command, ReadsArchivesAndNarrowFloats) {
+  EXPECT_EQ(Output({"eval", "x * y", "x=" + Fixture("several.npz:uint8"),
+                    "y=" + Fixture("several.safetensors:float8")}),
+            "[0.0, 510.0]\n");
+  EXPECT_EQ(Output({"eval", "abs(x)", "x=" + Fixture("bfloat16.npy"), "--dtype", "bfloat16"}),
+            "[0.1, inf]\n");
+  EXPECT_EQ(Output({"get", Output({"put", Fixture("bfloat16.npy"), "--dtype", "bfloat16"})}),
+            "[0.1, -inf]\n");
+}
+
+TEST_F(Command, KeepsTheOtherTensorsOfAnInputFile) {
+  const std::string path = Path("model.safetensors");
+  Output({"eval", "x, -x", "x=[1]", "-o", path});
+  const std::string first = "a=" + path + ":result0";
+  ExpectFailure(Run({"eval", "a + 1", first, "-o", path}), 1, "lose the 1 of its 2 tensors");
+  Output({"eval", "a + 1, b - 1", first, "b=" + path + ":result1", "-o", path});
+  EXPECT_EQ(ShowFile(path + ":result1"), "int64 [-2]");
 }
 
 TEST_F(Command, SaysWhenItSummarises) {
@@ -181,7 +202,10 @@ TEST_F(Command, FailuresExitWith1AndLeaveTheOutput) {
       {{"erfinf(x)", "x=[1]"}, "erfinv"},
       {{"logaddexp2(x, y)", "x=[1, 2]", "y=[1, 2, 3]"}, "broadcast"},
       {{"abs(x)", "x=" + Path("missing.npy")}, "missing.npy: cannot read it"},
-      {{"abs(x)", "x=" + Fixture("archive.npz")}, "archive.npz: the file is a zip archive"},
+      {{"abs(x)", "x=" + Fixture("checkpoint.pt")}, "checkpoint.pt: the file is a zip archive"},
+      {{"abs(x)", "x=" + Fixture("bfloat16.npy")}, "add --dtype bfloat16"},
+      {{"abs(x)", "x=" + Fixture("float32.npy"), "--dtype", "bfloat16"}, "--dtype applies to"},
+      {{"abs(x)", "x=" + Path("missing.npz:x")}, "missing.npz: cannot read it"},
       {{"abs(x)", "x=[1]", "--dtype", "bfloat16"}, "out.npy: .npy has no bfloat16"},
       {{"abs(x)", "x=[1.5]", "--out-dtype", "int32"}, "float64 result cannot become int32"},
       {{"abs(x), exp2(x)", "x=[1]"}, "has 2 results"},
