@@ -31,10 +31,14 @@ absl::StatusOr<Tensor> Tensor::CopyOf(const TensorView& view) {
 
 std::size_t Tensor::CountOf(DType asked) const {
   if (asked != dtype_) {
-    std::cerr << "tensorwire: asked for the " << asked << " values of a " << dtype_ << " tensor\n";
+    std::cerr << "tensorwire: " << WrongDType(asked).message() << "\n";
     std::abort();
   }
   return static_cast<std::size_t>(size());
+}
+
+absl::Status Tensor::WrongDType(DType asked) const {
+  return InvalidArgument("asked for the %s values of a %s tensor", NameOf(asked), NameOf(dtype_));
 }
 
 }  // namespace tensorwire

@@ -25,6 +25,8 @@ void ToProto(const Number& number, v1::Number& proto) {
     proto.set_real(*real);
   } else if (const auto* integer = std::get_if<std::int64_t>(&number)) {
     proto.set_integer(*integer);
+  } else if (const auto* large = std::get_if<std::uint64_t>(&number)) {
+    proto.set_unsigned_integer(*large);
   } else {
     proto.set_boolean(std::get<bool>(number));
   }
@@ -36,6 +38,8 @@ absl::StatusOr<Number> FromProto(const v1::Number& number) {
       return Number(number.real());
     case v1::Number::kInteger:
       return Number(number.integer());
+    case v1::Number::kUnsignedInteger:
+      return Number(number.unsigned_integer());
     case v1::Number::kBoolean:
       return Number(number.boolean());
     default:

@@ -26,11 +26,13 @@
 #include "kernels/ops/normal.h"
 #include "kernels/ops/parts.h"
 #include "kernels/ops/pow.h"
+#include "kernels/ops/product.h"
 #include "kernels/ops/random.h"
 #include "kernels/ops/representation.h"
 #include "kernels/ops/roots.h"
 #include "kernels/ops/rounding.h"
 #include "kernels/ops/sinc.h"
+#include "kernels/ops/squares.h"
 #include "kernels/ops/traits.h"
 #include "kernels/ops/trigonometric.h"
 
@@ -51,8 +53,8 @@ using AllOps =
            BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseInvert, BitwiseLeftShift, BitwiseRightShift,
            LogicalAnd, LogicalOr, LogicalXor, LogicalNot,
            // Taking numbers apart.
-           Ceil, Floor, Trunc, Round, Isnan, Isinf, Isfinite, Signbit, Copysign, Nextafter, Real,
-           Imag, Conj,
+           Ceil, Floor, Trunc, Round, Rint, Isnan, Isinf, Isfinite, Signbit, Copysign, Nextafter,
+           Real, Imag, Conj,
            // Roots, exponentials and logarithms.
            Sqrt, Rsqrt, Cbrt, Hypot, Exp, Expm1, Log, Log1p, Log2, Log10, Logaddexp,
            // Trigonometry.
@@ -61,7 +63,8 @@ using AllOps =
            Erf, Erfc, Erfcx, Ndtr, LogNdtr, Ndtri, Gammaln, Digamma, I0, I1, I1e, J0, J1, Y0, Y1,
            Expit, Logit, Xlogy, Xlog1py, Sinc,
            // For reductions and sources.
-           AddCompensated, RoundCompensated, RandomBits32, RandomBits64>;
+           SplitCompensated, AddCompensated, RoundCompensated, DivideCompensated, SplitProduct,
+           MultiplySplit, JoinProduct, SquareDeviation, AddSquares, RandomBits32, RandomBits64>;
 
 }  // namespace tensorwire::ops::inline TW_ISA
 

@@ -39,6 +39,7 @@ struct J0 : Widening<J0> {
       .summary = "Bessel function of the first kind, of order 0",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 120,
       .max_ulp = Ulps(9.5, 7.5),
       .accuracy_note =
@@ -59,6 +60,7 @@ struct J1 : Widening<J1> {
       .summary = "Bessel function of the first kind, of order 1",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 120,
       .max_ulp = Ulps(9.5, 7.5),
       .accuracy_note =
@@ -79,6 +81,7 @@ struct Y0 : Widening<Y0> {
       .summary = "Bessel function of the second kind, of order 0",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 120,
       .max_ulp = Ulps(9.5, 7.5),
       .accuracy_note =
@@ -99,6 +102,7 @@ struct Y1 : Widening<Y1> {
       .summary = "Bessel function of the second kind, of order 1",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 120,
       .max_ulp = Ulps(9.5, 7.5),
       .accuracy_note =

@@ -1,5 +1,8 @@
 // Sums that keep their rounding errors. A complex128 holds one as the unevaluated sum of its parts:
 // the high one in `re` and the low one in `im`.
+//
+// An overflow makes the low part NaN. From then on `re` holds 2^-64 of the sum, which leaves room
+// for any number of terms, so a total or a mean overflows only if its own value does.
 
 #ifndef TENSORWIRE_KERNELS_OPS_COMPENSATED_H_
 #define TENSORWIRE_KERNELS_OPS_COMPENSATED_H_
@@ -9,6 +12,27 @@
 
 namespace tensorwire::ops::inline TW_ISA {
 
+struct SplitCompensated {
+  static constexpr Traits kTraits = {
+      .name = "split_compensated",
+      .header = "compensated",
+      .summary = "An integer as a (high, low) pair, exactly",
+      .arity = 1,
+      .accepts = Accepts::kIntegers,
+      .cost = 4,
+      .same_bits = true,
+      .listed = false,
+      .max_ulp = Exact(),
+  };
+
+  // Without its last 11 bits, any integer fits in a double.
+  template <Integer T>
+  static TW_INLINE Complex<double> Apply(T x) {
+    const auto low = static_cast<T>(x & static_cast<T>(0x7FF));
+    return {static_cast<double>(x - low), static_cast<double>(low)};
+  }
+};
+
 struct AddCompensated {
   static constexpr Traits kTraits = {
       .name = "add_compensated",
@@ -16,7 +40,7 @@ struct AddCompensated {
       .summary = "The sum of two (high, low) pairs, as such a pair",
       .arity = 2,
       .accepts = Accepts::kComplex,
-      .cost = 8,
+      .cost = 12,
       .same_bits = true,
       .listed = false,
       .max_ulp = Exact(),
@@ -26,8 +50,12 @@ struct AddCompensated {
 
   static TW_INLINE Operand Apply(Operand x, Operand y) {
     const double high = x.re + y.re;
-    return {high, (x.im + y.im) + SumError(x.re, y.re, high)};
+    const double low = (x.im + y.im) + SumError(x.re, y.re, high);
+    return {IsNan(low) ? Shrunk(x) + Shrunk(y) : high, low};
   }
+
+ private:
+  static TW_INLINE double Shrunk(Operand x) { return IsNan(x.im) ? x.re : x.re * 0x1p-64; }
 };
 
 struct RoundCompensated {
@@ -37,7 +65,7 @@ struct RoundCompensated {
       .summary = "The value of a (high, low) pair",
       .arity = 1,
       .accepts = Accepts::kComplex,
-      .cost = 3,
+      .cost = 4,
       .same_bits = true,
       .listed = false,
       .max_ulp = Exact(),
@@ -45,10 +73,33 @@ struct RoundCompensated {
 
   using Operand = Complex<double>;
 
-  // Once the high part is infinite, the low part is NaN. Adding a low part of 0 would lose a -0.
+  // Adding a low part of 0 would lose a -0.
   static TW_INLINE double Apply(Operand x) {
-    const double sum = x.re + x.im;
-    return IsFinite(sum) && x.im != 0 ? sum : x.re;
+    if (IsNan(x.im)) return x.re * 0x1p64;
+    return x.im != 0 ? x.re + x.im : x.re;
+  }
+};
+
+struct DivideCompensated {
+  static constexpr Traits kTraits = {
+      .name = "divide_compensated",
+      .header = "compensated",
+      .summary = "The value of a (high, low) pair, over the real part of y",
+      .arity = 2,
+      .accepts = Accepts::kComplex,
+      .cost = 12,
+      .same_bits = true,
+      .listed = false,
+      .max_ulp = Exact(),
+  };
+
+  using Operand = Complex<double>;
+
+  // The quotient of a sum that rounds to infinity may still be finite.
+  static TW_INLINE double Apply(Operand x, Operand y) {
+    const double sum = RoundCompensated::Apply(x);
+    const double shrunk = IsNan(x.im) ? x.re : x.re * 0x1p-64 + x.im * 0x1p-64;
+    return (IsFinite(sum) ? sum : shrunk) / y.re * (IsFinite(sum) ? 1 : 0x1p64);
   }
 };
 

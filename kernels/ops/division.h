@@ -20,6 +20,7 @@ struct Divide : Widening<Divide> {
       .summary = "x / y",
       .arity = 2,
       .accepts = Accepts::kFloats | Accepts::kComplex,
+      .lift = Lift::kToFloat64,
       .cost = 9,
       .same_bits = true,
       .max_ulp = CorrectlyRounded().AndComplex(0.51, 6),
@@ -71,9 +72,10 @@ struct Reciprocal : Widening<Reciprocal> {
   static constexpr Traits kTraits = {
       .name = "reciprocal",
       .header = "division",
-      .summary = "1 / x",
+      .summary = "1 / x, truncated for an integer",
       .arity = 1,
-      .accepts = Accepts::kFloats | Accepts::kComplex,
+      .accepts = Accepts::kNumbers,
+      .lift = Lift::kToInt8,
       .cost = 8,
       .same_bits = true,
       .max_ulp = CorrectlyRounded().AndComplex(0.51, 3),
@@ -81,7 +83,11 @@ struct Reciprocal : Widening<Reciprocal> {
 
   template <class T>
   static TW_INLINE T Compute(T x) {
-    return Divide::Compute(Cast<T>(1.0F), x);
+    if constexpr (Integer<T>) {
+      return x == 1 || (SignedInteger<T> && x == static_cast<T>(-1)) ? x : T{0};
+    } else {
+      return Divide::Compute(Cast<T>(1.0F), x);
+    }
   }
 };
 
@@ -98,6 +104,7 @@ struct FloorDivide : Widening<FloorDivide> {
       .summary = "x // y: the exact quotient, rounded down",
       .arity = 2,
       .accepts = Accepts::kRealNumbers,
+      .lift = Lift::kToInt8,
       .cost = 16,
       .same_bits = true,
       .max_ulp = CorrectlyRounded(),
@@ -132,6 +139,7 @@ struct Remainder : Widening<Remainder> {
       .summary = "x % y, which has the sign of y",
       .arity = 2,
       .accepts = Accepts::kRealNumbers,
+      .lift = Lift::kToInt8,
       .cost = 40,
       .same_bits = true,
       .max_ulp = CorrectlyRounded(),

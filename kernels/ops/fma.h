@@ -18,6 +18,7 @@ struct Fma {
       .summary = "x * y + z, rounded once",
       .arity = 3,
       .accepts = Accepts::kRealNumbers,
+      .lift = Lift::kNever,
       .cost = 1,
       .same_bits = true,
       .max_ulp = CorrectlyRounded(),

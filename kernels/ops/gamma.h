@@ -20,6 +20,7 @@ struct Gammaln : Widening<Gammaln> {
       .summary = "log |gamma(x)|",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 90,
       .max_ulp = Ulps(7, 5),
       .accuracy_note =
@@ -41,6 +42,7 @@ struct Digamma : Widening<Digamma> {
       .summary = "The derivative of gammaln",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 80,
       .max_ulp = Ulps(7, 7),
       .accuracy_note = "Among its zeros, x < 0, in ULP of the larger of |result| and 2 log(3 - x)",

@@ -23,6 +23,7 @@ struct I0e {
       .summary = "Scaled modified Bessel function of order 0, exp(-|x|) I0(x)",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 42,
       .same_bits = true,
       .max_ulp = {.float16 = 0.5, .bfloat16 = 0.5, .float32 = 1, .float64 = 2},

@@ -21,6 +21,7 @@ struct Pow : Widening<Pow> {
       .summary = "x ** y",
       .arity = 2,
       .accepts = Accepts::kNumbers,
+      .lift = Lift::kToInt8,
       .cost = 70,
       .max_ulp = Ulps(4.5, 2.5).AndComplex(0.51, 16),
       .accuracy_note = "Complex: times 1 + |y log(x)|",

@@ -1,4 +1,4 @@
-// Rounding to a whole number. The result keeps the dtype, so integers stay as they are.
+// Rounding to a whole number. Integers stay as they are, except in rint.
 
 #ifndef TENSORWIRE_KERNELS_OPS_ROUNDING_H_
 #define TENSORWIRE_KERNELS_OPS_ROUNDING_H_
@@ -71,11 +71,10 @@ struct Trunc : Widening<Trunc> {
 struct Round : Widening<Round> {
   static constexpr Traits kTraits = {
       .name = "round",
-      .alias = "rint",
       .header = "rounding",
       .summary = "x, rounded to the nearest integer; a tie goes to the even one",
       .arity = 1,
-      .accepts = Accepts::kBool | Accepts::kRealNumbers,
+      .accepts = Accepts::kRealNumbers,
       .cost = 1,
       .same_bits = true,
       .max_ulp = Exact(),
@@ -85,6 +84,24 @@ struct Round : Widening<Round> {
   static TW_INLINE T Compute(T x) {
     if constexpr (NativeFloat<T>) x = libm::Rint(x);
     return x;
+  }
+};
+
+struct Rint : Widening<Rint> {
+  static constexpr Traits kTraits = {
+      .name = "rint",
+      .header = "rounding",
+      .summary = "As round, but always a float",
+      .arity = 1,
+      .accepts = Accepts::kFloats,
+      .cost = 1,
+      .same_bits = true,
+      .max_ulp = Exact(),
+  };
+
+  template <NativeFloat T>
+  static TW_INLINE T Compute(T x) {
+    return libm::Rint(x);
   }
 };
 

@@ -18,6 +18,7 @@ struct Sinc : Widening<Sinc> {
       .summary = "sin(pi x) / (pi x)",
       .arity = 1,
       .accepts = Accepts::kFloats,
+      .lift = Lift::kToFloat64,
       .cost = 24,
       .same_bits = true,
       .max_ulp = Ulps(3, 3),

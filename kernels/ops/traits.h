@@ -22,6 +22,15 @@ constexpr Accepts operator|(Accepts a, Accepts b) {
 
 constexpr bool Contains(Accepts set, Accepts kinds) { return (set | kinds) == set; }
 
+// What becomes of bools and integers that an op does not compute in. Each op does as the function
+// of its name does in NumPy or SciPy, except that none picks float16.
+enum class Lift {
+  kToFloat,  // float32 for up to 16 bits, and otherwise float64.
+  kToFloat64,
+  kToInt8,  // For an op that takes every integer, and so lifts only bools.
+  kNever,
+};
+
 // The largest error in ULP, on either backend: 0 is exact and 0.5 is correctly rounded. Integer and
 // bool results are always exact.
 struct ErrorBounds {
@@ -52,9 +61,10 @@ struct Traits {
   const char* alias = "";
   const char* header;  // The op is in kernels/ops/<header>.h.
   const char* summary;
-  int arity;               // 1 to 3.
-  int conditions = 0;      // How many leading operands are bool, whatever the op computes in.
-  Accepts accepts;         // The kinds that it computes in.
+  int arity;           // 1 to 3.
+  int conditions = 0;  // How many leading operands are bool, whatever the op computes in.
+  Accepts accepts;     // The kinds that it computes in.
+  Lift lift = Lift::kToFloat;
   int cost;                // Rough GPU instructions per float32 element.
   bool same_bits = false;  // Whether the CPU and the GPU agree to the bit, NaN payloads aside.
   bool listed = true;      // Whether a program can name it.

@@ -1,7 +1,6 @@
 #include "kernels/plan/arguments.h"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <string>
 
@@ -77,27 +76,25 @@ int Scope::Value(int expression) {
   return builder_.Fail("expected a tensor or a number, but found " + found);
 }
 
-int Scope::IntegerNumber(int expression, std::string_view what) {
+int Scope::IntegerNumber(int expression, std::string_view what, DType dtype) {
   const int node = Value(expression);
   const bool is_number = builder_.IsNumber(node);
-  if (is_number && builder_.DTypeOf(node) == DType::kInt64) return node;
+  if (is_number && KindOf(builder_.DTypeOf(node)) == DTypeKind::kInteger) {
+    return builder_.Cast(node, dtype);
+  }
   return builder_.Fail(absl::StrFormat("%s must be an integer number, not a %s of %s", what,
                                        is_number ? "number" : "tensor",
                                        NameOf(builder_.DTypeOf(node))));
 }
 
 int Scope::Indices(int expression) {
-  int node = Value(expression);
+  const int node = Value(expression);
   const DType dtype = builder_.DTypeOf(node);
   if (KindOf(dtype) != DTypeKind::kInteger) {
     return builder_.Fail(absl::StrFormat("an index must be an integer, not %s%s", NameOf(dtype),
                                          dtype == DType::kBool ? "; for a mask, use where" : ""));
   }
-  if (dtype == DType::kUInt64) {
-    const int most = builder_.Integer(std::numeric_limits<std::int64_t>::max());
-    node = builder_.Apply("minimum", {node, most});
-  }
-  return builder_.Cast(node, DType::kInt64);
+  return builder_.Cast(builder_.LowerInto(node, DType::kInt64), DType::kInt64);
 }
 
 Arguments::Arguments(const Expression& call, std::string_view parameters, Scope& scope,
@@ -140,8 +137,8 @@ int Arguments::RealNumber(std::string_view name) const {
   return builder_.Fail(absl::StrFormat("%s must be a number, not a tensor", name));
 }
 
-int Arguments::IntegerNumber(std::string_view name) const {
-  return scope_.IntegerNumber(given_.at(name), name);
+int Arguments::IntegerNumber(std::string_view name, DType dtype) const {
+  return scope_.IntegerNumber(given_.at(name), name, dtype);
 }
 
 NodeList Arguments::WithExtents(int first, std::string_view name) const {

@@ -38,7 +38,7 @@ class Scope {
 
   // These give nodes. `what` names the expression in an error, as in "an extent".
   int Value(int expression);
-  int IntegerNumber(int expression, std::string_view what);
+  int IntegerNumber(int expression, std::string_view what, DType dtype = DType::kInt64);
   // As int64, with what does not fit made too large to be in range.
   int Indices(int expression);
 
@@ -62,7 +62,7 @@ class Arguments {
   int Value(std::string_view name) const { return scope_.Value(given_.at(name)); }
   int Indices(std::string_view name) const { return scope_.Indices(given_.at(name)); }
   int RealNumber(std::string_view name) const;
-  int IntegerNumber(std::string_view name) const;
+  int IntegerNumber(std::string_view name, DType dtype = DType::kInt64) const;
   // `first`, and then the extents in a tuple or the one extent given alone.
   NodeList WithExtents(int first, std::string_view name) const;
 

@@ -29,6 +29,7 @@ class Builder {
 
   DType DTypeOf(int node) const { return program_.nodes[node].dtype; }
   bool IsNumber(int node) const { return program_.nodes[node].is_number; }
+  bool IsInteger(int node) const { return KindOf(DTypeOf(node)) == DTypeKind::kInteger; }
 
   int Add(Node node);
   int Integer(std::int64_t value) { return Literal(value); }
@@ -42,14 +43,23 @@ class Builder {
 
   int Apply(const Op& op, NodeList operands);
   int Apply(std::string_view op, NodeList operands);
-  // The dtype that Apply would cast the operands to, conditions aside.
+  // The dtype in which the op meets its operands, conditions aside.
   DType OperandDType(const Op& op, const NodeList& operands);
+
+  // An integer, raised to the least value of an integer dtype or lowered to its greatest. It keeps
+  // its own dtype. The same node if it cannot lie beyond.
+  int RaiseInto(int node, DType dtype);
+  int LowerInto(int node, DType dtype);
 
   // A kind of node that has the dtype of its first operand, which may be a number.
   int View(Node::Kind kind, NodeList operands, Axes axes = {});
   int Flatten(int node) { return View(Node::Kind::kReshape, {node, Integer(-1)}); }
 
  private:
+  int ApplyIn(DType dtype, const Op& op, NodeList operands);
+  int CompareIntegers(const Op& op, const NodeList& operands);
+  bool IsLiteralThatFits(int node, DType dtype) const;
+
   Program& program_;
   Position position_;
   absl::Status status_;

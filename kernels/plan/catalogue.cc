@@ -45,12 +45,13 @@ Scalar ApplyIn(std::span<const Scalar> operands) {
   }
 }
 
-// Numbers are only ever bool, int64 or float64, so the other dtypes are not compiled.
+// Numbers are only ever bool, int64, uint64 or float64, so the other dtypes are not compiled.
 template <class Functor>
 Scalar ApplyToNumbers(std::span<const Scalar> operands) {
   const DType dtype = operands.back().dtype;
   if (dtype == DType::kBool) return ApplyIn<Functor, bool>(operands);
   if (dtype == DType::kInt64) return ApplyIn<Functor, ops::I64>(operands);
+  if (dtype == DType::kUInt64) return ApplyIn<Functor, ops::U64>(operands);
   return ApplyIn<Functor, double>(operands);
 }
 
@@ -94,14 +95,15 @@ const Op* FindOp(std::string_view name) {
 const Op& OpNamed(std::string_view name) { return *OpsByName().at(name); }
 
 std::optional<DType> ComputeDType(const Op& op, DType dtype) {
-  using ops::Accepts;
-  const Accepts accepts = op.traits.accepts;
+  using ops::Lift;
   if (op.result(dtype)) return dtype;
-  if (accepts == Accepts::kBool) return DType::kBool;
-  const bool needs_floats =
-      Contains(accepts, Accepts::kFloats) && !Contains(accepts, Accepts::kIntegers);
-  if (needs_floats && KindOf(dtype) < DTypeKind::kFloat) return DType::kFloat32;
-  return std::nullopt;
+  if (op.traits.accepts == ops::Accepts::kBool) return DType::kBool;
+  const Lift lift = op.traits.lift;
+  if (KindOf(dtype) >= DTypeKind::kFloat || lift == Lift::kNever) return std::nullopt;
+  if (lift == Lift::kToInt8) return DType::kInt8;
+  const DType real =
+      lift == Lift::kToFloat && SizeOf(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
+  return op.result(real) ? std::optional(real) : std::nullopt;
 }
 
 double MaxUlp(const Op& op, DType dtype) {

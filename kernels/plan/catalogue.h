@@ -18,8 +18,8 @@ struct Op {
   ops::Traits traits;
   // The result's dtype for operands of `dtype`. Nothing if the op does not compute in that dtype.
   std::optional<DType> (*result)(DType dtype);
-  // Applies the op on the host. Conditions are bool. The other operands are all bool, all int64 or
-  // all float64, and the op computes in that dtype.
+  // Applies the op on the host. Conditions are bool. The other operands have one dtype, of bool,
+  // int64, uint64 and float64, and the op computes in it.
   Scalar (*apply)(std::span<const Scalar> operands);
 };
 
@@ -39,8 +39,8 @@ const Op* FindOp(std::string_view name);
 const Op& OpNamed(std::string_view name);
 
 // The dtype in which the op computes when its operands, conditions aside, have `dtype`: that dtype
-// if it can, bool if it knows no other, and float32 for bool or integers if it takes floats but not
-// integers. Otherwise nothing.
+// if it can, bool if it knows no other, and for bool or integers what its `lift` says.
+// Otherwise nothing.
 std::optional<DType> ComputeDType(const Op& op, DType dtype);
 
 // The op's error bound in ULP, for operands of a dtype that it accepts.

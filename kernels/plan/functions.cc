@@ -25,14 +25,21 @@ int ExpandTake(const Arguments& arguments, Builder& builder) {
                       axis ? axis : Axes{{0}});
 }
 
+// As in NumPy, an integer number that is too far out to limit x need not fit in its dtype.
 int ExpandClip(const Arguments& arguments, Builder& builder) {
   const int x = arguments.Value("x");
-  const bool low = arguments.Has("min");
-  const bool high = arguments.Has("max");
-  if (low && high)
-    return builder.Apply("clip", {x, arguments.Value("min"), arguments.Value("max")});
-  if (low) return builder.Apply("maximum", {x, arguments.Value("min")});
-  return high ? builder.Apply("minimum", {x, arguments.Value("max")}) : x;
+  const auto limit = [&](std::string_view name, int (Builder::*into_range)(int, DType)) {
+    const int node = arguments.Value(name);
+    const bool may_not_fit = builder.IsNumber(node) && builder.IsInteger(node) &&
+                             !builder.IsNumber(x) && builder.IsInteger(x);
+    return may_not_fit ? (builder.*into_range)(node, builder.DTypeOf(x)) : node;
+  };
+  NodeList operands = {x};
+  if (arguments.Has("min")) operands.push_back(limit("min", &Builder::RaiseInto));
+  if (arguments.Has("max")) operands.push_back(limit("max", &Builder::LowerInto));
+  if (operands.size() == 1) return x;
+  if (operands.size() == 3) return builder.Apply("clip", operands);
+  return builder.Apply(arguments.Has("min") ? "maximum" : "minimum", operands);
 }
 
 }  // namespace

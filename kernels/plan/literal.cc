@@ -62,14 +62,17 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
     double value = 0;
     if (absl::SimpleAtod(digits, &value)) return negative ? -value : value;
   } else {
-    if (negative) digits.insert(0, "-");
-    std::int64_t value = 0;
+    constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63;
+    std::uint64_t magnitude = 0;
     const char* const end = digits.data() + digits.size();
-    const auto [rest, error] = std::from_chars(digits.data(), end, value, base);
-    if (rest == end && error == std::errc()) return value;
-    if (rest == end && error == std::errc::result_out_of_range) {
-      return ErrorAt(token.position, Quote(token.text) + " does not fit in int64; write a float");
+    const auto [rest, error] = std::from_chars(digits.data(), end, magnitude, base);
+    if (rest != end || error == std::errc::invalid_argument) return malformed;
+    if (error != std::errc() || (negative && magnitude > kSignBit)) {
+      return ErrorAt(token.position, Quote(token.text) + " does not fit in " +
+                                         (negative ? "int64" : "uint64") + "; write a float");
     }
+    if (!negative && magnitude >= kSignBit) return magnitude;
+    return static_cast<std::int64_t>(negative ? -magnitude : magnitude);
   }
   return malformed;
 }

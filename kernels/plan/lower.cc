@@ -164,6 +164,9 @@ class Lowering {
   }
 
   absl::StatusOr<Value> Applied(const Node& node) {
+    if (const int last = node.operands.back(); program_.nodes[last].is_number) {
+      TW_RETURN_IF_ERROR(CheckLastOperand(*node.op, NumberAt(last)));
+    }
     Shape shape;
     NodeList terms;
     for (const int operand : node.operands) {

@@ -9,6 +9,7 @@
 #include <absl/numeric/int128.h>
 
 #include "core/status.h"
+#include "kernels/plan/promotion.h"
 
 namespace tensorwire::plan {
 namespace {
@@ -17,8 +18,8 @@ double AsReal(const Scalar& number) { return ConvertNumber(number, DType::kFloat
 
 // A result that has wrapped is 2^64 or more from the true one, which float64 shows well enough.
 bool Wrapped(const Op& op, std::span<const Scalar> operands, const Scalar& result) {
-  constexpr auto kGrowing =
-      std::to_array<std::string_view>({"add", "subtract", "multiply", "square", "pow", "fma"});
+  constexpr auto kGrowing = std::to_array<std::string_view>(
+      {"abs", "add", "subtract", "multiply", "negative", "square", "pow", "fma"});
   absl::InlinedVector<Scalar, 3> reals;
   for (const Scalar& operand : operands) reals.push_back(ScalarFrom(AsReal(operand)));
   double truth = AsReal(result);
@@ -27,6 +28,10 @@ bool Wrapped(const Op& op, std::span<const Scalar> operands, const Scalar& resul
   } else if (&op == &OpNamed("bitwise_left_shift")) {
     truth = std::ldexp(AsReal(operands[0]),
                        static_cast<int>(std::clamp(AsReal(operands[1]), 0.0, 64.0)));
+  } else if (&op == &OpNamed("bitwise_invert")) {
+    truth = -AsReal(operands[0]) - 1;
+  } else if (&op == &OpNamed("floor_divide") && AsReal(operands[1]) == -1) {
+    truth = -AsReal(operands[0]);
   }
   return std::abs(truth - AsReal(result)) > 0x1p63;
 }
@@ -35,13 +40,18 @@ bool Wrapped(const Op& op, std::span<const Scalar> operands, const Scalar& resul
 
 absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> operands) {
   const Scalar result = op.apply(operands);
-  if (result.dtype != DType::kInt64) return result;
-  if (&op == &OpNamed("pow") && operands[1].As<std::int64_t>() < 0) {
-    return InvalidArgument("an integer has no negative powers; write the base as a float");
-  }
+  if (KindOf(result.dtype) != DTypeKind::kInteger) return result;
+  TW_RETURN_IF_ERROR(CheckLastOperand(op, operands.back()));
   if (!Wrapped(op, operands, result)) return result;
-  return InvalidArgument("the result of %s does not fit in int64; write a number as a float",
-                         op.traits.name);
+  return InvalidArgument("the result of %s does not fit in %s; write a number as a float",
+                         op.traits.name, NameOf(result.dtype));
+}
+
+absl::Status CheckLastOperand(const Op& op, const Scalar& number) {
+  if (!IsSignedInteger(number.dtype) || &op != &OpNamed("pow")) return absl::OkStatus();
+  const std::byte highest = number.bytes[SizeOf(number.dtype) - 1];
+  if (std::to_integer<int>(highest) < 0x80) return absl::OkStatus();
+  return InvalidArgument("an integer has no negative powers; write the exponent as a float");
 }
 
 absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,

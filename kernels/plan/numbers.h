@@ -17,6 +17,9 @@ inline constexpr std::int64_t kLastPosition = std::int64_t{1} << 61;
 // As Op::apply, but refuses an integer result that is not the one that Python would give.
 absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> operands);
 
+// Refuses a negative exponent of integers. `number` has the dtype that the op computes in.
+absl::Status CheckLastOperand(const Op& op, const Scalar& number);
+
 // How many elements `arange` has. The three are all int64 or all float64.
 absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
                                          const Scalar& step);

@@ -22,7 +22,7 @@ namespace tensorwire::plan {
 struct Source {
   struct Parameter {
     std::string name;
-    DType dtype;  // For a number: bool, int64 or float64.
+    DType dtype;  // For a number: bool, int64, uint64 or float64.
     bool is_number = false;
   };
 

@@ -1,17 +1,16 @@
 #include "kernels/plan/promotion.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace tensorwire::plan {
 namespace {
 
-bool IsUnsigned(DType dtype) { return dtype >= DType::kUInt8 && dtype <= DType::kUInt64; }
-
 DType Wider(DType a, DType b) { return SizeOf(a) >= SizeOf(b) ? a : b; }
 
 DType PromoteIntegers(DType a, DType b) {
-  if (IsUnsigned(a) == IsUnsigned(b)) return Wider(a, b);
-  if (IsUnsigned(a)) std::swap(a, b);
+  if (IsSignedInteger(a) == IsSignedInteger(b)) return Wider(a, b);
+  if (IsSignedInteger(b)) std::swap(a, b);
   switch (b) {
     case DType::kUInt8:
       return Wider(a, DType::kInt16);
@@ -30,11 +29,31 @@ DType ComplexFor(DType real) {
   return real == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
 }
 
+// The narrowest float that holds an integer, or float64 if none does.
+DType FloatFor(DType integer) {
+  if (SizeOf(integer) == 1) return DType::kFloat16;
+  return SizeOf(integer) == 2 ? DType::kFloat32 : DType::kFloat64;
+}
+
+// Higher kinds go first. float32 holds both int16 and uint16, but not the int32 that they make.
+DType PromoteTensors(DType dtype, std::span<const OperandType> operands) {
+  for (const DTypeKind kind : {DTypeKind::kComplex, DTypeKind::kFloat, DTypeKind::kInteger}) {
+    for (const OperandType& operand : operands) {
+      if (!operand.is_number && KindOf(operand.dtype) == kind)
+        dtype = Promote(dtype, operand.dtype);
+    }
+  }
+  return dtype;
+}
+
 }  // namespace
 
 DType Promote(DType a, DType b) {
   if (a == b) return a;
   if (KindOf(a) < KindOf(b)) std::swap(a, b);
+  if (KindOf(a) > DTypeKind::kInteger && KindOf(b) == DTypeKind::kInteger) {
+    return a == DType::kBFloat16 || a == DType::kComplex32 ? a : Promote(a, FloatFor(b));
+  }
   if (KindOf(a) == DTypeKind::kComplex && KindOf(b) == DTypeKind::kFloat) {
     return Wider(a, ComplexFor(b));
   }
@@ -43,9 +62,23 @@ DType Promote(DType a, DType b) {
   return SizeOf(a) == SizeOf(b) ? DType::kFloat32 : Wider(a, b);  // float16 with bfloat16.
 }
 
-DType PromoteWithNumber(DType tensor, DType number) {
-  if (KindOf(number) <= KindOf(tensor)) return tensor;
-  return KindOf(number) == DTypeKind::kFloat ? DType::kFloat32 : DType::kInt64;
+DType CommonDType(std::span<const OperandType> operands) {
+  static_assert(DType::kInt64 < DType::kUInt64 && DType::kUInt64 < DType::kFloat64);
+  const DType tensors = PromoteTensors(DType::kBool, operands);
+  DType numbers = DType::kBool;
+  for (const OperandType& operand : operands) {
+    if (operand.is_number) numbers = std::max(numbers, operand.dtype);
+  }
+  return KindOf(numbers) > KindOf(tensors) ? numbers : tensors;
+}
+
+std::optional<DType> ComputeDType(const Op& op, std::span<const OperandType> operands) {
+  const std::optional<DType> dtype = ComputeDType(op, CommonDType(operands));
+  // Integer tensors become floats one by one, and not after they have met.
+  const bool lifts_each = dtype == DType::kFloat64 && op.traits.lift == ops::Lift::kToFloat &&
+                          KindOf(CommonDType(operands)) == DTypeKind::kInteger &&
+                          PromoteTensors(DType::kBool, operands) != DType::kBool;
+  return lifts_each ? PromoteTensors(DType::kFloat32, operands) : dtype;
 }
 
 }  // namespace tensorwire::plan

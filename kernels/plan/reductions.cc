@@ -1,12 +1,14 @@
-// Each reduction is made of folds with add, multiply, minimum or maximum. Those that need two
-// passes compute the expression under them twice, and so never store it.
+// Each reduction is made of folds that add, multiply or take an extreme. Those that need several
+// passes compute the expression under them in each, and so never store it.
 
 #include <array>
+#include <complex>
 #include <limits>
 
 #include <absl/functional/function_ref.h>
 #include <absl/strings/str_format.h>
 
+#include "kernels/ops/squares.h"
 #include "kernels/plan/functions.h"
 
 namespace tensorwire::plan {
@@ -21,8 +23,9 @@ DType Widest(DType dtype) {
 
 Scalar IdentityOf(std::string_view op, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (op == "add_squares") return Scalar::Of(dtype, std::complex(0.0, -kInfinity));
   // An infinity saturates to the end of an integer's range.
-  double value = op == "multiply" ? 1 : 0;
+  double value = op == "multiply" || op == "multiply_split" ? 1 : 0;
   if (op == "minimum") value = kInfinity;
   if (op == "maximum" && dtype != DType::kBool) value = -kInfinity;
   return ConvertNumber(ScalarFrom(value), dtype).value();
@@ -60,14 +63,20 @@ class Reduction {
   int Prod() {
     const DType result = TotalDType();
     RefuseComplex(result);
-    return Shaped(Fold("multiply", b_.Cast(b_.Cast(x_, result), Widest(result)), CastTo(result)));
+    const int x = b_.Cast(b_.Cast(x_, result), Widest(result));
+    if (KindOf(result) != DTypeKind::kFloat) return Shaped(Fold("multiply", x, CastTo(result)));
+    return Shaped(Fold("multiply_split", b_.Apply("split_product", {x}), [&](int product) {
+      return b_.Cast(b_.Apply("join_product", {product}), result);
+    }));
   }
 
   int Mean() {
     const DType result = FractionDType();
     const bool complex = KindOf(result) == DTypeKind::kComplex;
-    return Shaped(Average(b_.Cast(x_, complex ? DType::kComplex128 : DType::kFloat64), result,
-                          Count(), CastTo(result)));
+    const int x = HasLongIntegers() && result == DType::kFloat64
+                      ? b_.Apply("split_compensated", {x_})
+                      : b_.Cast(x_, complex ? DType::kComplex128 : DType::kFloat64);
+    return Shaped(Average(x, result, Count(), CastTo(result)));
   }
 
   int Var() { return Spread(false); }
@@ -129,7 +138,11 @@ class Reduction {
   }
 
   int Average(int x, DType result, int count, Finish finish) {
-    return Total(x, result, [&](int sum) { return finish(b_.Apply("divide", {sum, count})); });
+    if (result != DType::kFloat64) {
+      return Total(x, result, [&](int sum) { return finish(b_.Apply("divide", {sum, count})); });
+    }
+    return Fold("add_compensated", b_.Cast(x, DType::kComplex128),
+                [&](int sum) { return finish(b_.Apply("divide_compensated", {sum, count})); });
   }
 
   int Spread(bool root) {
@@ -140,12 +153,38 @@ class Reduction {
       freedom = b_.Apply("subtract", {freedom, arguments_.RealNumber("ddof")});
       freedom = b_.Apply("maximum", {freedom, b_.Integer(0)});
     }
-    const int x = b_.Cast(x_, DType::kFloat64);
+    if (dtype_ == DType::kFloat64) return Shaped(SpreadOfFloat64(freedom, root, result));
+    const int x = b_.Cast(HasLongIntegers() ? AboveLeast() : x_, DType::kFloat64);
     const int deviation = b_.Apply("subtract", {x, Average(x, result, Count(), Keep)});
     const int square = b_.Apply("multiply", {deviation, deviation});
     return Shaped(Average(square, result, freedom, [&](int variance) {
       return b_.Cast(root ? b_.Apply("sqrt", {variance}) : variance, result);
     }));
+  }
+
+  // The square of a float64 may be out of range, so the sum of squares comes with its unit.
+  int SpreadOfFloat64(int freedom, bool root, DType result) {
+    const int mean = Average(x_, DType::kFloat64, Count(), Keep);
+    return Fold("add_squares", b_.Apply("square_deviation", {x_, mean}), [&](int sum) {
+      constexpr double kUnit = ops::SquareDeviation::kUnit;
+      const int low = b_.Apply("imag", {sum});
+      const int is_large = b_.Apply("greater", {low, b_.Integer(0)});
+      const int outer = b_.Apply("where", {is_large, b_.Real(kUnit), b_.Real(1 / kUnit)});
+      const int unit = b_.Apply("where", {b_.Apply("isinf", {low}), outer, b_.Real(1)});
+      const int total = b_.Apply("add", {b_.Apply("real", {sum}), FiniteOrZero(low)});
+      const int variance = b_.Apply("divide", {total, freedom});
+      const int factor =
+          root ? b_.Apply("sqrt", {variance}) : b_.Apply("multiply", {variance, unit});
+      return b_.Cast(b_.Apply("multiply", {factor, unit}), result);
+    });
+  }
+
+  // Whether float64 may round the elements.
+  bool HasLongIntegers() const { return dtype_ == DType::kInt64 || dtype_ == DType::kUInt64; }
+
+  // How far each integer is above the least. float64 holds that exactly if they are close together.
+  int AboveLeast() {
+    return b_.Cast(b_.Apply("subtract", {x_, Fold("minimum", x_, Keep)}), DType::kUInt64);
   }
 
   int Extreme(std::string_view op) {
@@ -188,7 +227,7 @@ class Reduction {
   }
 
   DType FractionDType() {
-    const DType natural = KindOf(dtype_) < DTypeKind::kFloat ? DType::kFloat32 : dtype_;
+    const DType natural = KindOf(dtype_) < DTypeKind::kFloat ? DType::kFloat64 : dtype_;
     const DType dtype = arguments_.GivenDType().value_or(natural);
     if (KindOf(dtype) < KindOf(natural)) {
       b_.Fail(absl::StrFormat("%s of %s cannot have dtype %s", arguments_.function(),
@@ -225,9 +264,10 @@ std::span<const Function> Reductions() {
   constexpr std::string_view kSpread = "x, axis?, *, keepdims?, dtype?, ddof?";
   static constexpr auto kFunctions = std::to_array<Function>({
       {"sum", kTyped, &Reduce<&Reduction::Sum>, "The total, added in a wider type"},
-      {"prod", kTyped, &Reduce<&Reduction::Prod>, "The product, in float64 or 64-bit integers"},
+      {"prod", kTyped, &Reduce<&Reduction::Prod>,
+       "The product; a float overflows only if the result does"},
       {"mean", kTyped, &Reduce<&Reduction::Mean>, "The average"},
-      {"var", kSpread, &Reduce<&Reduction::Var>, "The variance, from two passes"},
+      {"var", kSpread, &Reduce<&Reduction::Var>, "The variance, about the mean of an earlier pass"},
       {"std", kSpread, &Reduce<&Reduction::Std>, "The standard deviation"},
       {"logsumexp", kTyped, &Reduce<&Reduction::Logsumexp>, "log(sum(exp(x))), without overflow"},
       {"min", kTyped, &Reduce<&Reduction::Min>, "The least element; NaN if there is one"},

@@ -30,11 +30,11 @@ struct Scalar {
   std::array<std::byte, 16> bytes = {};
 };
 
-// A bool, an int64 or a float64.
+// A bool, an int64, a float64, or a uint64 if int64 cannot hold it.
 Scalar ScalarFrom(const Number& number);
 
-// Gives a bool, int64 or float64 the dtype that it is used with. INVALID_ARGUMENT for an integer
-// that would wrap or become infinite.
+// Gives a bool, int64, uint64 or float64 the dtype that it is used with. INVALID_ARGUMENT for an
+// integer that would wrap or become infinite.
 absl::StatusOr<Scalar> ConvertNumber(const Scalar& number, DType dtype);
 
 }  // namespace tensorwire::plan

@@ -83,7 +83,7 @@ int RandomWholes(const Arguments& arguments, Builder& b, int bits) {
   const bool wide = bits > SignificantBits(DType::kFloat32);
   const int offset = arguments.Has("offset") ? arguments.IntegerNumber("offset") : b.Integer(0);
   const int position = AddIota(b, arguments.WithExtents(offset, "shape"));
-  const int seed = b.CastToTensor(arguments.IntegerNumber("seed"), DType::kUInt64);
+  const int seed = b.CastToTensor(arguments.IntegerNumber("seed", DType::kUInt64), DType::kUInt64);
   const int word =
       b.Apply(wide ? "random_bits64" : "random_bits32", {seed, b.Cast(position, DType::kUInt64)});
   const int top = b.Apply("bitwise_right_shift", {word, b.Integer((wide ? 64 : 32) - bits)});

@@ -152,7 +152,7 @@ TEST_P(Conformance, UnlikePyTorchAbsCastsItsResultAndTakesBool) {
 }
 
 TEST_P(Conformance, UnlikePyTorchLogaddexp2TakesIntegersAndNumbers) {
-  EXPECT_TRUE(Same(client_.Logaddexp2(std::vector{3}, 3).value(), Floats{4}));
+  EXPECT_TRUE(Same(client_.Logaddexp2(std::vector{3}, 3).value(), std::vector{4.0}));
 }
 
 TEST_P(Conformance, UnlikePyTorchExp2RefusesComplexNumbers) {

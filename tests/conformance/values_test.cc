@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "core/thread_pool.h"
@@ -93,7 +94,8 @@ TEST_P(Conformance, Exp2IsExactAtEveryInteger) {
   narrow.reserve(x.size());
   for (const double power : x) narrow.push_back(std::ldexp(1.0F, static_cast<int>(power)));
   EXPECT_TRUE(Same(client_.Exp2(Floats(x.begin(), x.end())).value(), narrow));
-  EXPECT_TRUE(Same(client_.Exp2(std::vector<int>(x.begin(), x.end())).value(), narrow));
+  EXPECT_TRUE(Same(client_.Exp2(std::vector<std::int16_t>(x.begin(), x.end())).value(), narrow));
+  EXPECT_TRUE(Same(client_.Exp2(std::vector<int>(x.begin(), x.end())).value(), want));
 }
 
 TEST_P(Conformance, ComplexAbsDoesNotOverflowAtAnyPosition) {
@@ -122,6 +124,22 @@ TEST_P(Conformance, BroadcastsNumbersAndOddRanks) {
             (Shape{2, 3, 0}));
   EXPECT_EQ(client_.Abs(TensorView(six.data(), {1, 2, 1, 1, 3, 1, 1, 1})).value().shape().size(),
             8);
+}
+
+TEST_P(Conformance, NumbersReachTheEndOfUint64) {
+  const std::vector<std::uint64_t> x = {UINT64_MAX - 1};
+  EXPECT_TRUE(Same(Evaluate("n - x", {{"x", x}, {"n", Number(std::uint64_t{UINT64_MAX})}}),
+                   std::vector<std::uint64_t>{1}));
+  EXPECT_TRUE(Same(Evaluate("full(1, n)", {{"n", Number(std::uint64_t{3})}}),
+                   std::vector<std::int64_t>{3}));
+}
+
+TEST_P(Conformance, TryValuesGivesAStatusForAnotherType) {
+  Tensor result = client_.Abs(Floats{-2}).value();
+  EXPECT_TRUE(IsInvalid(result.TryValues<double>(), "the float64 values of a float32 tensor"));
+  EXPECT_TRUE(IsInvalid(std::as_const(result).TryValues<int>(), "the int32 values"));
+  result.TryValues<float>().value()[0] += 1;
+  EXPECT_TRUE(Same(std::as_const(result).TryValues<float>().value(), Floats{3}));
 }
 
 TEST_P(Conformance, SeveralResultsComeInTheProgramsOrder) {

@@ -35,6 +35,51 @@ TEST_P(Language, OperatorsCastsAndWhere) {
             {{"x", x_}});
 }
 
+TEST_P(Language, IntegersComputeInAFloatThatHoldsThem) {
+  const std::vector<std::int64_t> times = {1'700'000'001, 1'700'000'003};
+  ExpectAll({{"t - mean(t)", {2}, {-1, 1}},
+             {"t / 1", {2}, {1'700'000'001, 1'700'000'003}},
+             {"int32(t) + float32(0)", {2}, {1'700'000'001, 1'700'000'003}},
+             {"abs(exp(full(1, 100)) / 2.6881171418161356e43 - 1) < 1e-15", {1}, {1}},
+             {"arange(3) * 0.1", {3}, {0, 0.1, 0.2}},
+             {"where(t > 1700000002, 0.1, 0.2)", {2}, {0.2, 0.1}},
+             {"reciprocal(arange(-2, 3))", {5}, {0, -1, 0, 1, 0}}},
+            {{"t", times}});
+}
+
+TEST_P(Language, OnlyComparingAndChoosingRoundANumberToSixteenBits) {
+  ExpectAll({{"float16(3000) / 262144.0", {}, {3000 / 262144.0}},
+             {"float16(3000) / 262144", {}, {3000 / 262144.0}},
+             {"float16(4096) * 2.0**-30", {}, {0x1p-18}},
+             {"2049 - float16(2048)", {}, {1}},
+             {"bfloat16(256) - 257", {}, {-1}},
+             {"real(complex32(3000) / 262144)", {}, {3000 / 262144.0}},
+             {"fma(float16(0.5), 100000, -49999)", {}, {1}},
+             {"float16(0.1) == 0.1", {}, {1}},
+             {"float16(2048) < 2049", {}, {0}},
+             {"float16(60000) < 70000", {}, {1}},
+             {"minimum(float16(3), 70000)", {}, {3}},
+             {"nextafter(float16(1), 2)", {}, {1 + 0x1p-10}}});
+}
+
+TEST_P(Language, IntegersCompareExactlyWhateverTheirDtypes) {
+  const std::vector<std::uint64_t> u = {(std::uint64_t{1} << 53) + 1, UINT64_MAX, 0};
+  const std::vector<std::int64_t> s = {std::int64_t{1} << 53, -1, 0};
+  ExpectAll({{"u > s", {3}, {1, 1, 0}},
+             {"s == u", {3}, {0, 0, 1}},
+             {"int8(s) < u", {3}, {1, 1, 0}},
+             {"u == 18446744073709551615", {3}, {0, 1, 0}},
+             {"u > k", {3}, {1, 1, 1}},
+             {"s < 18446744073709551615", {3}, {1, 1, 1}},
+             {"k != uint8(u)", {3}, {1, 1, 1}},
+             {"uint8(u) >= 256", {3}, {0, 0, 0}},
+             {"uint8(u) >= 256 + k", {3}, {0, 1, 0}},
+             {"k < 18446744073709551615", {}, {1}},
+             {"clip(uint8(u), k, 1000)", {3}, {1, 255, 0}},
+             {"uniform(1, 18446744073709551615) != uniform(1, 18446744073709551614)", {1}, {1}}},
+            {{"u", u}, {"s", s}, {"k", -1}});
+}
+
 TEST_P(Language, IndexingIsNumPys) {
   ExpectAll({{"x[1, 2]", {}, {5}},
              {"x[-1]", {3}, {3, 4, 5}},

@@ -49,6 +49,8 @@ TEST(Parser, ReadsPythonsLiterals) {
   ExpectNumber<std::int64_t>("-0x1e", -30);
   ExpectNumber<std::int64_t>("--0b11", 3);
   ExpectNumber("-9223372036854775808", std::numeric_limits<std::int64_t>::min());
+  ExpectNumber("18446744073709551615", std::numeric_limits<std::uint64_t>::max());
+  ExpectNumber("0xffff_ffff_ffff_ffff // 2 + 1", std::uint64_t{1} << 63);
   ExpectNumber(".5", 0.5);
   ExpectNumber("5.", 5.0);
   ExpectNumber("+1E-3", 1e-3);
@@ -115,7 +117,7 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
            {"x.sum()", "column 2: the only attribute is .T"},
            {"x & x", "column 3: bitwise_and takes bool or integer operands, not float32"},
            {"-(x > 0)", "negative takes integer or float or complex operands, not bool"},
-           {"1.5 << 2", "takes integer operands, not float64"},
+           {"1.5 << 2", "takes bool or integer operands, not float64"},
            {"x + (1, 2)", "expected a tensor or a number, but found a tuple"},
            {"x + None", "but found None"},
            {"float32", "but found the dtype 'float32'"},
@@ -182,7 +184,19 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
            {"1_", "is not a number"},
            {"special_i0(x)", "did you mean 'special_i0e'?"},
            {"(x, x", "expected ',' or ')'"},
-           {"9223372036854775808", "does not fit in int64"},
+           {"18446744073709551616", "does not fit in uint64"},
+           {"-9223372036854775809", "does not fit in int64"},
+           {"0x", "is not a number"},
+           {"18446744073709551615 + 1", "the result of add does not fit in uint64"},
+           {"-(18446744073709551615)", "the result of negative does not fit"},
+           {"~18446744073709551615", "the result of bitwise_invert does not fit"},
+           {"abs(-9223372036854775808)", "the result of abs does not fit in int64"},
+           {"-9223372036854775808 // -1", "the result of floor_divide does not fit"},
+           {"int64(x) + 9223372036854775808", "9223372036854775808 does not fit in int64"},
+           {"x[18446744073709551615]", "is out of range"},
+           {"full(18446744073709551615, 0)", "does not fit in int64"},
+           {"clip(uint8(x), 300, 400)", "the integer 300 does not fit in uint8"},
+           {"int8(x) ** (1 - 2)", "an integer has no negative powers"},
            {"inf = x; x", "cannot assign to 'inf'"},
            {"abs(\xff)", "found '\\xff'"},
        }) {
@@ -224,7 +238,7 @@ TEST(Program, LimitsHoldExactly) {
   EXPECT_TRUE(IsTooLarge(LowerLocal("1", std::vector<Input>(65, {"x", 1})), "65 inputs"));
 }
 
-TEST(Promotion, FollowsPyTorchAndThenNumPy) {
+TEST(Promotion, FollowsNumPyAndThenPyTorch) {
   for (const auto& [a, b, want] : std::vector<std::array<DType, 3>>{
            {kBool, kUInt8, kUInt8},
            {kInt8, kUInt8, kInt16},
@@ -233,7 +247,11 @@ TEST(Promotion, FollowsPyTorchAndThenNumPy) {
            {kInt8, kUInt32, kInt64},
            {kInt8, kUInt64, kFloat64},
            {kUInt16, kUInt64, kUInt64},
-           {kInt64, kFloat16, kFloat16},
+           {kUInt8, kFloat16, kFloat16},
+           {kInt16, kFloat16, kFloat32},
+           {kInt64, kFloat16, kFloat64},
+           {kInt32, kComplex64, kComplex128},
+           {kInt64, kBFloat16, kBFloat16},
            {kFloat16, kBFloat16, kFloat32},
            {kBFloat16, kFloat64, kFloat64},
            {kInt64, kComplex32, kComplex32},
@@ -245,11 +263,11 @@ TEST(Promotion, FollowsPyTorchAndThenNumPy) {
   }
 }
 
-TEST(Promotion, IntegersGiveFloat32AndRankNeverMatters) {
-  EXPECT_EQ(ResultDType("exp2(x)", {{"x", Fake(kInt64)}}), kFloat32);
+TEST(Promotion, IntegersGiveAFloatThatHoldsThemAndRankNeverMatters) {
+  EXPECT_EQ(ResultDType("exp2(x)", {{"x", Fake(kInt64)}}), kFloat64);
   EXPECT_EQ(ResultDType("abs(x)", {{"x", Fake(kInt16)}}), kInt16);
   EXPECT_EQ(ResultDType("abs(x)", {{"x", Fake(kComplex32)}}), kFloat16);
-  EXPECT_EQ(ResultDType("logaddexp2(x, y)", {{"x", Fake(kUInt64)}, {"y", Fake(kInt8)}}), kFloat32);
+  EXPECT_EQ(ResultDType("logaddexp2(x, y)", {{"x", Fake(kUInt64)}, {"y", Fake(kInt8)}}), kFloat64);
   EXPECT_EQ(ResultDType("logaddexp2(x, y)", {{"x", Fake(kFloat16)}, {"y", Fake(kFloat64, {})}}),
             kFloat64);
 }
@@ -258,11 +276,11 @@ TEST(Promotion, OperatorsAndReductionsHaveTheDocumentedDtypes) {
   for (const auto& [program, from, want] : std::vector<std::tuple<std::string, DType, DType>>{
            {"x + 1", kUInt8, kUInt8},
            {"x + 1", kBool, kInt64},
-           {"x * 0.5", kInt64, kFloat32},
-           {"x / x", kInt64, kFloat32},
+           {"x * 0.5", kInt64, kFloat64},
+           {"x / x", kInt64, kFloat64},
            {"x // x", kInt16, kInt16},
            {"x ** 2", kInt8, kInt8},
-           {"x ** 2.0", kInt8, kFloat32},
+           {"x ** 2.0", kInt8, kFloat64},
            {"x < 1", kFloat16, kBool},
            {"x + float64(1)", kFloat16, kFloat64},
            {"where(x, 1, 2)", kFloat64, kInt64},
@@ -272,7 +290,7 @@ TEST(Promotion, OperatorsAndReductionsHaveTheDocumentedDtypes) {
            {"cumsum(x)", kInt8, kInt64},
            {"prod(x, dtype=int8)", kFloat32, kInt8},
            {"sum(x)", kComplex32, kComplex32},
-           {"mean(x)", kInt64, kFloat32},
+           {"mean(x)", kInt64, kFloat64},
            {"std(x)", kFloat16, kFloat16},
            {"max(x)", kInt8, kInt8},
            {"argmax(x)", kFloat16, kInt64},
@@ -285,12 +303,12 @@ TEST(Promotion, OperatorsAndReductionsHaveTheDocumentedDtypes) {
 TEST(Numbers, TakeTheTensorsDtypeAndAreWorkedOutOnTheHost) {
   EXPECT_EQ(ResultDType("logaddexp2(x, 0.5)", {{"x", Fake(kFloat16)}}), kFloat16);
   EXPECT_EQ(ResultDType("logaddexp2(x, exp2(y))", {{"x", Fake(kBFloat16)}, {"y", 0.5}}), kBFloat16);
-  EXPECT_EQ(ResultDType("logaddexp2(x, 0.5)", {{"x", Fake(kInt64)}}), kFloat32);
+  EXPECT_EQ(ResultDType("logaddexp2(x, 0.5)", {{"x", Fake(kInt64)}}), kFloat64);
   EXPECT_EQ(ResultDType("logaddexp2(x, 1000)", {{"x", Fake(kInt8)}}), kFloat32);
   ExpectNumber("exp2(abs(-200))", 0x1p200);
   ExpectNumber<std::int64_t>("abs(-3)", 3);
-  EXPECT_TRUE(IsInvalid(LowerLocal("logaddexp2(x, 70000)", {{"x", Fake(kFloat16)}}),
-                        "the integer 70000 does not fit in float16"));
+  EXPECT_TRUE(
+      IsInvalid(LowerLocal("70000", {}, {kFloat16}), "the integer 70000 does not fit in float16"));
   EXPECT_TRUE(IsInvalid(LowerLocal("abs(-300)", {}, {kUInt8}), "300 does not fit in uint8"));
 }
 

@@ -129,6 +129,52 @@ TEST_P(Reductions, AccumulateInAWiderType) {
   EXPECT_EQ(Number("logsumexp(full(1, 3e38, float32))"), 3e38F);
 }
 
+TEST_P(Reductions, AProductOverflowsOnlyIfItsResultDoes) {
+  ExpectAll(
+      {{"prod(arange(400.0))", {}, {0}},
+       {"prod(arange(400, dtype=float32)[::-1])", {}, {0}},
+       {"prod(arange(1.0, 400.0))", {}, {kInf}},
+       {"prod(full(3, -1e-200))", {}, {-0.0}},
+       {"prod(where(arange(100001) < 50000, 2.0**1000, -2.0**-1000))", {}, {-0x1p-1000}},
+       {"prod(where(arange(6)[:, None] < 3, 5e-324, full(70, 2.0**1023)), 0)[69]", {}, {0x1p-153}},
+       {"prod(full(2, 1.5 * 2.0**-537))", {}, {0x2p-1074}},
+       {"prod(where(arange(9) < 8, 1e-300, -inf))", {}, {-kInf}},
+       {"prod(where(arange(2) < 1, 0.0, inf))", {}, {kNan}}});
+  const Tensor x = RandomTensor(DType::kFloat64, {40, 30}, -3, 3, 4);
+  EXPECT_TRUE(Agrees(Evaluate("prod(x, 1, keepdims=true)", {{"x", x}}),
+                     ReduceModel("prod", Model::Of(x), {1}), 15, 0));
+}
+
+TEST_P(Reductions, SumsAndSpreadsOverflowOnlyIfTheirResultsDo) {
+  ExpectAll({{"sum(where(arange(100001) < 50000, -1, 1) * 2.0**1023)", {}, {0x1p1023}},
+             {"sum(full(2, 1e308))", {}, {kInf}},
+             {"cumsum(where(arange(4) < 2, 1e308, -1e308))", {4}, {1e308, kInf, 1e308, 0}},
+             {"mean(full(100000, 2.0**1023))", {}, {0x1p1023}},
+             {"mean(full(3, 5e-324))", {}, {0x1p-1074}},
+             {"std(where(arange(4) < 2, 2.0**1023, -2.0**1023))", {}, {0x1p1023}},
+             {"var(where(arange(100000) % 2, 2.0**511, -2.0**511))", {}, {0x1p1022}},
+             {"var(arange(2) * 1e200)", {}, {kInf}},
+             {"std(arange(2) * 2.0**-1073)", {}, {0x1p-1074}},
+             {"std(full(3, 2.0**1023))", {}, {0}}});
+  // Deviations on both sides of each border between the ranges of a sum of squares.
+  for (const int exponent : {-1000, -480, 0, 480, 1000}) {
+    const double scale = std::ldexp(2, exponent);
+    const Tensor x = RandomTensor(DType::kFloat64, {3, 100}, -scale, scale, 5);
+    EXPECT_TRUE(Agrees(Evaluate("std(x, 1, keepdims=true)", {{"x", x}}),
+                       ReduceModel("std", Model::Of(x), {1}), 8, 0))
+        << exponent;
+  }
+}
+
+TEST_P(Reductions, LongIntegersKeepTheirLastDigits) {
+  ExpectAll({{"mean(where(arange(2) < 1, 2**62 + 1, -2**62))", {}, {0.5}},
+             {"mean(full(3, 18446744073709551615))", {}, {0x1p64}},
+             {"var(2**60 + 2 * arange(2))", {}, {1}},
+             {"std(18446744073709551615 - 6 * arange(2, dtype=uint64))", {}, {3}},
+             {"std(where(arange(2) < 1, -2**62 * 2, 0x7fffffffffffffff))", {}, {0x1p63}},
+             {"var(arange(0))", {}, {kNan}}});
+}
+
 TEST_P(Reductions, VarianceFarFromZeroKeepsItsDigits) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
     const Tensor x = RandomTensor(dtype, {300'000}, 1e6 - 1.7, 1e6 + 1.7, 1);

@@ -42,7 +42,9 @@ TEST(Catalogue, ChoosesTheDTypeToComputeIn) {
   EXPECT_EQ(ComputeDType(OpNamed("add"), kBool), kBool);
   EXPECT_EQ(ComputeDType(OpNamed("floor"), kInt8), kInt8);
   EXPECT_EQ(ComputeDType(OpNamed("logical_and"), kComplex64), kBool);
-  EXPECT_EQ(ComputeDType(OpNamed("divide"), kInt64), kFloat32);
+  EXPECT_EQ(ComputeDType(OpNamed("divide"), kInt8), kFloat64);
+  EXPECT_EQ(ComputeDType(OpNamed("sin"), kInt32), kFloat64);
+  EXPECT_EQ(ComputeDType(OpNamed("pow"), kBool), kInt8);
   EXPECT_EQ(ComputeDType(OpNamed("sin"), kBool), kFloat32);
   EXPECT_EQ(ComputeDType(OpNamed("subtract"), kBool), std::nullopt);
   EXPECT_EQ(ComputeDType(OpNamed("bitwise_or"), kFloat32), std::nullopt);

@@ -131,6 +131,7 @@ std::vector<Reference> Rows() {
        .complex_domain = [](C a) { return ProductFits(a.x, a.x, a.format); }},
       {.op = "reciprocal",
        .real = [](R a) -> Big { return 1 / a.x; },
+       .integer = [](I a) -> Int128 { return a.x == 0 ? 0 : 1 / a.x; },
        .complex = [](C a) -> LongComplex { return 1.0L / a.x; },
        .complex_domain = [](C a) { return IsOrdinary(a.x); }},
       {.op = "sign",
@@ -167,6 +168,7 @@ std::vector<Reference> Rows() {
       {.op = "floor", .real = Unary<mpfr_rint_floor>},
       {.op = "trunc", .real = Unary<mpfr_rint_trunc>},
       {.op = "round", .real = Unary<mpfr_rint>},
+      {.op = "rint", .real = Unary<mpfr_rint>},
       {.op = "isnan",
        .real = [](R a) -> Big { return a.x.IsNan(); },
        .complex = [](C a) -> LongComplex {

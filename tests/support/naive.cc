@@ -9,6 +9,7 @@
 
 #include "kernels/element_types.h"
 #include "kernels/ops/all.h"
+#include "kernels/plan/promotion.h"
 #include "tests/support/elements.h"
 
 namespace tensorwire::testing {
@@ -31,15 +32,11 @@ Element Convert(const std::byte* value, DType from, DType to) {
   return result;
 }
 
-DType ComputeDType(const plan::Op& op, const std::vector<TensorView>& operands) {
-  if (op.traits.accepts == ops::Accepts::kAll) return operands.front().dtype();
-  std::optional<DType> dtype;
-  for (const TensorView& operand : operands) {
-    if (KindOf(operand.dtype()) != DTypeKind::kFloat || dtype == operand.dtype()) continue;
-    const bool has_float64 = dtype == DType::kFloat64 || operand.dtype() == DType::kFloat64;
-    dtype = !dtype ? operand.dtype() : has_float64 ? DType::kFloat64 : DType::kFloat32;
-  }
-  return dtype.value_or(DType::kFloat32);
+DType DTypeToComputeIn(const plan::Op& op, const std::vector<TensorView>& operands) {
+  std::vector<plan::OperandType> types;
+  types.reserve(operands.size());
+  for (const TensorView& operand : operands) types.push_back({operand.dtype(), false});
+  return plan::ComputeDType(op, types).value();
 }
 
 template <class Functor>
@@ -132,7 +129,7 @@ DType RandomDType(const plan::Op& op, Random& random) {
 
 Tensor EvaluateNaively(const plan::Op& op, const std::vector<TensorView>& operands,
                        const Shape& shape, std::optional<DType> dtype) {
-  const DType computed = ComputeDType(op, operands);
+  const DType computed = DTypeToComputeIn(op, operands);
   const DType natural = op.result(computed).value();
   Tensor result = Tensor::Allocate(dtype.value_or(natural), shape).value();
   const std::size_t size = SizeOf(result.dtype());

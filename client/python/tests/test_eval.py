@@ -181,7 +181,7 @@ def test_remote_inputs_and_results(client, chunking):
     [
         ("erfnv(x)", {"x": 1.0}, tensorwire.InvalidArgumentError, "erfinv"),
         ("x + y", {"x": [1, 2], "y": [1, 2, 3]}, ValueError, "broadcast"),
-        ("x", {"x": 2**63}, ValueError, "'x' does not fit in int64"),
+        ("x", {"x": 2**64}, ValueError, "'x' does not fit in int64"),
         ("x", {"x": "1.5"}, TypeError, "no dtype <U3"),
         ("x", {"x": None}, tensorwire.UnsupportedError, "no dtype object"),
         ("x", {"x": np.ma.array([1], mask=[True])}, TypeError, "mask"),

@@ -17,8 +17,9 @@
 
 namespace tensorwire {
 
-// A number with no dtype of its own: it takes that of the tensor it meets.
-using Number = std::variant<bool, std::int64_t, double>;
+// A number with no dtype of its own: it takes that of the tensor it meets. The unsigned
+// alternative is for integers from 2^63 on; a smaller one there means the same as a signed one.
+using Number = std::variant<bool, std::int64_t, double, std::uint64_t>;
 
 // Elements in someone else's memory, which must outlive the view.
 //
@@ -102,6 +103,18 @@ class Tensor {
     return {reinterpret_cast<const T*>(data_.get()), CountOf(kDTypeOf<T>)};
   }
 
+  // The same, but INVALID_ARGUMENT for another type.
+  template <Element T>
+  absl::StatusOr<std::span<T>> TryValues() {
+    if (dtype_ != kDTypeOf<T>) return WrongDType(kDTypeOf<T>);
+    return values<T>();
+  }
+  template <Element T>
+  absl::StatusOr<std::span<const T>> TryValues() const {
+    if (dtype_ != kDTypeOf<T>) return WrongDType(kDTypeOf<T>);
+    return values<T>();
+  }
+
   TensorView view() const { return {dtype_, data_.get(), shape_}; }
   MutableTensorView mutable_view() { return {dtype_, data_.get(), shape_}; }
   operator TensorView() const { return view(); }
@@ -113,6 +126,7 @@ class Tensor {
 
   std::size_t ByteSize() const { return static_cast<std::size_t>(size()) * SizeOf(dtype_); }
   std::size_t CountOf(DType asked) const;
+  absl::Status WrongDType(DType asked) const;
 
   DType dtype_;
   Shape shape_;

@@ -69,13 +69,12 @@ absl::Status ReadValue(const InferParameter& parameter, v1::Input& input) {
     input.mutable_number()->set_real(parameter.double_param());
   } else if (parameter.has_int64_param()) {
     input.mutable_number()->set_integer(parameter.int64_param());
-  } else if (parameter.has_uint64_param() &&
-             std::in_range<std::int64_t>(parameter.uint64_param())) {
-    input.mutable_number()->set_integer(static_cast<std::int64_t>(parameter.uint64_param()));
+  } else if (parameter.has_uint64_param()) {
+    input.mutable_number()->set_unsigned_integer(parameter.uint64_param());
   } else if (parameter.string_param().starts_with('@')) {
     input.mutable_resident()->set_handle(parameter.string_param().substr(1));
   } else {
-    return InvalidArgument("it is neither a bool, an int64, a double nor a string @HANDLE");
+    return InvalidArgument("it is neither a bool, an integer, a double nor a string @HANDLE");
   }
   return absl::OkStatus();
 }

@@ -113,11 +113,14 @@ def _fill(message: Any, request: Request, session: Session) -> list[Array]:
         elif isinstance(value, bool):
             entry.number.boolean = value
         elif isinstance(value, int):
-            if not -(1 << 63) <= value < 1 << 63:
+            if not -(1 << 63) <= value < 1 << 64:
                 raise InvalidArgumentError(
-                    f"input {name!r} does not fit in int64; pass a float or a NumPy scalar"
+                    f"input {name!r} does not fit in int64 or uint64; pass a float"
                 )
-            entry.number.integer = value
+            if value < 1 << 63:
+                entry.number.integer = value
+            else:
+                entry.number.unsigned_integer = value
         else:
             packed, layout = pack(value)
             entry.tensor.dtype = dtypes.code_of(value.dtype)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _graph as graph
-from ._dtypes import BOOL, FLOAT64, UINT64, Array, DType, Shape, checked, kind, name_of
+from ._dtypes import BOOL, FLOAT64, Array, DType, Shape, checked, kind
 from ._errors import lacking
 from ._graph import Node
 
@@ -122,12 +122,6 @@ def _resolve(ufunc: Any, dtype: DType | None, *types: DType | type) -> _Loop:
     template = _FORMULAS.get(name) or _call(name, len(inputs))
     if name == "floor_divide" and kind(output) == "f":
         template = _FLOAT_FLOOR_DIVIDE
-    elif name == "reciprocal" and output.kind in "iu":
-        template = f"{name_of(output)}({template})"
-    elif name in _COMPARISONS and inputs[0] != inputs[1]:  # No dtype holds int64 and uint64.
-        signed = int(inputs[0] == UINT64)
-        negative = f"{name}({-(1 - signed)},{-signed})"
-        template = f"where({{{signed}}}<0,{negative},{name}(uint64({{0}}),uint64({{1}})))"
     return _Loop(template, tuple(inputs), output, 1 + template.count("{") // 3 * 6)
 
 
@@ -148,8 +142,6 @@ def apply(ufunc: np.ufunc, values: Sequence[Value], dtype: DTypeLike | None = No
             raise
         beyond = [(math.inf if x > 0 else -math.inf) if isinstance(x, int) else x for x in values]
         return apply(ufunc, beyond)
-    if inputs[0] != inputs[-1]:
-        nodes = [graph.typed(node) for node in nodes]
     return graph.step(template, nodes, output, broadcast(nodes), weight)
 
 
