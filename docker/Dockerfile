@@ -34,6 +34,9 @@ LABEL org.opencontainers.image.title=tensorwire \
       org.opencontainers.image.description="A gRPC GPU compute service"
 ENV TENSORWIRE_LISTEN=0.0.0.0:50051 \
     TENSORWIRE_METRICS_LISTEN=0.0.0.0:9090
+# For Compose. A new volume at this folder takes its owner, so the server can keep a certificate there.
+RUN install -d -o 65532 -g 65532 /var/lib/tensorwire
+COPY --chmod=755 docker/tensorwire-self-signed /usr/local/bin/
 EXPOSE 50051 9090
 HEALTHCHECK --interval=5s --timeout=3s --start-period=30s CMD ["tensorwire-ready"]
 ENTRYPOINT ["tensorwire-server"]

@@ -10,7 +10,11 @@ services:
   server:
     <<: *confined
     build: &build {context: .., dockerfile: docker/Dockerfile, target: cpu}
+    entrypoint: [tensorwire-self-signed, /var/lib/tensorwire]
     command: [--allow-unauthenticated]
+    # For the `tensorwire` command, under `docker compose exec`.
+    environment: {TENSORWIRE_TLS_CA: /var/lib/tensorwire/server.crt}
+    volumes: ["certificate:/var/lib/tensorwire"]
     read_only: true
     ports: ["127.0.0.1:50051:50051"]
     restart: unless-stopped
@@ -48,11 +52,17 @@ services:
     profiles: [load]
     build: *build
     entrypoint: [tensorwire-load]
-    environment: {TENSORWIRE_SERVER: "server:50051"}
+    environment:
+      TENSORWIRE_SERVER: server:50051
+      TENSORWIRE_TLS_CA: /var/lib/tensorwire/server.crt
+    volumes: ["certificate:/var/lib/tensorwire:ro"]
+    # Not the server's user, so that it can read the certificate and not the key.
+    user: "65534:65534"
     healthcheck: {disable: true}
     read_only: true
     depends_on:
       server: {condition: service_healthy}
 
 volumes:
+  certificate:
   metrics:

@@ -55,13 +55,18 @@ tokens:
   secret: ""
 
 tls:
-  # A Secret with tls.crt and tls.key. It turns TLS on.
+  # A Secret with your own tls.crt and tls.key.
   secret: ""
+  # Without one, whether the chart makes a certificate, once: true, false or auto. With auto, it does
+  # at an install that has tokens or mutual TLS, and keeps it; an upgrade never turns TLS on unasked.
+  generate: auto
   # A Secret with the clients' authorities in ca.crt. It turns mutual TLS on.
   clientCaSecret: ""
 
 # Needed to run with neither tokens nor mutual TLS.
 allowUnauthenticated: false
+# Runs with tokens and no TLS, because something else, such as a mesh, encrypts the link.
+allowCleartextTokens: false
 
 rollout:
   # A pod beyond `replicas` needs a spare GPU, so by default an old one stops first.
@@ -123,7 +128,8 @@ loadTest:
   deadline: 600
   # A Secret with one token in the key `token`. Needed with tokens.secret.
   tokenSecret: ""
-  # A Secret with the server's authority in ca.crt. By default the system's authorities are trusted.
+  # A Secret with the server's authority in ca.crt. By default the chart's own is trusted, or with
+  # tls.secret the system's.
   caSecret: ""
   # A Secret with a client's tls.crt and tls.key. Needed with mutual TLS.
   tlsSecret: ""

@@ -132,7 +132,10 @@ class Namespace:
             folder = Path(f"{root}{mount['mountPath']}")
             folder.mkdir(parents=True, exist_ok=True)
             version = Path(tempfile.mkdtemp(prefix="..", dir=folder))
-            for key, text in self.secret(volumes[mount["name"]]["secretName"]).items():
+            volume = volumes[mount["name"]]
+            data = self.secret(volume["secretName"])
+            chosen = {item["path"]: data[item["key"]] for item in volume.get("items", [])}
+            for key, text in (chosen or data).items():
                 (version / key).write_text(text)
                 if not (folder / key).is_symlink():
                     (folder / key).symlink_to(f"..data/{key}")

@@ -82,7 +82,8 @@ def new_certificate(folder, name):
     return {"tls.crt": text, "tls.key": key.read_text(), "ca.crt": text}
 
 
-def render(values):
+def render(values, *flags):
     """The objects of a release tw in the namespace ns, by kind."""
-    text = run("helm", "template", "tw", CHART, "-n", "ns", "-f", "-", input=json.dumps(values))
+    command = ["helm", "template", "tw", CHART, "-n", "ns", "-f", "-", *flags]
+    text = run(*command, input=json.dumps(values))
     return {each["kind"]: each for each in yaml.safe_load_all(text) if each}

@@ -54,7 +54,7 @@ def serving(namespace, pod):
         yield server
 
 
-def test_an_upgrade_with_every_option_needs_no_spare_gpu_and_keeps_the_token(namespace):
+def test_an_upgrade_with_every_option_needs_no_spare_gpu_and_keeps_its_secrets(namespace):
     namespace.deploy({})
     old = pods_once(namespace, 2)
     assert old[0]["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] == "1"
@@ -63,6 +63,7 @@ def test_an_upgrade_with_every_option_needs_no_spare_gpu_and_keeps_the_token(nam
         namespace.set_ready(pod)
     eventually(lambda: namespace.list("pdb")[0]["status"]["disruptionsAllowed"] == 1)
     tokens = namespace.secret("tw-tensorwire-tokens")
+    certificate = namespace.secret("tw-tensorwire-tls")
 
     add_operator_kinds(namespace)
     optional = ["serviceMonitor", "alerts", "dashboard", "loadTest"]
@@ -103,6 +104,21 @@ def test_an_upgrade_with_every_option_needs_no_spare_gpu_and_keeps_the_token(nam
     namespace.kubectl("patch", "secret/tw-tensorwire-tokens", "-p", '{"stringData":{"tokens":"#"}}')
     namespace.helm("rollback", "tw")
     assert namespace.secret("tw-tensorwire-tokens")["tokens"] == "#"
+    assert namespace.secret("tw-tensorwire-tls") == certificate
+
+
+def test_an_upgrade_turns_tls_on_only_when_asked(namespace):
+    def has_tls():
+        return "--tls-cert" in json.dumps(namespace.list("deployments")[0]["spec"])
+
+    namespace.deploy({"allowCleartextTokens": True})
+    with pytest.raises(Failed, match=r"tls\.generate=true.*tls\.secret.*allowCleartextTokens=true"):
+        namespace.deploy({"replicas": 3})
+    assert not has_tls()
+    assert "secret tw-tensorwire-tls" in namespace.deploy({"tls": {"generate": True}})
+    certificate = namespace.secret("tw-tensorwire-tls")
+    namespace.deploy({"tokens": {"enabled": False}, "allowUnauthenticated": True})
+    assert has_tls() and namespace.secret("tw-tensorwire-tls") == certificate
 
 
 def test_the_namespace_refuses_pods_that_are_not_restricted(namespace):
@@ -111,17 +127,37 @@ def test_the_namespace_refuses_pods_that_are_not_restricted(namespace):
     assert namespace.pods() == []
 
 
-def test_the_charts_own_token_opens_the_server(namespace, tmp_path):
+def test_the_charts_own_token_and_certificate_open_the_server(namespace, tmp_path):
+    brief = ["--duration=200ms", "--warmup=1ms", "--max-error-rate=0"]
     values = on_free_ports(extraArgs=["--max-tensors=77"])
-    namespace.deploy(values)
+    namespace.deploy(values | {"loadTest": {"enabled": True, "args": brief}})
     (pod,) = pods_once(namespace, 1)
     (tmp_path / "token").write_text(namespace.secret("tw-tensorwire-tokens")["token"])
-    info = ["tensorwire", "info", f"--server=127.0.0.1:{values['server']['port']}"]
-    with serving(namespace, pod):
+    (tmp_path / "ca.crt").write_text(namespace.secret("tw-tensorwire-tls")["ca.crt"])
+    server, token = (
+        f"--server=127.0.0.1:{values['server']['port']}",
+        f"--token-file={tmp_path}/token",
+    )
+    info = ["tensorwire", "info", server, f"--tls-ca={tmp_path}/ca.crt"]
+    host = f"tw-tensorwire.{namespace.name}.svc"
+    with serving(namespace, pod), concurrent.futures.ThreadPoolExecutor() as pool:
+        with pytest.raises(Failed, match="TLS"):
+            run("tensorwire", "info", server, token)
         with pytest.raises(Failed, match="token"):
             run(*info)
-        answer = run(*info, f"--token-file={tmp_path}/token")
-    assert "at most 77 tensors" in answer
+        assert "at most 77 tensors" in run(*info, token)
+        for name in ("localhost", "tw-tensorwire", host, f"{host}.cluster.local"):
+            run(*info, token, f"--tls-server-name={name}")
+
+        helm_test = pool.submit(namespace.helm, "test", "tw", "--timeout=120s")
+        (tester,) = pods_once(namespace, 1, "load-test")
+        try:
+            load = [word.replace(host, "127.0.0.1") for word in namespace.mount(tester)]
+            assert "wrong: 0" in run(*load)
+        finally:
+            namespace.set_status(tester, phase="Succeeded")
+        helm_test.result()
+    assert not list((tmp_path / tester["metadata"]["name"]).rglob("tls.key"))
 
 
 def test_probes_load_rotation_and_drain_with_mutual_tls(namespace, tmp_path):

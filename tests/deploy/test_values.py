@@ -66,12 +66,18 @@ def test_the_pods_memory_follows_the_servers_limits(values, requested, limit):
         ("tokens: {enabled: false}", "allowUnauthenticated"),
         ("{tokens: {enabled: false}, tls: {secret: a}}", "allowUnauthenticated"),
         ("tokens: {enabled: false, secret: a}", "tokens.enabled is false"),
-        ("tls: {clientCaSecret: a}", "needs tls.secret"),
+        ("tls: {clientCaSecret: a, generate: false}", "needs tls.secret"),
+        ("tls: {generate: false}", "allowCleartextTokens"),
+        ("tls: {generate: sometimes}", "generate"),
+        ("tls: {generate: true, secret: a}", "leave out tls.generate"),
         ("networkPolicy: {clients: [{matchLabels: {a: b}}]}", "matchLabels"),
         ("autoscaling: {enabled: true, minReplicas: 9}", "above autoscaling.maxReplicas"),
         ("{tokens: {secret: a}, loadTest: {enabled: true}}", "loadTest.tokenSecret"),
         ("{tls: {secret: a, clientCaSecret: b}, loadTest: {enabled: true}}", "loadTest.tlsSecret"),
-        ("loadTest: {enabled: true, caSecret: a}", "which needs tls.secret"),
+        (
+            "{allowCleartextTokens: true, loadTest: {enabled: true, caSecret: a}}",
+            "needs tls.secret",
+        ),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, message):
@@ -94,7 +100,7 @@ def test_null_is_the_same_as_an_empty_default(backend):
         plain[part] = {"enabled": True}
         nulls[part] = nulls.get(part, {}) | plain[part]
     actual, expected = render(plain | nulls), render(plain)
-    del actual["Secret"], expected["Secret"]  # The token is random.
+    del actual["Secret"], expected["Secret"]  # The token and the certificate are random.
     assert actual == expected
 
 
@@ -125,6 +131,26 @@ def test_the_server_is_open_only_on_request():
     values = {"tokens": {"enabled": False}, "allowUnauthenticated": True}
     assert "--allow-unauthenticated" in pod_of(values)["containers"][0]["args"]
     assert "--allow-unauthenticated" not in pod_of({})["containers"][0]["args"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--is-upgrade"]])
+@pytest.mark.parametrize(
+    ("values", "secret", "cleartext"),
+    [
+        ("tls: {generate: true}", "tw-tensorwire-tls", False),
+        ("tls: {secret: mine}", "mine", False),
+        ("{tls: {secret: mine}, allowCleartextTokens: true}", "mine", False),
+        ("allowCleartextTokens: true", None, True),
+        ("{tokens: {enabled: false}, allowUnauthenticated: true}", None, False),
+    ],
+)
+def test_the_server_and_the_load_test_agree_on_tls(values, secret, cleartext, flags):
+    objects = render(yaml.safe_load(values) | {"loadTest": {"enabled": True}}, *flags)
+    server, load = (objects[kind]["spec"]["template"]["spec"] for kind in ("Deployment", "Job"))
+    assert {x["name"]: x["secret"]["secretName"] for x in server["volumes"]}.get("tls") == secret
+    assert ("--tls" in load["containers"][0]["args"]) == bool(secret)
+    for pod in (server, load):
+        assert ("--allow-cleartext-tokens" in pod["containers"][0]["args"]) == cleartext
 
 
 def test_a_cpu_pod_keeps_off_the_gpus():

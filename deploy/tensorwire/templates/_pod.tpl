@@ -38,7 +38,13 @@ volumeMounts:
 volumes:
   {{- range $folder, $secret := . }}
   - name: {{ $folder }}
-    secret: {secretName: {{ quote $secret }}, defaultMode: 288} # 0440
+    secret:
+      secretName: {{ quote $secret }}
+      defaultMode: 288 # 0440
+      {{- if eq $folder "ca" }}
+      # The load test trusts the server's authority, and has no use for the server's key.
+      items: [{key: ca.crt, path: ca.crt}]
+      {{- end }}
   {{- else }} []
   {{- end }}
 {{- end -}}

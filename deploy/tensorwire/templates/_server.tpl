@@ -54,6 +54,7 @@
 {{- if eq (int $server.port) (int $server.metricsPort) -}}
 {{- fail "server.port and server.metricsPort must differ" -}}
 {{- end -}}
+{{- $tls := include "tensorwire.tlsSecret" . -}}
 {{- $flags := dict
   "--listen" (printf "0.0.0.0:%d" (int $server.port))
   "--metrics-listen" (printf "0.0.0.0:%d" (int $server.metricsPort))
@@ -65,12 +66,12 @@
   "--log-level" $server.logLevel
   "--log-format" $server.logFormat
   "--token-file" (ternary "/etc/tensorwire/tokens/tokens" "" .Values.tokens.enabled)
-  "--tls-cert" (and .Values.tls.secret "/etc/tensorwire/tls/tls.crt")
-  "--tls-key" (and .Values.tls.secret "/etc/tensorwire/tls/tls.key")
+  "--tls-cert" (and $tls "/etc/tensorwire/tls/tls.crt")
+  "--tls-key" (and $tls "/etc/tensorwire/tls/tls.key")
   "--tls-client-ca" (and .Values.tls.clientCaSecret "/etc/tensorwire/client-ca/ca.crt") -}}
 
-{{- if and .Values.tls.clientCaSecret (not .Values.tls.secret) -}}
-{{- fail "tls.clientCaSecret needs tls.secret, the server's own certificate" -}}
+{{- if and .Values.tls.clientCaSecret (not $tls) -}}
+{{- fail "tls.clientCaSecret needs tls.secret or tls.generate, for the server's own certificate" -}}
 {{- end -}}
 {{- if and .Values.tokens.secret (not .Values.tokens.enabled) -}}
 {{- fail "tokens.secret is set, but tokens.enabled is false" -}}
@@ -81,6 +82,12 @@
 {{- fail "anyone who can reach the pods could use them; set tokens.enabled or tls.clientCaSecret, or if that is intended, allowUnauthenticated" -}}
 {{- end -}}
 {{- $args = append $args "--allow-unauthenticated" -}}
+{{- end -}}
+{{- if and .Values.tokens.enabled (not $tls) -}}
+{{- if not .Values.allowCleartextTokens -}}
+{{- fail "tokens would cross the network in the clear; set tls.generate=true or tls.secret, or if a mesh encrypts the link, allowCleartextTokens=true" -}}
+{{- end -}}
+{{- $args = append $args "--allow-cleartext-tokens" -}}
 {{- end -}}
 
 {{- range $server.extraArgs -}}

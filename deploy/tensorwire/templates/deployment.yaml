@@ -5,7 +5,7 @@
 {{- end }}
 {{- $secrets := dict }}
 {{- if .Values.tokens.enabled }}{{ $_ := set $secrets "tokens" (include "tensorwire.tokenSecret" .) }}{{ end }}
-{{- with .Values.tls.secret }}{{ $_ := set $secrets "tls" . }}{{ end }}
+{{- with include "tensorwire.tlsSecret" . }}{{ $_ := set $secrets "tls" . }}{{ end }}
 {{- with .Values.tls.clientCaSecret }}{{ $_ := set $secrets "client-ca" . }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment

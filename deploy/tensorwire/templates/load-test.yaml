@@ -2,6 +2,7 @@
 {{- $test := .Values.loadTest }}
 {{- $args := list (print "--server=" (include "tensorwire.address" .)) }}
 {{- $secrets := dict }}
+{{- $tls := include "tensorwire.tlsSecret" . }}
 
 {{- if .Values.tokens.enabled }}
 {{- if and .Values.tokens.secret (not $test.tokenSecret) }}
@@ -9,14 +10,15 @@
 {{- end }}
 {{- $_ := set $secrets "token" ($test.tokenSecret | default (include "tensorwire.tokenSecret" .)) }}
 {{- $args = append $args "--token-file=/etc/tensorwire/token/token" }}
+{{- if not $tls }}{{ $args = append $args "--allow-cleartext-tokens" }}{{ end }}
 {{- end }}
 
-{{- if and (or $test.caSecret $test.serverName $test.tlsSecret) (not .Values.tls.secret) }}
-{{- fail "loadTest.caSecret, serverName and tlsSecret are for TLS, which needs tls.secret" }}
+{{- if and (or $test.caSecret $test.serverName $test.tlsSecret) (not $tls) }}
+{{- fail "loadTest.caSecret, serverName and tlsSecret are for TLS, which needs tls.secret or tls.generate" }}
 {{- end }}
-{{- if .Values.tls.secret }}
+{{- if $tls }}
 {{- $args = append $args "--tls" }}
-{{- with $test.caSecret }}
+{{- with $test.caSecret | default (and (include "tensorwire.ownsCertificate" .) $tls) }}
 {{- $_ := set $secrets "ca" . }}
 {{- $args = append $args "--tls-ca=/etc/tensorwire/ca/ca.crt" }}
 {{- end }}
