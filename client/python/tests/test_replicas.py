@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import tensorwire
-from support import assert_same, eventually, run_python
+from support import assert_same, eventually, run_python, tls_flags, tls_options
 from tensorwire import _replicas
 
 
@@ -132,6 +132,20 @@ def test_a_rolling_restart_and_a_kill_fail_no_call(service, calls):
             await_rounds()
         service.servers["127.0.0.3"].stop(signal.SIGKILL)
     eventually(lambda: hosts_in_use(client, calls) == {"127.0.0.2", "127.0.0.4"})
+
+
+def test_twenty_stops_under_tls_fail_no_call(start, pem):
+    flags = [*tls_flags(pem), "--drain-delay", "0"]
+    servers = [start(*flags), start(*flags)]
+    address, tls = ",".join(each.address for each in servers), tls_options(pem)
+    client = tensorwire.connect(address, chunk_bytes=16384, tls_server_name="service.test", **tls)
+    with under_load(client) as await_rounds:
+        for _ in range(20):
+            old = servers.pop(0)
+            old.stop(signal.SIGTERM)
+            assert old.process.returncode == 0
+            servers.append(start(*flags, listen=old.address))
+            await_rounds()
 
 
 def test_a_draining_replica_gets_only_calls_on_its_tensors(start, monkeypatch, calls):
