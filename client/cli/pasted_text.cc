@@ -92,8 +92,15 @@ bool CouldHaveDecimalComma(Items run) {
 
 bool CouldBeOneNumber(Items run) { return CouldGroupThousands(run) || CouldHaveDecimalComma(run); }
 
+// The text from the start of `first` to the end of `last`, which are parts of one string.
+std::string_view Spanning(std::string_view first, std::string_view last) {
+  const char* const start = first.data();
+  return {start, last.data() + last.size()};
+}
+
 std::string_view Between(std::string_view left, std::string_view right) {
-  return {left.data() + left.size(), right.data()};
+  const std::string_view both = Spanning(left, right);
+  return both.substr(left.size(), both.size() - left.size() - right.size());
 }
 
 // Cuts a list wherever more than a bare `separator` lies between two items.
@@ -109,7 +116,7 @@ std::vector<Items> RunsJoinedBy(std::string_view separator, Items items) {
 }
 
 absl::Status AmbiguousRun(Items run) {
-  const std::string_view text(run.front().data(), run.back().data() + run.back().size());
+  const std::string_view text = Spanning(run.front(), run.back());
   const bool has_comma = text.find(',') != std::string::npos;
   std::string_view role = CouldGroupThousands(run) ? "a thousands separator" : "a decimal comma";
   if (has_comma && CouldGroupThousands(run) && CouldHaveDecimalComma(run)) {
