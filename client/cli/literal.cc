@@ -44,8 +44,8 @@ DType NaturalDType(std::span<const Numeral> numerals) {
       break;
   }
   const auto needs_uint64 = [](const Numeral& numeral) {
-    std::uint64_t value = 0;
-    return absl::SimpleAtoi(numeral.real, &value) && !std::in_range<std::int64_t>(value);
+    std::int64_t unused = 0;
+    return !numeral.real.starts_with('-') && !absl::SimpleAtoi(numeral.real, &unused);
   };
   return std::ranges::any_of(numerals, needs_uint64) ? DType::kUInt64 : DType::kInt64;
 }
@@ -238,6 +238,7 @@ absl::StatusOr<Literal> ParseLiteral(std::string_view text, std::optional<DType>
   if (outline.shape.empty() && !outline.dtype) {
     const Numeral& numeral = numerals.front();
     if (numeral.kind == DTypeKind::kBool) return ToNumber<bool>(numeral);
+    if (NaturalDType(numerals) == DType::kUInt64) return ToNumber<std::uint64_t>(numeral);
     if (numeral.kind == DTypeKind::kInteger) return ToNumber<std::int64_t>(numeral);
     if (numeral.kind == DTypeKind::kFloat) return ToNumber<double>(numeral);
   }

@@ -111,6 +111,8 @@ TEST_F(Command, PrintsResults) {
             "[0.47693628, -inf, nan]\n");
   EXPECT_EQ(Output({"eval", "logaddexp2(exp2(x), y)", "x=[1]", "y=2"}), "[3.0]\n");
   EXPECT_EQ(Output({"eval", "abs(z), abs(n)", "z=[3+4j]", "n=[-7]"}), "[5.0]\n[7]\n");
+  EXPECT_EQ(Output({"eval", "n - x", "n=18446744073709551615", "x=[np.uint64(1)]"}),
+            "[18446744073709551614]\n");
   EXPECT_EQ(Output({"eval", "exp2(x)", "x=[0.5]", "--out-dtype", "float16"}), "[1.414]\n");
   EXPECT_EQ(Output({"eval", "abs(x)", "x=" + Fixture("big_endian_fortran.npy")}),
             "[[0.0, 1.0, 2.0],\n [3.0, 4.0, 5.0]]\n");

@@ -39,6 +39,9 @@ std::string ShowList(const Case& row) {
 TEST(Literal, NumbersHaveNoDType) {
   const auto number = [](const char* text) { return std::get<Number>(ParseLiteral(text).value()); };
   EXPECT_EQ(number("9007199254740993"), Number(std::int64_t{9007199254740993}));
+  EXPECT_EQ(number("9223372036854775807"), Number(std::int64_t{9223372036854775807}));
+  EXPECT_EQ(number("9223372036854775808"), Number(std::uint64_t{1} << 63));
+  EXPECT_EQ(number("18446744073709551615"), Number(~std::uint64_t{0}));
   EXPECT_EQ(number(" +3 "), Number(std::int64_t{3}));
   EXPECT_EQ(number("3."), Number(3.0));
   EXPECT_EQ(number("-1E-3"), Number(-0.001));
@@ -197,7 +200,8 @@ TEST(Literal, NamesWhatIsWrong) {
       {"[1+j]", "'1+j' is not a number"},
       {"[[[[[[[[[1]]]]]]]]]", "the limit is 8"},
       {std::string(100000, '('), "the limit is 8"},
-      {"9223372036854775808", "does not fit in int64"},
+      {"-9223372036854775809", "does not fit in int64"},
+      {"18446744073709551616", "does not fit in uint64"},
       {"[-1, 9223372036854775808]", "'-1' does not fit in uint64"},
       {"1e999", "too large for float64"},
       {"[128]", "'128' does not fit in int8, which holds -128 to 127", DType::kInt8},
