@@ -137,7 +137,7 @@ TEST_F(ClientTest, DescribesTheServerAndPrograms) {
   EXPECT_EQ(info.limits.max_message_bytes, 4_MiB);
   TW_ASSERT_OK_AND_ASSIGN(const Description description,
                           client_.Describe({"exp2(x)", {{"x", std::vector{1, 2}}}}));
-  EXPECT_EQ(description.outputs, (std::vector<TensorType>{{DType::kFloat32, {2}}}));
+  EXPECT_EQ(description.outputs, (std::vector<TensorType>{{DType::kFloat64, {2}}}));
 }
 
 TEST_F(ClientTest, ACallLargerThanTheServersMemoryReportsItsProgress) {

@@ -72,6 +72,7 @@ const std::vector<Operand>& Operands() {
 
 constexpr std::pair<char, Number> kNumbers[] = {{'N', std::int64_t{3}},
                                                 {'L', std::numeric_limits<std::int64_t>::min()},
+                                                {'H', std::numeric_limits<std::uint64_t>::max()},
                                                 {'R', 0.75},
                                                 {'Y', true}};
 
