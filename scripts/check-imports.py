@@ -34,7 +34,7 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "server/rpc/": ("server/engine/", "server/log.h", "access/", "inference/", *PLAN, *WIRE),
     "client/include/": (),
     "client/src/": ("access/", *WIRE),
-    "client/cli/": (),
+    "client/cli/": ("access/user_secret.h",),
     "client/load/": ("client/cli/", "kernels/cpu/", *BACKEND),
 }
 

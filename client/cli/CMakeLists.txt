@@ -2,7 +2,7 @@
 tensorwire_library(tensorwire_command_line
   SOURCES client_flags.cc duration.cc interrupts.cc printable.cc terminal.cc
   LIBRARIES tensorwire::client
-  PRIVATE CLI11::CLI11 absl::time)
+  PRIVATE tensorwire_access CLI11::CLI11 absl::time)
 
 # Tensors from and to files and text.
 tensorwire_library(tensorwire_formats

@@ -1,13 +1,19 @@
 #include "client/cli/client_flags.h"
 
+#include <unistd.h>
+
+#include <climits>
 #include <cstdlib>
+#include <utility>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <absl/strings/str_format.h>
 
+#include "access/user_secret.h"
 #include "client/cli/duration.h"
+#include "core/status.h"
 
 namespace tensorwire::cli {
 namespace {
@@ -70,16 +76,29 @@ void ClientFlags::AddTo(CLI::App& app) {
       add("--tls-key", "FILE", "TENSORWIRE_TLS_KEY", tls.key_file, "Its private key")->needs(cert));
   add("--tls-server-name", "NAME", "TENSORWIRE_TLS_SERVER_NAME", tls.server_name,
       "The name in the server's certificate, if it is not the host of --server");
+  app.add_flag("--allow-cleartext-tokens", allow_cleartext_tokens,
+               "Send the token beyond this machine without TLS: something else encrypts the link")
+      ->envname("TENSORWIRE_ALLOW_CLEARTEXT_TOKENS");
   app.parse_complete_callback([&app] { RefuseEmptyVariables(app); });
 }
 
 Client ClientFlags::MakeClient(ClientOptions options) const {
   if (timeout) options.timeout = timeout;
   if (!token_file.empty()) options.token_file = token_file;
+  options.allow_cleartext_tokens = allow_cleartext_tokens;
   if (use_tls || !tls.ca_file.empty() || !tls.cert_file.empty() || !tls.server_name.empty()) {
     options.tls = tls;
   }
   return Client(server, options);
+}
+
+absl::StatusOr<Client> ClientFlags::MakeUsersClient(ClientOptions options) const {
+  TW_ASSIGN_OR_RETURN(const std::string secret, access::UserSecret());
+  options.maker_secret = access::MakerSecret(secret);
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, HOST_NAME_MAX);
+  options.home_key = absl::StrFormat("%d@%s", getuid(), host);
+  return MakeClient(std::move(options));
 }
 
 }  // namespace tensorwire::cli

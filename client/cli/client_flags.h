@@ -27,6 +27,7 @@ struct ClientFlags {
   std::string token_file;
   bool use_tls = false;  // Anything in `tls` implies it.
   TlsOptions tls;
+  bool allow_cleartext_tokens = false;
 
   // Adds the flags, which write to this object while `app` parses. Subcommands that
   // are added to `app` afterwards take them too.
@@ -34,6 +35,9 @@ struct ClientFlags {
 
   // `options` is for what the flags do not set.
   Client MakeClient(ClientOptions options = {}) const;
+  // The same, for a command that leaves or lists tensors. Each command is a new client, so all of
+  // one user's share a maker's secret and a home.
+  absl::StatusOr<Client> MakeUsersClient(ClientOptions options = {}) const;
 };
 
 }  // namespace tensorwire::cli

@@ -1,8 +1,5 @@
 #include "client/cli/eval.h"
 
-#include <unistd.h>
-
-#include <climits>
 #include <iostream>
 #include <utility>
 
@@ -12,25 +9,17 @@
 #include "client/cli/printable.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/tensor_file.h"
+#include "client/cli/terminal.h"
 #include "core/status.h"
 
 namespace tensorwire::cli {
 namespace {
 
-// Each command is a new client, and what one user's commands put must still be usable together.
-std::string ThisUser() {
-  char host[HOST_NAME_MAX + 1] = "";
-  gethostname(host, HOST_NAME_MAX);
-  return absl::StrFormat("%d@%s", getuid(), host);
-}
-
 // The calls of one job, which share a deadline.
 class Evaluation {
  public:
-  Evaluation(const EvalJob& job, const ClientFlags& flags, std::stop_token stop)
-      : job_(job),
-        client_(flags.MakeClient({.home_key = ThisUser()})),
-        request_{.program = job.program} {
+  Evaluation(const EvalJob& job, const ClientFlags& flags, Client client, std::stop_token stop)
+      : job_(job), client_(std::move(client)), request_{.program = job.program} {
     options_.stop = std::move(stop);
     if (flags.timeout) options_.deadline = std::chrono::system_clock::now() + *flags.timeout;
   }
@@ -80,7 +69,7 @@ class Evaluation {
     return results;
   }
 
-  // Until they are detached, the tensors end with this process.
+  // Until they are detached, this process holds the tensors, and releases them when it ends.
   absl::Status ToNewTensors() {
     if (!job_.beside.text.empty()) {
       TW_RETURN_IF_ERROR(Within("--beside", client_.Attach(job_.beside.text, options_).status()));
@@ -99,8 +88,8 @@ class Evaluation {
     if (status.ok()) {
       for (const RemoteTensor& tensor : result.kept)
         std::cout << Printable(tensor.handle()) << '\n';
-      if (std::cout.flush()) return status;
-      status = absl::UnavailableError("cannot write to standard output, so nothing was kept");
+      status = Within("nothing was kept", FlushOutput());
+      if (status.ok()) return status;
     }
     for (const RemoteTensor& tensor : result.kept) {
       client_.Release(tensor.handle(), {.timeout = std::chrono::seconds(2)}).IgnoreError();
@@ -214,7 +203,8 @@ class Evaluation {
 absl::StatusOr<std::vector<Tensor>> RunUntilInterrupted(const EvalJob& job,
                                                         const ClientFlags& flags) {
   const Interrupts interrupts;
-  return Evaluation(job, flags, interrupts.token()).Run();
+  TW_ASSIGN_OR_RETURN(Client client, job.keep_for ? flags.MakeUsersClient() : flags.MakeClient());
+  return Evaluation(job, flags, std::move(client), interrupts.token()).Run();
 }
 
 }  // namespace

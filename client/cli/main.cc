@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <iostream>
 #include <optional>
 #include <string>
@@ -20,6 +19,7 @@
 #include "client/cli/ops.h"
 #include "client/cli/printable.h"
 #include "client/cli/survey.h"
+#include "client/cli/terminal.h"
 #include "core/host.h"
 #include "core/status.h"
 #include "tensorwire/version.h"
@@ -68,6 +68,11 @@ int Fail(int exit_status, const absl::Status& status) {
   return Fail(exit_status, std::string(status.message()));
 }
 
+int Finish(absl::Status status) {
+  status.Update(FlushOutput());
+  return status.ok() ? 0 : Fail(kFailure, status);
+}
+
 class Command {
  public:
   Command() {
@@ -89,7 +94,7 @@ class Command {
   int Run(std::vector<std::string> arguments) {
     if (const std::optional<int> exit_status = Parse(std::move(arguments))) return *exit_status;
 
-    if (rm_->parsed()) return Remove();
+    if (rm_->parsed() && !all_) return Remove();
     absl::Status status;
     if (eval_->parsed() || put_->parsed() || get_->parsed()) {
       const absl::StatusOr<EvalJob> job = ParseJob();
@@ -98,8 +103,7 @@ class Command {
     } else {
       status = Query();
     }
-    if (!status.ok()) return Fail(kFailure, status);
-    return std::cout.flush() ? 0 : Fail(kFailure, "cannot write to standard output");
+    return Finish(status);
   }
 
  private:
@@ -136,12 +140,18 @@ class Command {
     get_->add_option("HANDLE", operand_, "As put printed it")->type_name("")->required();
     AddOutput(*get_, "Write a .npy or .safetensors file instead of printing")->expected(1);
 
-    ls_ = app_.add_subcommand("ls", "List the tensors on the server");
+    ls_ = app_.add_subcommand("ls", "List your tensors on the server");
+    ls_->add_flag("--all", all_, "Everyone's, if you run the server");
     CLI::Option* const json = ls_->add_flag("--json", json_, "Print JSON");
     ls_->add_flag("-q,--quiet", quiet_, "Print the handles alone")->excludes(json);
 
     rm_ = app_.add_subcommand("rm", "Release tensors on the server");
-    rm_->add_option("HANDLE", handles_, "As put or ls printed them")->type_name("")->required();
+    CLI::Option* const handles =
+        rm_->add_option("HANDLE", handles_, "As put or ls printed them")->type_name("");
+    rm_->add_flag("--as-owner", as_owner_,
+                  "Even if they are another token's, if you run the server");
+    rm_->add_flag("--all", all_, "Every tensor of every caller, if you run the server")
+        ->excludes(handles);
   }
 
   // With --out-dtype.
@@ -217,7 +227,8 @@ class Command {
     try {
       app_.parse(arguments);
     } catch (const CLI::Success& request) {
-      return app_.exit(request);
+      app_.exit(request);
+      return Finish(absl::OkStatus());
     } catch (const CLI::ExtrasError&) {
       const std::string extra = app_.remaining(/*recurse=*/true).front();
       if (extra.starts_with('-')) return Misused("there is no option " + Quote(extra));
@@ -239,6 +250,7 @@ class Command {
 
   // Goes on past a tensor that is already gone.
   int Remove() const {
+    if (handles_.empty()) return Misused("HANDLE is required");
     std::vector<Handle> handles;
     for (const std::string& text : handles_) {
       const absl::StatusOr<Handle> handle = ParseHandle(text);
@@ -248,7 +260,7 @@ class Command {
     const Client client = flags_.MakeClient({.timeout = kQueryTimeout});
     int exit_status = 0;
     for (std::size_t i = 0; i < handles.size(); ++i) {
-      const absl::Status status = client.Release(handles[i].text);
+      const absl::Status status = client.Release(handles[i].text, {.as_owner = as_owner_});
       if (status.ok()) continue;
       const std::string which = absl::StrFormat("handle %d of %d", i + 1, handles.size());
       exit_status = Fail(kFailure, handles.size() == 1 ? status : Within(which, status));
@@ -264,9 +276,12 @@ class Command {
   }
 
   absl::Status Query() const {
-    const Client client = flags_.MakeClient({.timeout = kQueryTimeout});
+    const ClientOptions options{.timeout = kQueryTimeout};
+    TW_ASSIGN_OR_RETURN(const Client client, ls_->parsed() ? flags_.MakeUsersClient(options)
+                                                           : flags_.MakeClient(options));
     const Style style = ChosenStyle();
-    if (ls_->parsed()) return RunLs(client, style);
+    if (ls_->parsed()) return RunLs(client, all_, style);
+    if (rm_->parsed()) return RemoveAll(client);
     if (info_->parsed()) return RunInfo(client, flags_.server, style);
     if (health_->parsed()) return RunHealth(client, all_);
     return RunOps(client, op_name_, style);
@@ -288,6 +303,7 @@ class Command {
   std::vector<std::string> handles_;
   std::optional<std::string> op_name_;
   bool all_ = false;
+  bool as_owner_ = false;
   bool json_ = false;
   bool markdown_ = false;
   bool quiet_ = false;
@@ -297,8 +313,8 @@ class Command {
 }  // namespace tensorwire::cli
 
 int main(int argc, char** argv) {
+  tensorwire::cli::MakeBadWritesFail();
   tensorwire::TuneProcessForGrpc();
-  std::signal(SIGXFSZ, SIG_IGN);  // An output past `ulimit -f` is then an error like a full disk.
   tensorwire::cli::ExitWhenAMappedFileShrinks();
   return tensorwire::cli::Command().Run({argv + std::min(argc, 1), argv + argc});
 }

@@ -46,6 +46,8 @@ Json InfoObject(const std::string& address, const ServerInfo& info) {
             {"memory_bytes", info.usage.memory_bytes},
             {"resident_tensors", info.usage.resident_tensors},
             {"resident_bytes", info.usage.resident_bytes},
+            {"reclaimable_tensors", info.usage.reclaimable_tensors},
+            {"reclaimable_bytes", info.usage.reclaimable_bytes},
             {"compiles", info.usage.compiles},
             {"receive_bytes", info.usage.receive_bytes},
             {"busy_executors", info.usage.busy_executors},
@@ -54,6 +56,11 @@ Json InfoObject(const std::string& address, const ServerInfo& info) {
             {"open_streams", info.usage.open_streams},
             {"waiting_requests", info.usage.waiting_requests},
             {"uptime_millis", info.usage.uptime.count()}}}};
+}
+
+const char* StateOf(const TensorInfo& tensor) {
+  if (tensor.reclaimable()) return "reclaimable";
+  return tensor.held ? "held" : "detached";
 }
 
 }  // namespace
@@ -85,6 +92,9 @@ std::string InfoText(const std::string& address, const ServerInfo& info) {
        absl::StrFormat("%s in %d of at most %d tensors, with a ttl of up to %s",
                        FormatBytes(info.usage.resident_bytes), info.usage.resident_tensors,
                        limits.max_resident_tensors, FormatDuration(limits.max_ttl))},
+      {"reclaimable",
+       absl::StrFormat("%s in %d of those, whose holders have stopped renewing them",
+                       FormatBytes(info.usage.reclaimable_bytes), info.usage.reclaimable_tensors)},
       {"call memory", in_use(info.usage.host_memory_bytes, limits.host_memory_bytes)},
       {"receive memory", in_use(info.usage.receive_bytes, limits.receive_bytes)},
       {"compiles", absl::StrFormat("%d since the start", info.usage.compiles)},
@@ -102,20 +112,24 @@ std::string InfoText(const std::string& address, const ServerInfo& info) {
   return text;
 }
 
-std::string InfoJson(std::span<const ReplicaAnswer<ServerInfo>> servers) {
+std::string InfoJson(std::span<const ReplicaAnswer<ServerInfo>> servers,
+                     const std::vector<std::string>& unanswered) {
   Json json = InfoObject(servers.front().address, servers.front().outcome);
   for (const auto& [address, info] : servers) json["replicas"].push_back(InfoObject(address, info));
+  json["unanswered"] = unanswered;
   return Dump(json);
 }
 
 std::string TensorsText(std::span<const TensorInfo> tensors) {
   if (tensors.empty()) return "";
-  using Row = std::array<std::string, 6>;
-  std::vector<Row> rows = {{"HANDLE", "DTYPE", "SHAPE", "SIZE", "TTL", "EXPIRES IN"}};
-  for (const auto& [handle, type, ttl, expires_in] : tensors) {
+  using Row = std::array<std::string, 7>;
+  std::vector<Row> rows = {{"HANDLE", "DTYPE", "SHAPE", "SIZE", "TTL", "EXPIRES IN", "STATE"}};
+  for (const TensorInfo& tensor : tensors) {
+    const auto& [handle, type, ttl, expires_in, held] = tensor;
     rows.push_back({Printable(handle), std::string(NameOf(type.dtype)), ToString(type.shape),
                     FormatBytes(ElementCount(type.shape) * SizeOf(type.dtype)), FormatDuration(ttl),
-                    FormatDuration(std::chrono::floor<std::chrono::seconds>(expires_in))});
+                    FormatDuration(std::chrono::floor<std::chrono::seconds>(expires_in)),
+                    StateOf(tensor)});
   }
   std::array<int, std::tuple_size_v<Row>> widths{};
   for (const Row& row : rows) {
@@ -134,13 +148,16 @@ std::string TensorsText(std::span<const TensorInfo> tensors) {
 
 std::string TensorsJson(std::span<const TensorInfo> tensors) {
   Json all = Json::array();
-  for (const auto& [handle, type, ttl, expires_in] : tensors) {
+  for (const TensorInfo& tensor : tensors) {
+    const auto& [handle, type, ttl, expires_in, held] = tensor;
     all.push_back({{"handle", handle},
                    {"dtype", NameOf(type.dtype)},
                    {"shape", std::vector(type.shape.begin(), type.shape.end())},
                    {"bytes", ElementCount(type.shape) * SizeOf(type.dtype)},
                    {"ttl_millis", ttl.count()},
-                   {"expires_in_millis", expires_in.count()}});
+                   {"expires_in_millis", expires_in.count()},
+                   {"held", held},
+                   {"reclaimable", tensor.reclaimable()}});
   }
   return Dump(all);
 }

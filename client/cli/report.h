@@ -4,6 +4,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "client/cli/each_replica.h"
 #include "tensorwire/remote_tensor.h"
@@ -13,8 +14,10 @@ namespace tensorwire::cli {
 
 // `address` is where `info` came from.
 std::string InfoText(const std::string& address, const ServerInfo& info);
-// The object of the first server, with those of all of them as its "replicas".
-std::string InfoJson(std::span<const ReplicaAnswer<ServerInfo>> servers);
+// The object of the first server, with those of all of them as its "replicas", and the addresses
+// that gave none as "unanswered".
+std::string InfoJson(std::span<const ReplicaAnswer<ServerInfo>> servers,
+                     const std::vector<std::string>& unanswered);
 
 // A line for each tensor, under a heading if there are any.
 std::string TensorsText(std::span<const TensorInfo> tensors);

@@ -1,8 +1,9 @@
 #include "client/cli/survey.h"
 
-#include <algorithm>
 #include <iostream>
 #include <set>
+#include <utility>
+#include <vector>
 
 #include "client/cli/each_replica.h"
 #include "client/cli/printable.h"
@@ -11,48 +12,69 @@
 namespace tensorwire::cli {
 namespace {
 
-template <class T>
-absl::Status DropFailures(std::vector<ReplicaAnswer<absl::StatusOr<T>>>& answers) {
-  if (answers.size() == 1) return answers.front().outcome.status();
-  for (const auto& [address, outcome] : answers) {
-    if (outcome.ok()) continue;
-    std::cerr << absl::StrFormat("tensorwire: leaving out %s: %s\n", Printable(address),
-                                 Printable(std::string(outcome.status().message())));
-  }
-  std::erase_if(answers, [](const auto& answer) { return !answer.outcome.ok(); });
-  return answers.empty() ? absl::UnavailableError("no replica answered") : absl::OkStatus();
+void SayLeftOut(const std::string& address, const absl::Status& why) {
+  std::cerr << absl::StrFormat("tensorwire: leaving out %s: %s\n", Printable(address),
+                               Printable(std::string(why.message())));
+}
+
+struct Inventory {
+  std::vector<TensorInfo> tensors;
+  absl::Status completeness;
+};
+
+absl::StatusOr<Inventory> TakeInventory(const Client& client, bool as_owner) {
+  Inventory inventory;
+  const auto leave_out = [&](const std::string& address, const absl::Status& why) {
+    SayLeftOut(address, why);
+    inventory.completeness = absl::UnavailableError("the list of tensors is partial");
+  };
+  TW_ASSIGN_OR_RETURN(inventory.tensors,
+                      client.ListTensors({.as_owner = as_owner, .on_left_out = leave_out}));
+  return inventory;
 }
 
 }  // namespace
 
-absl::Status RunLs(const Client& client, Style style) {
-  TW_ASSIGN_OR_RETURN(auto answers, AskEachReplica(client, &Client::ListTensors));
-  TW_RETURN_IF_ERROR(DropFailures(answers));
-  std::vector<TensorInfo> tensors;
-  std::set<std::string> seen;  // One server may be behind two addresses.
-  for (const auto& answer : answers) {
-    std::ranges::copy_if(*answer.outcome, std::back_inserter(tensors),
-                         [&](const TensorInfo& each) { return seen.insert(each.handle).second; });
-  }
+absl::Status RunLs(const Client& client, bool as_owner, Style style) {
+  TW_ASSIGN_OR_RETURN(const Inventory inventory, TakeInventory(client, as_owner));
+  const std::vector<TensorInfo>& tensors = inventory.tensors;
   if (style == Style::kQuiet) {
     for (const TensorInfo& tensor : tensors) std::cout << Printable(tensor.handle) << '\n';
   } else {
     std::cout << (style == Style::kJson ? TensorsJson(tensors) : TensorsText(tensors));
   }
-  return absl::OkStatus();
+  return inventory.completeness;
+}
+
+absl::Status RemoveAll(const Client& client) {
+  TW_ASSIGN_OR_RETURN(const Inventory inventory, TakeInventory(client, /*as_owner=*/true));
+  for (const TensorInfo& tensor : inventory.tensors) {
+    const absl::Status status = client.Release(tensor.handle, {.as_owner = true});
+    if (!absl::IsNotFound(status)) TW_RETURN_IF_ERROR(status);
+  }
+  return inventory.completeness;
 }
 
 absl::Status RunInfo(const Client& client, const std::string& server, Style style) {
   TW_ASSIGN_OR_RETURN(auto answers, AskEachReplica(client, &Client::GetServerInfo));
-  if (answers.size() == 1) answers.front().address = server;
-  TW_RETURN_IF_ERROR(DropFailures(answers));
-  std::vector<ReplicaAnswer<ServerInfo>> servers;
-  std::set<std::string> seen;
-  for (const auto& [address, info] : answers) {
-    if (seen.insert(info->instance_id).second) servers.push_back({address, *info});
+  if (answers.size() == 1) {
+    TW_RETURN_IF_ERROR(answers.front().outcome.status());
+    answers.front().address = server;
   }
+  std::vector<ReplicaAnswer<ServerInfo>> servers;
+  std::vector<std::string> unanswered;
+  std::set<std::string> seen;  // One server may be behind two addresses.
+  for (const auto& [address, info] : answers) {
+    if (!info.ok()) {
+      SayLeftOut(address, info.status());
+      unanswered.push_back(address);
+    } else if (seen.insert(info->instance_id).second) {
+      servers.push_back({address, *info});
+    }
+  }
+  if (servers.empty()) return absl::UnavailableError("no replica answered");
   if (style == Style::kJson) {
-    std::cout << InfoJson(servers);
+    std::cout << InfoJson(servers, unanswered);
     return absl::OkStatus();
   }
   const char* gap = "";

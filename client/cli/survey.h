@@ -1,5 +1,5 @@
-// The commands that ask every replica: `ls`, `info` and `health`. Each prints what it learns, and
-// names on standard error the replicas that did not answer. It fails if none did.
+// The commands that ask every replica: `ls`, `rm --all`, `info` and `health`. Each does what it can
+// with those that answer, and names the others. It fails if none does.
 
 #pragma once
 
@@ -10,7 +10,10 @@
 
 namespace tensorwire::cli {
 
-absl::Status RunLs(const Client& client, Style style);
+// These two also fail if only some answer. The server's owner reaches every caller's tensors.
+absl::Status RunLs(const Client& client, bool as_owner, Style style);
+absl::Status RemoveAll(const Client& client);
+
 // `server` is what the client was given.
 absl::Status RunInfo(const Client& client, const std::string& server, Style style);
 absl::Status RunHealth(const Client& client, bool needs_all);

@@ -9,6 +9,7 @@
 
 #include "client/cli/interrupts.h"
 #include "client/cli/printable.h"
+#include "client/cli/terminal.h"
 #include "client/load/console.h"
 #include "client/load/flags.h"
 #include "client/load/report.h"
@@ -70,6 +71,7 @@ absl::Status Sweep(const Flags& flags, std::stop_token stop, Console& console, R
       TW_ASSIGN_OR_RETURN(Run run, Measure(client, workloads, pattern, options));
       report.runs.push_back(std::move(run));
       console.PrintLastRun(report);
+      TW_RETURN_IF_ERROR(cli::FlushOutput());
     }
     if (stop.stop_requested()) break;
   }
@@ -98,14 +100,20 @@ absl::StatusOr<bool> Test(const Flags& flags, std::stop_token stop) {
   if (!report.runs.empty()) {
     report.is_cut_short = !status.ok();
     console.PrintSummary(report);
-    if (flags.json) std::cout << ToJson(report) << std::flush;
-    if (!std::cout) status.Update(absl::UnavailableError("cannot write to standard output"));
+    if (flags.json) std::cout << ToJson(report);
+    status.Update(cli::FlushOutput());
     if (!flags.html_path.empty()) {
       status.Update(Write(flags.html_path, std::ios::trunc, ToHtml(report)));
     }
   }
   TW_RETURN_IF_ERROR(status);
   return report.Passed();
+}
+
+int Finish(const absl::Status& status) {
+  if (status.ok()) return kPassed;
+  std::cerr << "tensorwire-load: " << cli::Printable(std::string(status.message())) << "\n";
+  return kFailed;
 }
 
 int Main(int argc, const char* const* argv) {
@@ -115,20 +123,19 @@ int Main(int argc, const char* const* argv) {
               << "; see tensorwire-load --help\n";
     return kBadUsage;
   }
-  if (!*flags) return kPassed;
+  if (!*flags) return Finish(cli::FlushOutput());
 
   const cli::Interrupts interrupts;
   const absl::StatusOr<bool> passed = Test(**flags, interrupts.token());
-  if (!passed.ok())
-    std::cerr << "tensorwire-load: " << cli::Printable(std::string(passed.status().message()))
-              << "\n";
-  return passed.value_or(false) ? kPassed : kFailed;
+  if (!passed.ok()) return Finish(passed.status());
+  return *passed ? kPassed : kFailed;
 }
 
 }  // namespace
 }  // namespace tensorwire::load
 
 int main(int argc, char** argv) {
+  tensorwire::cli::MakeBadWritesFail();
   tensorwire::TuneProcessForGrpc();
   return tensorwire::load::Main(argc, argv);
 }

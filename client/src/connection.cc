@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "client/src/grpc_stream.h"
 #include "core/status.h"
 #include "core/wait_group.h"
 
@@ -46,7 +47,7 @@ class CallStream final : public Stream {
 
  private:
   absl::StatusOr<Result> Run(const Request& request) {
-    if (stopped_) return absl::AbortedError("not run: an earlier request failed");
+    if (stopped_) return client::AbortedByEarlierFailure();
     absl::StatusOr<Result> result =
         connection_.Evaluate(request, {.timeout = options_.timeout, .stop = options_.stop});
     stopped_ = !result.ok() && options_.stop_on_error;

@@ -1,15 +1,26 @@
 #include "client/src/credentials.h"
 
+#include <filesystem>
 #include <utility>
 #include <vector>
 
-#include <absl/strings/match.h>
-
 #include "access/secret_file.h"
 #include "access/token_lines.h"
+#include "client/src/grpc_wording.h"
 #include "core/status.h"
 
 namespace tensorwire::client {
+namespace {
+
+constexpr std::chrono::seconds kRereadPeriod{1};
+
+bool MayBeHalfWritten(const std::string& path) {
+  std::error_code missing;
+  const std::filesystem::file_time_type written = std::filesystem::last_write_time(path, missing);
+  return !missing && std::chrono::abs(std::chrono::file_clock::now() - written) < kRereadPeriod;
+}
+
+}  // namespace
 
 Credentials::Credentials(const ClientOptions& options)
     : tls_(options.tls), token_(options.token), token_file_(options.token_file) {
@@ -40,6 +51,13 @@ absl::Status Credentials::LoadToken(Current& next) const {
   return absl::OkStatus();
 }
 
+void Credentials::ReloadToken(Current& next) const {
+  const absl::Status loaded = LoadToken(next);
+  if (!loaded.ok() && MayBeHalfWritten(token_file_)) return;
+  if (!loaded.ok()) next.authorization.clear();
+  next.token_fault = loaded;
+}
+
 absl::Status Credentials::LoadTls(Current& next) {
   if (!tls_) return absl::OkStatus();
   if (tls_->cert_file.empty() != tls_->key_file.empty()) {
@@ -57,50 +75,51 @@ absl::Status Credentials::LoadTls(Current& next) {
 }
 
 std::shared_ptr<const Credentials::Current> Credentials::Get() {
-  constexpr std::chrono::seconds kPeriod{1};
   if (!tls_ && token_file_.empty()) return current_;  // It never changes.
   const std::lock_guard lock(mutex_);
   const auto now = std::chrono::steady_clock::now();
-  if (now - looked_ < kPeriod) return current_;
+  if (now - looked_ < kRereadPeriod && current_->token_fault.ok()) return current_;
   looked_ = now;
   Current next = *current_;
-  LoadToken(next).IgnoreError();
+  ReloadToken(next);
   LoadTls(next).IgnoreError();
   current_ = std::make_shared<const Current>(std::move(next));
   return current_;
 }
 
-// gRPC tells these apart only in words. Null if there is nothing to add.
+// Null if there is nothing to add.
 const char* Credentials::LikelyCause(const absl::Status& failure) const {
-  const auto says = [&](const char* words) { return absl::StrContains(failure.message(), words); };
-  if (absl::IsUnauthenticated(failure) && token_.empty() && token_file_.empty()) {
-    return "no token was given (--token-file)";
+  if (absl::IsUnauthenticated(failure)) {
+    return token_.empty() && token_file_.empty() ? "no token was given (--token-file)" : nullptr;
   }
-  if (!says("failed to connect")) return nullptr;
-  const bool hung_up = says("Socket closed") || says("reset by peer") || says("Broken pipe") ||
-                       says("End of TCP stream");
-  if (!tls_)
-    return hung_up ? "the server hung up, as one that needs TLS does (--tls, --tls-ca)" : nullptr;
-  if (says("not in peer certificate") || says("Hostname Verification")) {
-    return "the server's certificate is for another name (--tls-server-name)";
+  if (ReasonOf(failure)) return nullptr;
+  switch (ConnectFailureOf(failure)) {
+    case ConnectFailure::kHungUp:
+      if (!tls_) return "the server hung up, as one that needs TLS does (--tls, --tls-ca)";
+      return tls_->cert_file.empty()
+                 ? "the server hung up, as one that needs a client certificate does (--tls-cert)"
+                 : "the server hung up, as one that does not trust the client certificate does";
+    case ConnectFailure::kWrongName:
+      return "the server's certificate is for another name (--tls-server-name)";
+    case ConnectFailure::kNotTls:
+      return "the server does not use TLS";
+    case ConnectFailure::kUntrusted:
+      return "the server's certificate has expired or is not from a trusted authority (--tls-ca)";
+    case ConnectFailure::kHandshakeFailed:
+      if (!tls_) return nullptr;
+      return "the TLS handshake failed: the server's certificate has expired or is not from a "
+             "trusted authority (--tls-ca), or the server does not use TLS";
+    case ConnectFailure::kOther:
+      break;
   }
-  if (says("wrong version number") || says("WRONG_VERSION_NUMBER")) {
-    return "the server does not use TLS";
-  }
-  if (says("certificate verify failed") || says("CERTIFICATE_VERIFY_FAILED")) {
-    return "the server's certificate has expired or is not from a trusted authority (--tls-ca)";
-  }
-  if (says("andshake failed") || says("andshake read failed")) {
-    return "the TLS handshake failed: the server's certificate has expired or is not from a "
-           "trusted authority (--tls-ca), or the server does not use TLS";
-  }
-  if (!hung_up && !says("alert")) return nullptr;
-  return tls_->cert_file.empty()
-             ? "the server hung up, as one that needs a client certificate does (--tls-cert)"
-             : "the server hung up, as one that does not trust the client certificate does";
+  return nullptr;
 }
 
-absl::Status Credentials::Diagnose(const absl::Status& failure) const {
+absl::Status Credentials::Diagnose(const absl::Status& failure) {
+  if (const absl::Status fault = Get()->token_fault;
+      absl::IsUnauthenticated(failure) && !fault.ok()) {
+    return Within(absl::StrFormat("no token was sent (%s)", fault.message()), failure);
+  }
   const char* const cause = LikelyCause(failure);
   return cause != nullptr ? Within(cause, failure) : failure;
 }

@@ -20,6 +20,7 @@ class Credentials {
   struct Current {
     std::shared_ptr<grpc::ChannelCredentials> channel;  // Another object once the files change.
     std::string authorization;                          // The header, or empty for none.
+    absl::Status token_fault = {};                      // Why the token file gives none.
   };
 
   explicit Credentials(const ClientOptions& options);
@@ -27,14 +28,16 @@ class Credentials {
   // Of the options, and of the files as they were at first.
   const absl::Status& status() const { return status_; }
 
-  // Looks at the files again if it has not for a while. Bad ones leave the last good in use.
+  // Looks at the files again if it has not for a while. Bad certificates leave the last good ones
+  // in use. A token that is no longer in its file is no longer sent.
   std::shared_ptr<const Current> Get();
 
   // Adds the likely cause to a failure to connect or to authenticate.
-  absl::Status Diagnose(const absl::Status& failure) const;
+  absl::Status Diagnose(const absl::Status& failure);
 
  private:
   absl::Status LoadToken(Current& next) const;
+  void ReloadToken(Current& next) const;
   absl::Status LoadTls(Current& next);
   const char* LikelyCause(const absl::Status& failure) const;
 

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "client/src/overlap.h"
 #include "client/src/refusal.h"
 #include "core/layout.h"
 #include "core/status.h"
@@ -20,6 +21,42 @@ absl::Status CheckDestination(const Destination& destination) {
   if (OverlapsItself(*view)) {
     return InvalidArgument("shape %s with strides %s names some element more than once",
                            ToString(view->shape()), ToString(view->strides()));
+  }
+  return absl::OkStatus();
+}
+
+// Nothing if a checked destination has no elements yet, or is a view that the server will refuse.
+std::optional<Footprint> FootprintOf(const Destination& destination) {
+  if (const RemoteTensor* remote = destination.remote()) {
+    if (remote->size() == 0 || !StridesNest(remote->shape(), remote->strides())) return {};
+    return Footprint(remote->offset() * static_cast<std::int64_t>(SizeOf(remote->dtype())),
+                     {remote->dtype(), nullptr, remote->shape(), remote->strides()});
+  }
+  if (!IsLocal(destination)) return {};
+  const TensorView view = ViewOf(destination);
+  if (view.size() == 0) return {};
+  return Footprint(reinterpret_cast<std::intptr_t>(view.data()), view);
+}
+
+// Whether both are in this process, or both in one resident tensor.
+bool AreInOneSpace(const Destination& a, const Destination& b) {
+  if (a.remote() == nullptr || b.remote() == nullptr) return a.remote() == b.remote();
+  return a.remote()->handle() == b.remote()->handle();
+}
+
+absl::Status CheckApart(std::span<const Destination> destinations) {
+  std::vector<std::optional<Footprint>> footprints;
+  std::ranges::transform(destinations, std::back_inserter(footprints), FootprintOf);
+  for (std::size_t i = 0; i < destinations.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j) {
+      const Tensor* const tensor = destinations[i].tensor();
+      if ((tensor != nullptr && tensor == destinations[j].tensor()) ||
+          (footprints[i] && footprints[j] && AreInOneSpace(destinations[i], destinations[j]) &&
+           footprints[i]->Meets(*footprints[j]))) {
+        return InvalidArgument(
+            "destinations %d and %d overlap, so one result would overwrite the other", j, i);
+      }
+    }
   }
   return absl::OkStatus();
 }
@@ -42,8 +79,10 @@ absl::Status WithinDestination(std::size_t index, const absl::Status& status) {
   return Within(absl::StrFormat("destination %d", index), status);
 }
 
+// For a call that has changed something. It loses any reason or hint that invites sending it again.
 absl::Status WithNote(const absl::Status& failure, const char* note) {
-  return {failure.code(), absl::StrFormat("%s; %s", failure.message(), note)};
+  const std::string message = absl::StrFormat("%s; %s", failure.message(), note);
+  return MayRunLater(failure) ? absl::Status(failure.code(), message) : Reworded(failure, message);
 }
 
 }  // namespace
@@ -86,7 +125,7 @@ absl::Status CheckRequest(const Request& request) {
     const absl::Status status = CheckDestination(request.destinations[i]);
     if (!status.ok()) return WithinDestination(i, status);
   }
-  return absl::OkStatus();
+  return request.destinations.size() > 1 ? CheckApart(request.destinations) : absl::OkStatus();
 }
 
 absl::Status CheckFit(std::span<const TensorType> results,
@@ -116,12 +155,8 @@ absl::Status AfterResidentWrites(const absl::Status& failure,
 absl::Status Unanswered(const absl::Status& failure, std::span<const Destination> destinations) {
   const bool unknown = absl::IsUnavailable(failure) || absl::IsDeadlineExceeded(failure) ||
                        absl::IsCancelled(failure) || WasShed(failure);
-  if (!unknown || !WritesResident(destinations)) return failure;
-  absl::Status noted =
-      WithNote(failure, "the resident destinations were written whole or not at all");
-  failure.ForEachPayload(
-      [&](absl::string_view key, const absl::Cord& value) { noted.SetPayload(key, value); });
-  return noted;
+  if (!unknown || IsDraining(failure) || !WritesResident(destinations)) return failure;
+  return WithNote(failure, "the resident destinations were written whole or not at all");
 }
 
 absl::StatusOr<Targets> Targets::Prepare(std::span<const TensorType> results,

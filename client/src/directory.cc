@@ -6,11 +6,9 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <cstdlib>
 #include <utility>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
 #include "core/status.h"
@@ -42,29 +40,11 @@ bool IsIp(int family, const std::string& text) {
   return inet_pton(family, text.substr(0, text.find('%')).c_str(), &ip) == 1;
 }
 
-// The first of these that is set, or nothing.
-std::string Variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name)) return value;
-  }
-  return "";
-}
-
-// Whether gRPC would hand the name to an HTTP proxy, by the variables that it reads.
-bool IsProxied(const std::string& host) {
-  if (Variable({"grpc_proxy", "https_proxy", "http_proxy"}).empty()) return false;
-  const std::string exempt = Variable({"no_grpc_proxy", "no_proxy"});
-  const std::vector<std::string> suffixes = absl::StrSplit(exempt, ',', absl::SkipWhitespace());
-  return std::ranges::none_of(suffixes, [&](const std::string& suffix) {
-    return absl::EndsWithIgnoreCase(host, absl::StripAsciiWhitespace(suffix));
-  });
-}
-
-// The two addresses of localhost are one server's, and gRPC finds the one that it listens on.
+// The two addresses of localhost are one server's, and DialTargetOf knows them.
 bool NeedsLookup(const Address& address, const ClientOptions& options) {
   const std::string& host = address.host;
   if (!address.unix_path.empty() || host.starts_with('[') || IsIp(AF_INET, host)) return false;
-  return !absl::EqualsIgnoreCase(host, "localhost") && (options.resolver || !IsProxied(host));
+  return !address.IsLocalhost() && (options.resolver || !IsProxied(host));
 }
 
 absl::StatusOr<std::vector<Endpoint>> LookUp(const Address& name, const Resolver& resolve) {
@@ -75,6 +55,7 @@ absl::StatusOr<std::vector<Endpoint>> LookUp(const Address& name, const Resolver
     const bool v6 = IsIp(AF_INET6, ip);
     if (!v6 && !IsIp(AF_INET, ip)) return InvalidArgument("%s is not an IP address", Quote(ip));
     const Address address{.host = v6 ? "[" + ip + "]" : ip, .port = name.port};
+    TW_RETURN_IF_ERROR(Address::Parse(address.ToString()).status());
     endpoints.push_back({address.ToString(), name.ToString()});
   }
   std::ranges::sort(endpoints, {}, &Endpoint::address);  // DNS servers shuffle their answers.
@@ -118,20 +99,21 @@ struct Directory::State {
     return all;
   }
 
-  absl::Status LookUpAll() {
-    absl::Status failure;
+  std::vector<Unreached> LookUpAll() {
+    std::vector<Unreached> unresolved;
     for (Entry& entry : entries) {
       if (!entry.is_name) continue;
       absl::StatusOr<std::vector<Endpoint>> found = LookUp(entry.address, resolver);
       if (found.ok()) {
         entry.endpoints = *std::move(found);
-      } else {
-        failure.Update(absl::UnavailableError(
-            absl::StrFormat("cannot reach %s: cannot resolve the name: %s",
-                            entry.address.ToString(), found.status().message())));
+      } else if (entry.endpoints.empty()) {
+        const std::string name = entry.address.ToString();
+        unresolved.push_back({name, absl::UnavailableError(absl::StrFormat(
+                                        "cannot reach %s: cannot resolve the name: %s", name,
+                                        found.status().message()))});
       }
     }
-    return failure;
+    return unresolved;
   }
 
   void Work() {
@@ -147,10 +129,10 @@ struct Directory::State {
       ++begun;
       hurried = false;
       lock.unlock();
-      absl::Status failure = LookUpAll();
+      std::vector<Unreached> unresolved = LookUpAll();
       last = Time::clock::now();
       lock.lock();
-      listing = {begun, Merge(), std::move(failure)};
+      listing = {begun, Merge(), std::move(unresolved)};
       ended = listing.round;
       std::stop_source end = std::exchange(next_end, {});
       lock.unlock();

@@ -12,8 +12,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "client/src/endpoint.h"
 #include "client/src/scope.h"
-#include "client/src/transport.h"
 #include "core/address.h"
 #include "tensorwire/client.h"
 
@@ -22,6 +22,11 @@ namespace tensorwire::client {
 // One address or more, with commas and perhaps white space between them.
 absl::StatusOr<std::vector<Address>> ParseServers(const std::string& text);
 
+struct Unreached {
+  std::string address;
+  absl::Status failure;
+};
+
 // If there are names, a thread looks them all up from the first Await on: every
 // `ClientOptions::resolve_period`, and sooner if asked. These rounds count from 1. A name whose
 // lookup fails keeps the addresses that it had. Thread-safe.
@@ -29,8 +34,8 @@ class Directory {
  public:
   struct Listing {
     std::uint64_t round = 0;
-    std::vector<Endpoint> endpoints = {};  // No two have the same address.
-    absl::Status failure = {};             // Of the first name that the round could not look up.
+    std::vector<Endpoint> endpoints = {};    // No two have the same address.
+    std::vector<Unreached> unresolved = {};  // The names that have never had an address.
   };
 
   Directory(const std::vector<Address>& addresses, const ClientOptions& options);

@@ -210,6 +210,12 @@ bool CouldFailHalfway(const Request& request) {
          std::ranges::any_of(request.destinations, &Destination::view);
 }
 
+// Without a reason the want may be this machine's, and a resident write may have been made.
+bool MayFitInParts(const Request& request, const absl::Status& failure) {
+  return absl::IsResourceExhausted(failure) && !IsOverload(failure) &&
+         (ReasonOf(failure) || !WritesResident(request.destinations));
+}
+
 }  // namespace
 
 Task<absl::StatusOr<Result>> Evaluate(Replicas& replicas, const Request& request,
@@ -230,7 +236,7 @@ Task<absl::StatusOr<Result>> Evaluate(Replicas& replicas, const Request& request
   };
   absl::StatusOr<Result> result = co_await replicas.Run(wish, scope, evaluate);
   // The guess can be wrong: small inputs may have a large result, or the server a low limit.
-  if (!ask_first && absl::IsResourceExhausted(result.status()) && !IsOverload(result.status())) {
+  if (!ask_first && MayFitInParts(request, result.status())) {
     in_parts = co_await EvaluateInParts(replicas, wish, request, options, scope);
     if (in_parts) co_return *std::move(in_parts);
   }

@@ -18,7 +18,9 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Send(Replica& replica, const Request& req
                                             const Scope& scope) {
   TW_CO_ASSIGN_OR_RETURN(const grpc::ByteBuffer message, EncodeEvaluate(request, envelope, loan));
   const Repeat repeat = WritesResident(request.destinations) ? Repeat::kUnsafe : Repeat::kSafe;
-  co_return co_await replica.CallForMemory(methods::kEvaluate, message, repeat, traffic, scope);
+  const bool keeps = std::ranges::any_of(request.destinations, &Destination::keep);
+  const Method method = keeps ? methods::kEvaluateAndKeep : methods::kEvaluate;
+  co_return co_await replica.CallForMemory(method, message, repeat, traffic, scope);
 }
 
 // `destinations` are local.

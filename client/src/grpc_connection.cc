@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <set>
 #include <thread>
 #include <utility>
 
@@ -12,6 +11,7 @@
 #include "client/src/evaluate.h"
 #include "client/src/exchange.h"
 #include "client/src/grpc_stream.h"
+#include "client/src/listing.h"
 #include "client/src/methods.h"
 #include "client/src/replicas.h"
 #include "client/src/resident_messages.h"
@@ -26,7 +26,9 @@ namespace {
 // Protobuf would refuse, with a line on standard error, a string that is not UTF-8.
 absl::Status CheckHandle(const std::string& handle) {
   if (std::ranges::all_of(handle, absl::ascii_isprint)) return absl::OkStatus();
-  return absl::NotFoundError("no such tensor: a handle has printable ASCII characters only");
+  return WithReason(
+      Reason::kNotFound,
+      absl::NotFoundError("no such tensor: a handle has printable ASCII characters only"));
 }
 
 Task<absl::StatusOr<RemoteTensor>> AttachOn(Replica& replica, const std::string& handle,
@@ -39,39 +41,12 @@ Task<absl::StatusOr<RemoteTensor>> AttachOn(Replica& replica, const std::string&
   co_return replica.Hold(info, Ownership::kBorrowed);
 }
 
-Task<absl::StatusOr<std::vector<TensorInfo>>> ListTensorsOn(Replica& replica, const Scope& scope) {
-  std::vector<TensorInfo> tensors;
-  std::string token;
-  do {
-    const grpc::ByteBuffer request = EncodeListTensors(token);
-    TW_CO_ASSIGN_OR_RETURN(
-        grpc::ByteBuffer message,
-        co_await replica.transport.Call(methods::kListTensors, request, Traffic::kCalls, scope));
-    TW_CO_ASSIGN_OR_RETURN(token, DecodeListTensors(message, tensors));
-  } while (!token.empty());
-  co_return tensors;
-}
-
-Task<absl::StatusOr<std::vector<TensorInfo>>> ListAllTensors(Replicas& replicas,
-                                                             const Scope& scope) {
-  TW_CO_ASSIGN_OR_RETURN(const auto roster, co_await replicas.AwaitRoster(scope));
-  std::vector<std::vector<TensorInfo>> lists(roster->all.size());
-  const auto list = [&](Replica& replica, const Scope& there) -> Task<absl::Status> {
-    const auto index =
-        std::ranges::find(roster->all, replica.shared_from_this()) - roster->all.begin();
-    TW_CO_ASSIGN_OR_RETURN(lists[index], co_await ListTensorsOn(replica, there));
-    co_return absl::OkStatus();
-  };
-  Task<absl::Status> asking = replicas.AskAll(roster->all, lists.size(), list, scope);
-  TW_CO_RETURN_IF_ERROR(co_await asking);
-  std::vector<TensorInfo> tensors;
-  std::set<std::string> seen;  // One server may be behind two addresses.
-  for (std::vector<TensorInfo>& some : lists) {
-    for (TensorInfo& tensor : some) {
-      if (seen.insert(tensor.handle).second) tensors.push_back(std::move(tensor));
-    }
-  }
-  co_return tensors;
+Task<absl::StatusOr<grpc::ByteBuffer>> ReleaseOn(Replica& replica, const std::string& handle,
+                                                 const CallOptions& options, const Scope& scope) {
+  TW_CO_ASSIGN_OR_RETURN(const std::string proof, co_await OwnerProofFor(replica, options, scope));
+  const Method method = methods::kRelease.AsOwner(proof);
+  const grpc::ByteBuffer request = EncodeRelease({&handle, 1});
+  co_return co_await replica.transport.Call(method, request, Traffic::kCalls, scope);
 }
 
 // Never false: that is an error.
@@ -170,16 +145,21 @@ class GrpcConnection final : public Connection {
 
   absl::Status Release(const std::string& handle, const CallOptions& options) override {
     TW_RETURN_IF_ERROR(CheckHandle(handle));
-    return Ask(WishFor(handle, options), methods::kRelease, options, EncodeRelease({&handle, 1}))
-        .status();
+    const auto release = [&](Replica& replica, const Scope& scope) {
+      return ReleaseOn(replica, handle, options, scope);
+    };
+    return BlockOn<grpc::ByteBuffer>(WishFor(handle, options), options, release).status();
   }
 
   absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options) override {
     using Tensors = std::vector<TensorInfo>;
     const Wish wish = WishFor(options);
-    if (wish.IsForOneReplica()) return BlockOn<Tensors>(wish, options, &ListTensorsOn);
-    return Block<Tensors>(options,
-                          [&](const Scope& scope) { return ListAllTensors(replicas_, scope); });
+    const auto list = [&](Replica& replica, const Scope& scope) {
+      return ListTensorsOn(replica, options, scope);
+    };
+    if (wish.IsForOneReplica()) return BlockOn<Tensors>(wish, options, list);
+    return Block<Tensors>(
+        options, [&](const Scope& scope) { return ListAllTensors(replicas_, options, scope); });
   }
 
   absl::StatusOr<Description> Describe(const Request& request,
@@ -228,6 +208,7 @@ class GrpcConnection final : public Connection {
       const bool listed = replicas.size() < roster->listed_count;
       replicas.push_back({replica->address(), listed, replica->evaluated});
     }
+    for (const Unreached& name : roster->unresolved) replicas.push_back({name.address});
     return replicas;
   }
 
@@ -275,7 +256,7 @@ class GrpcConnection final : public Connection {
     return Block<T>(options, [&](const Scope& scope) { return replicas_.Run(wish, scope, call); });
   }
 
-  absl::StatusOr<grpc::ByteBuffer> Ask(const Wish& wish, const char* method,
+  absl::StatusOr<grpc::ByteBuffer> Ask(const Wish& wish, const Method& method,
                                        const CallOptions& options,
                                        const grpc::ByteBuffer& request) {
     return BlockOn<grpc::ByteBuffer>(wish, options, [&](Replica& replica, const Scope& scope) {
@@ -283,7 +264,7 @@ class GrpcConnection final : public Connection {
     });
   }
 
-  absl::StatusOr<grpc::ByteBuffer> Ask(const char* method, const CallOptions& options) {
+  absl::StatusOr<grpc::ByteBuffer> Ask(const Method& method, const CallOptions& options) {
     return Ask(WishFor(options).ForQuestion(), method, options, EmptyMessage());
   }
 

@@ -93,8 +93,8 @@ class GrpcStream final : public ReplicaStream {
   std::weak_ptr<Call> Begin(Clock::time_point deadline) {
     const auto call = std::make_shared<Call>();
     call->context.set_deadline(deadline);
-    call->stream =
-        transport_.Prepare(channel_, call->context).PrepareCall(&call->context, path_, &queue_);
+    call->stream = transport_.Prepare(channel_, methods::kEvaluateStream, call->context)
+                       .PrepareCall(&call->context, path_, &queue_);
     ReadAll(call, Join());
     return call;
   }
@@ -200,7 +200,7 @@ class GrpcStream final : public ReplicaStream {
     wire::Operation finished;
     call->stream->Finish(&status, &finished);
     co_await finished;
-    fault.Update(transport_.Explain(status, call->context, cancelled_));
+    fault.Update(transport_.Conclude(status, call->context, cancelled_));
     call.reset();
     FailAll(std::move(fault));
   }
@@ -252,7 +252,7 @@ class GrpcStream final : public ReplicaStream {
   grpc::CompletionQueue& queue_;
   const Transport::Lease channel_;
   const bool stop_on_error_;
-  const std::string path_ = methods::kEvaluateStream;
+  const std::string path_ = methods::kEvaluateStream.path;
   WaitGroup work_;      // Every coroutine.
   WaitGroup requests_;  // Those of requests.
   std::atomic<int> coroutines_ = 0;
@@ -280,7 +280,8 @@ std::unique_ptr<ReplicaStream> OpenGrpcStream(Replica& replica, const StreamOpti
 }
 
 absl::Status AbortedByEarlierFailure() {
-  return absl::AbortedError("an earlier request failed, with stop_on_error");
+  return WithReason(Reason::kEarlierRequestFailed,
+                    absl::AbortedError("an earlier request failed, with stop_on_error"));
 }
 
 }  // namespace tensorwire::client

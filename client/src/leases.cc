@@ -27,8 +27,9 @@ ClientOptions WithQuickRetries(ClientOptions options) {
   return options;
 }
 
-absl::Status CallAndWait(Transport& transport, const char* method, const grpc::ByteBuffer& request,
-                         std::chrono::seconds timeout, std::stop_token stop = {}) {
+absl::Status CallAndWait(Transport& transport, const Method& method,
+                         const grpc::ByteBuffer& request, std::chrono::seconds timeout,
+                         std::stop_token stop = {}) {
   grpc::CompletionQueue queue;
   const Scope scope{&queue, DeadlineAfter(timeout), std::move(stop)};
   absl::Status status;
@@ -162,7 +163,8 @@ void LeaseKeeper::RenewDue(std::unique_lock<std::mutex>& lock) {
     Schedule(*held, now);
   }
   lock.unlock();
-  // The next call that uses a lost tensor says so.
+  // A failure ends no renewals: after an outage of any length the tensors may still be there. The
+  // next call that uses a lost one says so.
   CallAndWait(transport_, methods::kRenew, EncodeRenew(handles), kRenewTimeout, stop_.get_token())
       .IgnoreError();
   lock.lock();

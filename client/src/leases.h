@@ -26,7 +26,10 @@ enum class Ownership { kOwned, kBorrowed };
 //
 // It has a thread and a connection of its own, both started when they are first needed. So neither
 // a slow callback nor a large upload can cost a tensor its lease, and letting go never waits. A
-// release that fails is left to the lease's end.
+// release that fails leaves its tensor to become reclaimable.
+//
+// A renewal changes neither the length of a lease nor its kind. Those are for the tensor's maker
+// to choose, so one that was detached still ends on time after others have attached it.
 //
 // Thread-safe. The client and its RemoteTensors share it, and the last of them waits a bounded time
 // for the last releases.

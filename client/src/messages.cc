@@ -36,6 +36,7 @@ void ToProto(const Destination& destination, std::chrono::milliseconds lease,
     ToProto(*remote, *proto.mutable_into());
   } else if (const Keep* keep = destination.keep()) {
     proto.mutable_keep()->set_ttl_millis(lease.count());
+    proto.mutable_keep()->set_held(true);
     if (keep->dtype) proto.set_dtype(wire::ToProto(*keep->dtype));
   } else {
     proto.set_dtype(wire::ToProto(ViewOf(destination).dtype()));
@@ -99,8 +100,9 @@ absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, const En
     const Packing packing = Pack(*view);
     bytes += packing.elements.size() * SizeOf(view->dtype());
     if (bytes > INT_MAX - wire::kMaxHeaderBytes) {
-      return ResourceExhausted("the inputs have %s or more, which no message can hold",
-                               FormatBytes(bytes));
+      return WithReason(Reason::kMessageTooLarge,
+                        ResourceExhausted("the inputs have %s or more, which no message can hold",
+                                          FormatBytes(bytes)));
     }
     v1::Tensor& tensor = *proto.mutable_inputs(i)->mutable_tensor();
     tensor.mutable_strides()->Add(packing.strides.begin(), packing.strides.end());
@@ -122,8 +124,9 @@ absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, Replica& repl
   Response response;
   TW_ASSIGN_OR_RETURN(response.payloads, Parse(message, proto));
   response.id = proto.id();
-  response.status = {static_cast<absl::StatusCode>(proto.status().code()),
-                     proto.status().message()};
+  response.status = WithNamedReason(
+      proto.status().reason(),
+      {static_cast<absl::StatusCode>(proto.status().code()), proto.status().message()});
   if (const std::int64_t millis = proto.status().retry_after_millis();
       millis > 0 && absl::IsResourceExhausted(response.status)) {
     response.status = RefusedFor(millis, response.status);
@@ -231,7 +234,9 @@ absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message) {
                               .calls_in_flight = usage.calls_in_flight(),
                               .open_streams = usage.open_streams(),
                               .waiting_requests = usage.waiting_requests(),
-                              .uptime = std::chrono::milliseconds(usage.uptime_millis())},
+                              .uptime = std::chrono::milliseconds(usage.uptime_millis()),
+                              .reclaimable_tensors = usage.reclaimable_tensors(),
+                              .reclaimable_bytes = usage.reclaimable_bytes()},
                     .caller = proto.caller()};
 }
 

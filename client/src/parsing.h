@@ -38,7 +38,7 @@ absl::StatusOr<TensorType> ReadType(const auto& proto) {
 inline absl::StatusOr<TensorInfo> ReadInfo(const v1::ResidentTensor& proto) {
   TW_ASSIGN_OR_RETURN(TensorType type, ReadType(proto));
   return TensorInfo{proto.handle(), std::move(type), std::chrono::milliseconds(proto.ttl_millis()),
-                    std::chrono::milliseconds(proto.expires_in_millis())};
+                    std::chrono::milliseconds(proto.expires_in_millis()), proto.held()};
 }
 
 }  // namespace tensorwire::client

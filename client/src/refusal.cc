@@ -2,21 +2,49 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <absl/strings/cord.h>
-#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
+#include "client/src/grpc_wording.h"
+#include "core/metadata.h"
 #include "core/overload.h"
 #include "core/status.h"
+#include "core/wire/convert.h"
 
 namespace tensorwire::client {
 namespace {
 
 constexpr char kShedKey[] = "tensorwire-shed";
 
+std::optional<std::string> Trailer(const grpc::ClientContext& call, const char* key) {
+  const auto& trailers = call.GetServerTrailingMetadata();
+  const auto found = trailers.find(key);
+  if (found == trailers.end()) return std::nullopt;
+  return std::string(found->second.data(), found->second.size());
+}
+
 }  // namespace
+
+absl::Status ReadFailure(const grpc::Status& status, const grpc::ClientContext& call) {
+  return WithNamedReason(Trailer(call, kReasonKey).value_or(""), wire::FromGrpc(status));
+}
+
+absl::Status WithNamedReason(std::string_view name, absl::Status status) {
+  const std::optional<Reason> reason = status.ok() ? std::nullopt : ReasonNamed(name);
+  if (!reason) return status;
+  return WithReason(*reason, std::move(status));
+}
+
+absl::Status Reworded(const absl::Status& status, const std::string& message) {
+  absl::Status reworded(status.code(), message);
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { reworded.SetPayload(key, value); });
+  return reworded;
+}
 
 absl::Status RefusedFor(std::int64_t millis, const absl::Status& refusal) {
   constexpr std::chrono::milliseconds kLongest = std::chrono::hours(1);
@@ -25,14 +53,13 @@ absl::Status RefusedFor(std::int64_t millis, const absl::Status& refusal) {
 }
 
 absl::Status ClassifyRefusal(const absl::Status& refusal, const grpc::ClientContext& call) {
-  const auto& trailers = call.GetServerTrailingMetadata();
-  if (const auto hint = trailers.find(kRetryHintKey); hint != trailers.end()) {
+  if (const std::optional<std::string> hint = Trailer(call, kRetryHintKey)) {
     std::int64_t millis = -1;
-    const bool readable = absl::SimpleAtoi({hint->second.data(), hint->second.size()}, &millis);
-    return readable && millis >= 0 ? RefusedFor(millis, refusal) : refusal;
+    return absl::SimpleAtoi(*hint, &millis) && millis >= 0 ? RefusedFor(millis, refusal) : refusal;
   }
-  // gRPC's own limit on a message comes without a hint too.
-  if (absl::StrContains(refusal.message(), "larger than max")) return refusal;
+  if (ReasonOf(refusal) == Reason::kOverloaded) return RefusedFor(0, refusal);
+  if (ReasonOf(refusal)) return refusal;
+  if (IsPastGrpcMessageLimit(refusal)) return WithReason(Reason::kMessageTooLarge, refusal);
   absl::Status shed = Within("the server is overloaded, and dropped the call", refusal);
   shed.SetPayload(kShedKey, absl::Cord());
   return shed;
@@ -42,6 +69,12 @@ bool WasShed(const absl::Status& status) { return status.GetPayload(kShedKey).ha
 
 bool IsOverload(const absl::Status& status) {
   return RetryAfter(status).has_value() || WasShed(status);
+}
+
+bool IsDraining(const absl::Status& status) { return ReasonOf(status) == Reason::kDraining; }
+
+bool MayRunLater(const absl::Status& status) {
+  return ReasonOf(status) == Reason::kOverloaded || IsDraining(status);
 }
 
 }  // namespace tensorwire::client

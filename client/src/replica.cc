@@ -26,7 +26,7 @@ Replica::Replica(const Endpoint& endpoint, const ClientOptions& options,
       workers(threads),
       leases_(std::make_shared<LeaseKeeper>(endpoint, options, credentials)) {}
 
-Task<absl::StatusOr<grpc::ByteBuffer>> Replica::CallForMemory(const char* method,
+Task<absl::StatusOr<grpc::ByteBuffer>> Replica::CallForMemory(Method method,
                                                               const grpc::ByteBuffer& request,
                                                               Repeat repeat, Traffic traffic,
                                                               const Scope& scope) {
@@ -44,14 +44,14 @@ RemoteTensor Replica::Hold(const TensorInfo& info, Ownership ownership) {
   return leases_->Hold(info, ownership);
 }
 
-Task<absl::Status> Replica::Identify(const Scope& scope) {
+Task<absl::StatusOr<std::string>> Replica::Identify(const Scope& scope) {
   const grpc::ByteBuffer request = EmptyMessage();
   TW_CO_ASSIGN_OR_RETURN(
       grpc::ByteBuffer message,
       co_await transport.Call(methods::kGetServerInfo, request, Traffic::kCalls, scope));
   TW_CO_ASSIGN_OR_RETURN(const ServerInfo info, DecodeServerInfo(message));
   instance_ = HashInstance(info.instance_id);
-  co_return absl::OkStatus();
+  co_return info.instance_id;
 }
 
 bool Replica::IsInstance(std::string_view id) const { return instance_ == HashInstance(id); }

@@ -36,7 +36,7 @@ class Replica : public std::enable_shared_from_this<Replica> {
 
   // For a call that needs the server's memory. If tensors that were let go of just before it may
   // have been in its way, it is sent again once they are gone.
-  Task<absl::StatusOr<grpc::ByteBuffer>> CallForMemory(const char* method,
+  Task<absl::StatusOr<grpc::ByteBuffer>> CallForMemory(Method method,
                                                        const grpc::ByteBuffer& request,
                                                        Repeat repeat, Traffic traffic,
                                                        const Scope& scope);
@@ -47,8 +47,8 @@ class Replica : public std::enable_shared_from_this<Replica> {
   // The connection for leases stays in use when those for calls have closed for being idle.
   bool IsConnected() { return transport.IsConnected() || leases_->IsConnected(); }
 
-  // Which instance is there, as far as the client has heard. Identify asks.
-  Task<absl::Status> Identify(const Scope& scope);
+  // Which instance is there, as far as the client has heard. Identify asks, and gives its id.
+  Task<absl::StatusOr<std::string>> Identify(const Scope& scope);
   bool IsInstance(std::string_view id) const;
   bool IsSameInstanceAs(const Replica& other) const;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "access/token_lines.h"
+#include "access/user_secret.h"
 #include "core/host.h"
 #include "core/memory.h"
 
@@ -28,12 +30,21 @@ absl::Status CheckOptions(const ClientOptions& options) {
   if (options.resolve_period.count() <= 0) {
     return InvalidArgument("ClientOptions needs a positive resolve_period");
   }
+  if (const std::string& secret = options.maker_secret;
+      !secret.empty() && (secret.size() < 16 || secret.size() > 128 || !access::IsToken(secret))) {
+    return InvalidArgument("a maker_secret must have 16 to 128 characters of visible ASCII");
+  }
   return absl::OkStatus();
 }
 
-// Measured with tensorwire-load on 16 cores. More threads move a little more in chunks, but take
-// the cores that other callers' small calls need.
-ClientOptions WithDefaults(ClientOptions options) {
+ClientOptions WithDefaults(ClientOptions options, absl::Status& status) {
+  if (options.maker_secret.empty()) {
+    const absl::StatusOr<std::string> secret = access::RandomSecret();
+    status.Update(secret.status());
+    options.maker_secret = secret.value_or("");
+  }
+  // Measured with tensorwire-load on 16 cores. More threads move a little more in chunks, but take
+  // the cores that other callers' small calls need.
   if (options.threads == 0) options.threads = std::clamp(UsableCores(), 2, 5);
   if (options.chunk_bytes == 0) options.chunk_bytes = 2_MiB;
   return options;
@@ -77,13 +88,14 @@ struct Survey {
 Replicas::Replicas(const std::string& servers, const ClientOptions& options)
     : servers_(servers),
       status_(CheckOptions(options)),
-      options_(WithDefaults(status_.ok() ? options : ClientOptions())),
+      options_(WithDefaults(status_.ok() ? options : ClientOptions(), status_)),
       credentials_(std::make_shared<Credentials>(options_)),
       workers_(options_.threads, options_.spin),
       directory_(ParseOrNote(servers, status_), options_),
       balancer_(options_) {
   status_.Update(credentials_->status());
   roster_ = Update({}, directory_.Read());
+  status_.Update(roster_->refusal);
   if (!directory_.has_names() && roster_->all.size() == 1) only_ = roster_->all.front().get();
 }
 
@@ -100,7 +112,15 @@ std::shared_ptr<const Replicas::Roster> Replicas::Update(const Roster& old,
                                                          const Directory::Listing& listing) {
   // Longer than any drain. A replica is kept beyond it for as long as the client has tensors there.
   constexpr std::chrono::minutes kRemembered{10};
-  Roster next{{}, listing.endpoints.size(), listing.round, listing.failure};
+  // An address that may not have the token never becomes a replica, so nothing dials it.
+  const bool has_token = !options_.token.empty() || !options_.token_file.empty();
+  for (const Endpoint& endpoint : listing.endpoints) {
+    const absl::Status link = CheckLinkIsPrivate(endpoint, options_, "the token");
+    if (!has_token || link.ok()) continue;
+    return std::make_shared<const Roster>(
+        Roster{old.all, old.listed_count, listing.round, {}, link});
+  }
+  Roster next{{}, listing.endpoints.size(), listing.round, listing.unresolved, {}};
   for (const Endpoint& endpoint : listing.endpoints) {
     const std::shared_ptr<Replica> known = WithAddress(old.all, endpoint.address);
     next.all.push_back(
@@ -121,7 +141,8 @@ std::shared_ptr<const Replicas::Roster> Replicas::Update(const Roster& old,
 }
 
 bool Replicas::IsReady(const Roster& roster) const {
-  return roster.listed_count > 0 && (roster.round > 0 || !directory_.has_names());
+  return roster.refusal.ok() && roster.listed_count > 0 &&
+         (roster.round > 0 || !directory_.has_names());
 }
 
 std::shared_ptr<const Replicas::Roster> Replicas::ReadyRoster() {
@@ -135,7 +156,10 @@ Task<absl::StatusOr<std::shared_ptr<const Replicas::Roster>>> Replicas::AwaitRos
   for (int attempt = 1;; ++attempt) {
     const std::shared_ptr<const Roster> roster = Current();
     if (IsReady(*roster)) co_return roster;
-    if (attempt > options_.retry.max_attempts) co_return roster->failure;
+    TW_CO_RETURN_IF_ERROR(roster->refusal);
+    const absl::Status failure =
+        roster->unresolved.empty() ? absl::OkStatus() : roster->unresolved.front().failure;
+    if (attempt > options_.retry.max_attempts) co_return failure;
     absl::Status status;
     if (attempt > 1) {
       status = co_await Nap(pause, scope);
@@ -144,9 +168,8 @@ Task<absl::StatusOr<std::shared_ptr<const Replicas::Roster>>> Replicas::AwaitRos
     const Clock::time_point never = Clock::time_point::max();
     if (status.ok()) status = co_await directory_.Await(roster->round + 1, never, scope);
     if (!status.ok()) {
-      co_return Within(
-          roster->failure.ok() ? "resolving " + servers_ : std::string(roster->failure.message()),
-          status);
+      co_return Within(failure.ok() ? "resolving " + servers_ : std::string(failure.message()),
+                       status);
     }
   }
 }
@@ -163,6 +186,8 @@ Task<absl::Status> Replicas::Find(const Wish& wish, Itinerary& itinerary, const 
     if (wish.kind == Wish::Kind::kAddress) {
       itinerary.current = WithAddress(roster->all, wish.name);
       if (itinerary.current != nullptr) co_return absl::OkStatus();
+      const auto name = std::ranges::find(roster->unresolved, wish.name, &Unreached::address);
+      if (name != roster->unresolved.end()) co_return name->failure;
       co_return InvalidArgument("%s is not the address of a replica of %s", Quote(wish.name),
                                 servers_);
     }
@@ -185,13 +210,8 @@ bool Replicas::RecallOwner(const Roster& roster, std::string_view instance, Itin
 Task<absl::Status> Replicas::FindOwner(const Wish& wish, Itinerary& itinerary, const Scope& scope) {
   const std::uint64_t fresh_round = directory_.rounds_begun() + 1;
   TW_CO_ASSIGN_OR_RETURN(std::shared_ptr<const Roster> roster, co_await AwaitRoster(scope));
-  if (!wish.second_owner.empty() && roster->all.size() > 1) {
-    co_return InvalidArgument(
-        "the call's tensors are on two servers, instances %s and %s, and a call runs on one; get "
-        "one tensor, and put it beside the other",
-        Quote(wish.name), Quote(wish.second_owner));
-  }
-  if (RecallOwner(*roster, wish.name, itinerary)) co_return absl::OkStatus();
+  const bool has_one_owner = wish.second_owner.empty();
+  if (has_one_owner && RecallOwner(*roster, wish.name, itinerary)) co_return absl::OkStatus();
 
   // Another process may know of a replica that came after this one's last lookup.
   const Clock::time_point impatient = DeadlineAfter(2s);
@@ -202,30 +222,48 @@ Task<absl::Status> Replicas::FindOwner(const Wish& wish, Itinerary& itinerary, c
     co_return absl::OkStatus();
   }
 
+  // Handles from two instances may mean that a server has restarted, so both are looked for.
+  TW_CO_RETURN_IF_ERROR(co_await AskForOwner(*roster, wish.name, itinerary, scope));
+  if (has_one_owner) co_return absl::OkStatus();
+  TW_CO_RETURN_IF_ERROR(co_await AskForOwner(*roster, wish.second_owner, itinerary, scope));
+  co_return InvalidArgument(
+      "the call's tensors are on two servers, instances %s and %s, and a call runs on one; get "
+      "one tensor, and put it beside the other",
+      Quote(wish.name), Quote(wish.second_owner));
+}
+
+Task<absl::Status> Replicas::AskForOwner(const Roster& roster, std::string_view instance,
+                                         Itinerary& itinerary, const Scope& scope) {
   std::mutex mutex;
   absl::Status unheard;  // From a replica that is listed, and so could be the owner.
+  if (!roster.unresolved.empty()) unheard = roster.unresolved.front().failure;
   const auto is_owner = [&](Replica& replica, const Scope& asking) -> Task<absl::Status> {
-    const absl::Status status = co_await replica.Identify(asking);
-    if (status.ok() && replica.IsInstance(wish.name)) co_return status;
+    const absl::StatusOr<std::string> id = co_await replica.Identify(asking);
     const std::lock_guard lock(mutex);
-    if (WithAddress(roster->listed(), replica.address())) unheard.Update(status);
+    if (id.ok() && *id == instance) {
+      itinerary.current = replica.shared_from_this();
+      co_return absl::OkStatus();
+    }
+    if (WithAddress(roster.listed(), replica.address())) unheard.Update(id.status());
     co_return absl::NotFoundError("");
   };
-  Task<absl::Status> asking = AskAll(roster->all, 1, is_owner, scope);
-  (co_await asking).IgnoreError();
-  if (RecallOwner(*roster, wish.name, itinerary)) co_return absl::OkStatus();
+  Task<absl::Status> asking = AskAll(roster.all, 1, is_owner, scope);
+  const absl::Status found = co_await asking;
+  if (found.ok()) co_return found;
   TW_CO_RETURN_IF_ERROR(CheckStillWanted(scope));
   if (absl::IsDeadlineExceeded(unheard)) unheard = absl::UnavailableError(unheard.message());
   if (!unheard.ok()) {
     co_return Within(absl::StrFormat("the tensor is on server instance %s, which is not among the "
-                                     "replicas that answered",
-                                     Quote(wish.name)),
+                                     "replicas that answered, and may have stopped or restarted",
+                                     Quote(instance)),
                      unheard);
   }
-  co_return absl::NotFoundError(absl::StrFormat(
-      "no such tensor: the handle is from server instance %s, which is not a replica of %s; that "
-      "server has stopped or restarted, which ends all tensors, or is not listed",
-      Quote(wish.name), servers_));
+  co_return WithReason(
+      Reason::kOtherServer,
+      absl::NotFoundError(absl::StrFormat(
+          "no such tensor: the handle is from server instance %s, which is not a replica of %s; "
+          "that server has stopped or restarted, which ends all tensors, or is not listed",
+          Quote(instance), servers_)));
 }
 
 Task<absl::Status> Replicas::AskAll(SomeReplicas replicas, std::size_t enough, Question ask,
@@ -255,10 +293,11 @@ bool Replicas::CanMove(const Wish& wish, const Itinerary& itinerary) {
          balancer_.HasAnother(Current()->listed(), itinerary);
 }
 
-// The limit is for a call that kills the servers it reaches. It cannot have killed a dead one.
-void Replicas::NoteLoss(Itinerary& itinerary) {
+// The limit is for a call that kills the servers it reaches. It cannot have killed a dead one, or
+// one that did not run it.
+void Replicas::NoteLoss(Itinerary& itinerary, const absl::Status& loss) {
   const bool again = std::ranges::count(itinerary.lost_on, itinerary.current) > 0;
-  if (itinerary.seemed_serving || again) ++itinerary.failovers;
+  if ((itinerary.seemed_serving && !IsDraining(loss)) || again) ++itinerary.failovers;
   itinerary.lost_on.push_back(std::move(itinerary.current));
 }
 

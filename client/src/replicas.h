@@ -16,6 +16,7 @@
 
 #include "client/src/balancer.h"
 #include "client/src/directory.h"
+#include "client/src/refusal.h"
 #include "client/src/replica.h"
 #include "client/src/wish.h"
 #include "core/status.h"
@@ -33,7 +34,8 @@ class Replicas {
     std::vector<std::shared_ptr<Replica>> all;
     std::size_t listed_count = 0;
     std::uint64_t round = 0;
-    absl::Status failure;  // Of a name's lookup.
+    std::vector<Unreached> unresolved;
+    absl::Status refusal;  // Not OK if the token may not go to some address. No call is then made.
   };
 
   Replicas(const std::string& servers, const ClientOptions& options);
@@ -69,7 +71,7 @@ class Replicas {
  private:
   template <class Outcome, class Call>
   Task<Outcome> Route(Wish wish, const Scope& scope, Call& call) {
-    for (Itinerary itinerary;; NoteLoss(itinerary)) {
+    for (Itinerary itinerary;;) {
       TW_CO_RETURN_IF_ERROR(co_await Find(wish, itinerary, scope));
       std::atomic<bool> moving = false;  // A step that was told so has given up its retries.
       const auto can_move = [&] { return moving || (CanMove(wish, itinerary) && (moving = true)); };
@@ -81,6 +83,7 @@ class Replicas {
       // A call that can move has no handle of the caller's, so a tensor that is gone was its own.
       const bool lost = absl::IsUnavailable(outcome.status()) || absl::IsNotFound(outcome.status());
       if (!lost || !can_move()) co_return outcome;
+      NoteLoss(itinerary, outcome.status());
     }
   }
 
@@ -91,10 +94,12 @@ class Replicas {
   // These set the itinerary's current replica.
   Task<absl::Status> Find(const Wish& wish, Itinerary& itinerary, const Scope& scope);
   Task<absl::Status> FindOwner(const Wish& wish, Itinerary& itinerary, const Scope& scope);
+  Task<absl::Status> AskForOwner(const Roster& roster, std::string_view instance,
+                                 Itinerary& itinerary, const Scope& scope);
   bool RecallOwner(const Roster& roster, std::string_view instance, Itinerary& itinerary);
 
   bool CanMove(const Wish& wish, const Itinerary& itinerary);
-  static void NoteLoss(Itinerary& itinerary);
+  static void NoteLoss(Itinerary& itinerary, const absl::Status& loss);
 
   const std::string servers_;
   absl::Status status_;

@@ -15,6 +15,7 @@ grpc::ByteBuffer EncodeAllocate(const TensorType& type, std::chrono::millisecond
   v1::AllocateRequest proto;
   wire::ToProto(type, proto);
   proto.set_ttl_millis(ttl.count());
+  proto.set_held(true);
   return wire::Encode(proto);
 }
 

@@ -17,12 +17,14 @@
 
 namespace tensorwire::client {
 
+// With a holder's lease.
 grpc::ByteBuffer EncodeAllocate(const TensorType& type, std::chrono::milliseconds ttl);
 // `elements` is checked, and goes in row-major order.
 grpc::ByteBuffer EncodeUpload(const std::string& handle, std::int64_t byte_offset,
                               const TensorView& elements, Loan& loan);
 grpc::ByteBuffer EncodeDownload(const std::string& handle, std::int64_t byte_offset,
                                 std::int64_t byte_count);
+// A `new_ttl` makes the leases bare. Without one they stay as they are.
 grpc::ByteBuffer EncodeRenew(std::span<const std::string> handles,
                              std::chrono::milliseconds new_ttl = {});
 grpc::ByteBuffer EncodeRelease(std::span<const std::string> handles);

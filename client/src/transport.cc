@@ -4,15 +4,14 @@
 #include <random>
 #include <utility>
 
-#include <absl/strings/str_replace.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
 #include "client/src/refusal.h"
 #include "core/memory.h"
+#include "core/metadata.h"
 #include "core/overload.h"
 #include "core/status.h"
-#include "core/wire/convert.h"
 #include "core/wire/runtime.h"
 
 namespace tensorwire::client {
@@ -21,14 +20,14 @@ namespace {
 std::shared_ptr<grpc::Channel> Dial(const Endpoint& endpoint, const std::optional<TlsOptions>& tls,
                                     const std::shared_ptr<grpc::ChannelCredentials>& credentials,
                                     const char* service_config) {
+  const DialTarget target = DialTargetOf(endpoint);
   grpc::ChannelArguments arguments;
   if (tls && !tls->server_name.empty()) {
     arguments.SetSslTargetNameOverride(tls->server_name);
-  } else if (!endpoint.name.empty()) {
-    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, endpoint.name);
+  } else if (!target.authority.empty()) {
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, target.authority);
   }
-  // The name was not for a proxy, whatever no_proxy says of its addresses.
-  if (!endpoint.name.empty()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, target.may_use_proxy ? 1 : 0);
   if (service_config != nullptr) arguments.SetServiceConfigJSON(service_config);
   arguments.SetMaxReceiveMessageSize(-1);
   // Otherwise channels with equal arguments share one TCP connection.
@@ -45,12 +44,7 @@ std::shared_ptr<grpc::Channel> Dial(const Endpoint& endpoint, const std::optiona
   // Recent versions of gRPC go by this one, which no public header names.
   arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // Without the scheme, a host named like one ("dns", "xds") would be misread.
-  const std::string target =
-      endpoint.address.starts_with("unix:")
-          ? endpoint.address
-          : "dns:///" + absl::StrReplaceAll(endpoint.address, {{"%", "%25"}});
-  return grpc::CreateCustomChannel(target, credentials, arguments);
+  return grpc::CreateCustomChannel(target.uri, credentials, arguments);
 }
 
 // From 100% to 150% of `pause`, so that clients which failed together do not return together.
@@ -65,9 +59,7 @@ std::chrono::nanoseconds Jitter(std::chrono::nanoseconds pause) {
 Transport::Transport(Endpoint endpoint, ClientOptions options,
                      std::shared_ptr<Credentials> credentials)
     : endpoint_(std::move(endpoint)),
-      server_(endpoint_.name.empty()
-                  ? endpoint_.address
-                  : absl::StrFormat("%s (%s)", endpoint_.name, endpoint_.address)),
+      server_(endpoint_.Label()),
       options_(std::move(options)),
       credentials_(std::move(credentials)) {
   wire::KeepGrpcRunning();
@@ -103,7 +95,10 @@ void Transport::KeepDialled(Dialled& dialled, const char* service_config) {
   KeepDialled(dialled, *credentials_->Get(), service_config);
 }
 
-grpc::GenericStub Transport::Prepare(const Lease& lease, grpc::ClientContext& call) {
+grpc::GenericStub Transport::Prepare(const Lease& lease, const Method& method,
+                                     grpc::ClientContext& call) {
+  if (method.sends_maker) call.AddMetadata(kMakerKey, options_.maker_secret);
+  if (!method.owner_proof.empty()) call.AddMetadata(kOwnerKey, std::string(method.owner_proof));
   const std::lock_guard lock(lease->mutex);
   const std::shared_ptr<const Credentials::Current> current = credentials_->Get();
   if (!current->authorization.empty()) call.AddMetadata("authorization", current->authorization);
@@ -131,13 +126,25 @@ void Transport::ForgetFailedDials() {
   }
 }
 
+// A draining server refuses every call on its open connections, and waits for them to fall quiet.
+// A new one may reach its successor at the same address. Calls in flight keep theirs open.
+void Transport::HangUp() {
+  for (Channels& group : channels_) {
+    for (Channel& each : group) {
+      const std::lock_guard lock(each.mutex);
+      each.credentials = nullptr;
+      each.channel = nullptr;
+    }
+  }
+}
+
 void Transport::HoldLargeCallsUntil(Clock::time_point when) {
   Clock::time_point held = held_until_;
   while (held < when && !held_until_.compare_exchange_weak(held, when)) {
   }
 }
 
-Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
+Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const Method& method,
                                                            const grpc::ByteBuffer& request,
                                                            Traffic traffic, const Scope& scope) {
   if (scope.stop.stop_requested()) co_return absl::CancelledError("the call was cancelled");
@@ -148,9 +155,9 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
   grpc::ByteBuffer response;
   grpc::Status status;
   wire::Operation finished;
-  const std::string path = method;
+  const std::string path = method.path;
   const auto call =
-      Prepare(channel, context).PrepareUnaryCall(&context, path, request, scope.queue);
+      Prepare(channel, method, context).PrepareUnaryCall(&context, path, request, scope.queue);
   call->StartCall();
   call->Finish(&response, &status, &finished);
   const std::stop_callback on_stop(scope.stop, [&] { context.TryCancel(); });
@@ -160,11 +167,11 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const char* method,
     const bool expired = Clock::now() >= scope.deadline;
     status = {expired ? grpc::StatusCode::DEADLINE_EXCEEDED : grpc::StatusCode::CANCELLED, ""};
   }
-  if (!status.ok()) co_return Explain(status, context, scope.stop.stop_requested());
+  if (!status.ok()) co_return Conclude(status, context, scope.stop.stop_requested());
   co_return response;
 }
 
-Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
+Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(Method method,
                                                        const grpc::ByteBuffer& request,
                                                        Traffic traffic, const Scope& scope,
                                                        Repeat repeat) {
@@ -183,7 +190,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
     const std::optional<std::chrono::milliseconds> hint = RetryAfter(response.status());
     const bool overload = IsOverload(response.status());
     const bool lost = WasShed(response.status()) || absl::IsUnavailable(response.status());
-    if (!hint && (!lost || repeat != Repeat::kSafe)) co_return response;
+    if (!MayRunLater(response.status()) && (!lost || repeat != Repeat::kSafe)) co_return response;
     if (!overload && scope.can_move && (*scope.can_move)()) co_return response;
 
     // A chunk's count starts again for as long as others of its call get through.
@@ -207,22 +214,32 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(const char* method,
   }
 }
 
-absl::Status Transport::Explain(const grpc::Status& status, const grpc::ClientContext& call,
+absl::Status Transport::Conclude(const grpc::Status& status, const grpc::ClientContext& call,
+                                 bool cancelled_here) {
+  if (status.ok()) return absl::OkStatus();
+  absl::Status failure = Explain(ReadFailure(status, call), call, cancelled_here);
+  if (IsDraining(failure)) HangUp();
+  return failure;
+}
+
+// A server that shuts down cancels the calls that it has not accepted, which is UNAVAILABLE unless
+// this side had cancelled them.
+absl::Status Transport::Explain(const absl::Status& failure, const grpc::ClientContext& call,
                                 bool cancelled_here) const {
-  switch (status.error_code()) {
-    case grpc::StatusCode::UNAVAILABLE:
-      return Within("cannot reach " + server_, credentials_->Diagnose(wire::FromGrpc(status)));
-    case grpc::StatusCode::UNAUTHENTICATED:
-      return credentials_->Diagnose(wire::FromGrpc(status));
-    case grpc::StatusCode::RESOURCE_EXHAUSTED:
-      return ClassifyRefusal(wire::FromGrpc(status), call);
-    case grpc::StatusCode::DEADLINE_EXCEEDED:
-      return absl::DeadlineExceededError("the deadline passed before " + server_ + " answered");
-    case grpc::StatusCode::CANCELLED:
-      return cancelled_here ? absl::CancelledError("the call was cancelled")
+  switch (failure.code()) {
+    case absl::StatusCode::kUnavailable:
+      return Within("cannot reach " + server_, credentials_->Diagnose(failure));
+    case absl::StatusCode::kUnauthenticated:
+      return credentials_->Diagnose(failure);
+    case absl::StatusCode::kResourceExhausted:
+      return ClassifyRefusal(failure, call);
+    case absl::StatusCode::kDeadlineExceeded:
+      return Reworded(failure, "the deadline passed before " + server_ + " answered");
+    case absl::StatusCode::kCancelled:
+      return cancelled_here ? Reworded(failure, "the call was cancelled")
                             : absl::UnavailableError(server_ + " dropped the call");
     default:
-      return wire::FromGrpc(status);
+      return failure;
   }
 }
 

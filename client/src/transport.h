@@ -16,17 +16,14 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "client/src/credentials.h"
+#include "client/src/endpoint.h"
+#include "client/src/methods.h"
 #include "client/src/scope.h"
 #include "core/task.h"
 #include "core/wire/completion.h"
 #include "tensorwire/client.h"
 
 namespace tensorwire::client {
-
-struct Endpoint {
-  std::string address;
-  std::string name = {};  // The HOST:PORT that it was resolved from, if any: the authority.
-};
 
 // Chunks have connections of their own, so that a small call never queues behind them in a socket.
 enum class Traffic { kCalls, kChunks };
@@ -71,8 +68,8 @@ class Transport {
   // The least busy connection.
   Lease Pick(Traffic traffic, std::size_t bytes);
 
-  // Gives a call its token, and the stub to start it with.
-  grpc::GenericStub Prepare(const Lease& lease, grpc::ClientContext& call);
+  // Gives a call its token and other secrets, and the stub to start it with.
+  grpc::GenericStub Prepare(const Lease& lease, const Method& method, grpc::ClientContext& call);
 
   // Makes a channel for the caller's own use, unless it has one with the current credentials.
   void KeepDialled(Dialled& dialled, const char* service_config);
@@ -85,21 +82,24 @@ class Transport {
   void ForgetFailedDials();
 
   // With retries. While one large call waits out an overload, the others are not sent either.
-  Task<absl::StatusOr<grpc::ByteBuffer>> Call(const char* method, const grpc::ByteBuffer& request,
+  Task<absl::StatusOr<grpc::ByteBuffer>> Call(Method method, const grpc::ByteBuffer& request,
                                               Traffic traffic, const Scope& scope,
                                               Repeat repeat = Repeat::kSafe);
 
-  // Names the server in a status that is about reaching it. A server that shuts down cancels the
-  // calls that it has not accepted, which is UNAVAILABLE unless this side had cancelled them.
-  absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& call,
-                       bool cancelled_here) const;
+  // The status of a finished call, with the server's reason. One that is about reaching the server
+  // names it. If the server is draining, later calls use new connections.
+  absl::Status Conclude(const grpc::Status& status, const grpc::ClientContext& call,
+                        bool cancelled_here);
 
  private:
-  Task<absl::StatusOr<grpc::ByteBuffer>> CallOnce(const char* method,
+  Task<absl::StatusOr<grpc::ByteBuffer>> CallOnce(const Method& method,
                                                   const grpc::ByteBuffer& request, Traffic traffic,
                                                   const Scope& scope);
   void KeepDialled(Dialled& dialled, const Credentials::Current& current,
                    const char* service_config = nullptr) const;
+  absl::Status Explain(const absl::Status& failure, const grpc::ClientContext& call,
+                       bool cancelled_here) const;
+  void HangUp();
   void HoldLargeCallsUntil(Clock::time_point when);
 
   const Endpoint endpoint_;

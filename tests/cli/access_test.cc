@@ -11,6 +11,7 @@
 
 #include "tensorwire/client.h"
 #include "tests/cli/helpers.h"
+#include "tests/support/certificate.h"
 
 namespace tensorwire::cli {
 namespace {
@@ -42,15 +43,7 @@ class Access : public FolderTest {
     EXPECT_THAT(outcome.out + outcome.err, ::testing::Not(::testing::HasSubstr("s3cret")));
   }
 
-  // Makes NAME.crt, which is its own authority, and NAME.key.
-  void Certify(const std::string& name) const {
-    const testing::Outcome made = testing::RunProgram(
-        "/usr/bin/env",
-        {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-         "-nodes", "-subj", "/CN=" + name, "-addext", "subjectAltName=IP:127.0.0.1,DNS:gpu.test",
-         "-out", Path(name + ".crt"), "-keyout", Path(name + ".key")});
-    ASSERT_EQ(made.exit_code, 0) << made.err;
-  }
+  void Certify(const std::string& name) const { testing::MakeCertificate(Path(name)); }
 
   // Points a symbolic link at another file, in one step.
   std::string Link(const std::string& name, const std::string& target) const {
@@ -159,6 +152,67 @@ TEST_F(Access, TokensReloadAndRevokeOpenStreams) {
   EXPECT_EQ(following.GetServerInfo().value().caller, "web");
 }
 
+TEST_F(Access, AClientStopsSendingATokenThatLeavesItsFile) {
+  Serve({"--token-file", Write("tokens", kFirstToken)});
+  const Client client(server_->address(), {.token_file = Write("mine", kFirstToken)});
+  for (const bool deleted : {true, false}) {
+    ASSERT_EQ(client.ListOps().status(), absl::OkStatus());
+    if (deleted) {
+      std::filesystem::remove(Path("mine"));
+    } else {
+      Write("mine", "");
+    }
+    EXPECT_TRUE(Eventually([&] { return absl::IsUnauthenticated(client.ListOps().status()); }));
+    EXPECT_THAT(client.ListOps().status().ToString(), ::testing::HasSubstr(Path("mine")));
+    Write("mine", kFirstToken);
+  }
+}
+
+// Each user is a state folder, and the server runs as the one called "owner".
+class Users : public Access {
+ protected:
+  void ServeAsOwner(Words flags) {
+    flags.insert(flags.end(), {"--backend", "cpu", "--listen", "127.0.0.1:0"});
+    process_.emplace("tensorwire-server", flags, Words{"XDG_STATE_HOME=" + Path("owner")});
+    address_ = process_->WaitForLog("listening on ").value();
+  }
+
+  testing::Outcome As(const std::string& user, const Words& words) const {
+    Words env = {"XDG_STATE_HOME=" + Path(user), "TENSORWIRE_SERVER=" + address_};
+    const std::string token_file = Path(user + ".token");
+    if (std::filesystem::exists(token_file)) env.push_back("TENSORWIRE_TOKEN_FILE=" + token_file);
+    return testing::RunProgram("tensorwire", words, env);
+  }
+
+  std::optional<testing::Process> process_;
+  std::string address_;
+};
+
+TEST_F(Users, SeeTheirOwnTensorsAndTheServersOwnerSeesAll) {
+  ServeAsOwner({});
+  const std::string anns = As("ann", {"put", "[1]"}).out;
+  const std::string bobs = As("bob", {"eval", "2", "--keep"}).out;
+  EXPECT_EQ(As("ann", {"ls", "-q"}).out, anns);
+  EXPECT_EQ(As("bob", {"ls", "-q"}).out, bobs);
+  EXPECT_EQ(As("bob", {"get", anns}).out, "[1]\n");
+  for (const char* command : {"ls", "rm"}) ExpectExit(As("ann", {command, "--all"}), 1, "owner");
+  EXPECT_EQ(As("owner", {"ls", "-q"}).out, "");
+  EXPECT_EQ(As("owner", {"ls", "-q", "--all"}).out, anns + bobs);
+  ExpectExit(As("owner", {"rm", "--all"}), 0, "");
+  EXPECT_EQ(As("owner", {"ls", "--json", "--all"}).out, "[]\n");
+}
+
+TEST_F(Users, TheServersOwnerRemovesAnotherTokensTensor) {
+  Write("ann.token", kFirstToken);
+  Write("owner.token", kSecondToken);
+  ServeAsOwner({"--token-file", Write("tokens", std::string(kFirstToken) + "\n" + kSecondToken)});
+  const std::string first = As("ann", {"put", "[1]"}).out;
+  const std::string second = As("ann", {"put", "[2]"}).out;
+  ExpectExit(As("owner", {"rm", first}), 1, "no such tensor");
+  ExpectExit(As("owner", {"rm", "--as-owner", first}), 0, "");
+  EXPECT_EQ(As("ann", {"ls", "-q"}).out, second);
+}
+
 TEST_F(Access, BadFilesStopTheServer) {
   const auto start = [](Words flags) {
     flags.insert(flags.end(), {"--backend", "cpu", "--listen", "127.0.0.1:0"});
@@ -197,6 +251,7 @@ TEST_F(Access, AnEmptyVariableIsBadUsageUnlessAFlagOverridesIt) {
   ExpectExit(testing::RunProgram("tensorwire", flags, {"TENSORWIRE_TOKEN_FILE="}), 0, "anonymous");
 }
 
+// With the next, this provokes each failure to connect that grpc_wording.h tells apart.
 TEST_F(Access, TlsChecksTheServer) {
   Certify("a");
   Certify("b");

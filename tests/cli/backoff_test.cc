@@ -2,6 +2,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server.h>
@@ -14,41 +18,67 @@
 namespace tensorwire {
 namespace {
 
-// Answers every call with the code and no message, and with the hint unless that is empty.
+// Answers every call with the code and no message, and with the hint and the reason unless they are
+// empty. gRPC itself refuses a request of over 512 KiB.
 class RefusingServer : public grpc::CallbackGenericService {
  public:
   explicit RefusingServer(std::string hint,
-                          grpc::StatusCode code = grpc::StatusCode::RESOURCE_EXHAUSTED)
-      : hint_(std::move(hint)), code_(code) {
+                          grpc::StatusCode code = grpc::StatusCode::RESOURCE_EXHAUSTED,
+                          std::string reason = "")
+      : hint_(std::move(hint)), code_(code), reason_(std::move(reason)) {
     grpc::ServerBuilder builder;
+    builder.SetMaxReceiveMessageSize(512 << 10);
     builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port_);
     builder.RegisterCallbackGenericService(this);
     server_ = builder.BuildAndStart();
   }
 
+  std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
+
   Client Connect() const {
-    return Client("127.0.0.1:" + std::to_string(port_),
+    return Client(address(),
                   {.retry = {.max_attempts = 3, .initial_backoff = std::chrono::milliseconds(1)}});
   }
 
+  std::size_t Connections() {
+    const std::lock_guard lock(mutex_);
+    return peers_.size();
+  }
+
+  int WithMaker() const { return with_maker_; }
+  // Health checks and questions about which server this is do not count.
   int TakeCount() { return calls_.exchange(0); }
 
  private:
   struct Reactor : grpc::ServerGenericBidiReactor {
+    void OnReadDone(bool /*ok*/) override { Finish(status); }
     void OnDone() override { delete this; }
+
+    grpc::ByteBuffer request;
+    grpc::Status status;
   };
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* call) override {
-    ++calls_;
+    if (call->method().ends_with("/Watch")) return CallbackGenericService::CreateReactor(call);
+    if (!call->method().ends_with("/GetServerInfo")) ++calls_;
+    with_maker_ += static_cast<int>(call->client_metadata().count(kMakerKey));
+    const std::lock_guard lock(mutex_);
+    peers_.insert(call->peer());
+    if (!reason_.empty()) call->AddTrailingMetadata(kReasonKey, reason_);
     if (!hint_.empty()) call->AddTrailingMetadata(kRetryHintKey, hint_);
     auto* const reactor = new Reactor;
-    reactor->Finish({code_, "full"});
+    reactor->status = {code_, "full"};
+    reactor->StartRead(&reactor->request);
     return reactor;
   }
 
   const std::string hint_;
   const grpc::StatusCode code_;
+  const std::string reason_;
   int port_ = 0;
+  std::mutex mutex_;
+  std::set<std::string> peers_;
+  std::atomic<int> with_maker_ = 0;
   std::atomic<int> calls_ = 0;
   std::unique_ptr<grpc::Server> server_;
 };
@@ -118,6 +148,54 @@ TEST(Backoff, AnOkWithoutAMessageIsALostCall) {
   EXPECT_EQ(server.TakeCount(), 3);
   EXPECT_TRUE(absl::IsUnavailable(client.Evaluate(ResidentWrite()).status()));
   EXPECT_EQ(server.TakeCount(), 1);
+}
+
+TEST(Backoff, AWriteThatADrainingServerDidNotRunIsSentAgainOnANewConnection) {
+  RefusingServer server("", grpc::StatusCode::UNAVAILABLE, "DRAINING");
+  const absl::Status status = server.Connect().Evaluate(ResidentWrite()).status();
+  EXPECT_EQ(ReasonOf(status), Reason::kDraining);
+  EXPECT_EQ(status.message().find("whole or not at all"), absl::string_view::npos) << status;
+  EXPECT_EQ(server.TakeCount(), 3);
+  EXPECT_EQ(server.Connections(), 3);
+}
+
+TEST(Backoff, NoOtherUnavailableWriteIsSentAgain) {
+  for (const char* reason : {"", "DEVICE_LOST", "FROM_A_LATER_SERVER"}) {
+    RefusingServer server("", grpc::StatusCode::UNAVAILABLE, reason);
+    EXPECT_EQ(ReasonOf(server.Connect().Evaluate(ResidentWrite()).status()), ReasonNamed(reason));
+    EXPECT_EQ(server.TakeCount(), 1) << reason;
+  }
+}
+
+TEST(Backoff, DrainingReplicasUseUpNoFailovers) {
+  const auto draining = [] {
+    return RefusingServer("", grpc::StatusCode::UNAVAILABLE, "DRAINING");
+  };
+  RefusingServer servers[] = {draining(), draining(), draining(), draining()};
+  std::string list;
+  for (const RefusingServer& server : servers) list += (list.empty() ? "" : ",") + server.address();
+  const Client client(list, {.retry = {.max_attempts = 1, .max_failovers = 1}});
+  EXPECT_EQ(ReasonOf(client.Evaluate("1", {}).status()), Reason::kDraining);
+  for (RefusingServer& server : servers) EXPECT_GE(server.TakeCount(), 1);
+}
+
+TEST(Maker, IsSentOnlyWithCallsThatCanMakeOrListTensors) {
+  const RefusingServer server("", grpc::StatusCode::INVALID_ARGUMENT);
+  const Client client = server.Connect();
+  client.Evaluate(ResidentWrite()).IgnoreError();
+  client.GetServerInfo().IgnoreError();
+  EXPECT_EQ(server.WithMaker(), 0);
+  client.Evaluate({"1", {}, {Keep()}}).IgnoreError();
+  client.Allocate(DType::kBool, {}).IgnoreError();
+  client.ListTensors().IgnoreError();
+  EXPECT_EQ(server.WithMaker(), 3);
+}
+
+TEST(GrpcWording, AMessagePastGrpcsLimitIsNotTakenForAnOverload) {
+  const RefusingServer server("", grpc::StatusCode::INVALID_ARGUMENT);
+  const Client client = server.Connect();
+  const absl::Status status = client.Describe({std::string(1 << 20, '1')}).status();
+  EXPECT_EQ(ReasonOf(status), Reason::kMessageTooLarge) << status;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The real command against the real server.
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "client/cli/report.h"
 #include "tensorwire/version.h"
 #include "tests/cli/helpers.h"
 
@@ -73,6 +75,8 @@ TEST(Usage, MistakesExitWith2) {
       {{"put", "a.npy", "--ttl", "0"}, "--ttl: '0' is not a positive time"},
       {{"get", "out.npy"}, "is a file's name"},
       {{"rm", ""}, "the handle is empty"},
+      {{"rm"}, "HANDLE is required"},
+      {{"rm", "--all", "0-1-2"}, "excludes"},
   };
   for (const auto& [arguments, message] : rows) {
     ExpectFailure(RunProgram("tensorwire", arguments), 2, message);
@@ -273,12 +277,39 @@ TEST_F(Command, EvalKeepsResultsAndWritesIntoThem) {
   EXPECT_EQ(listed.at(1).at("ttl_millis"), 172'800'000);
 }
 
+TEST_F(Command, OutputThatIsLostIsAnErrorAndLeavesNoTensor) {
+  ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
+  // The last is a pipe whose only reader has gone.
+  for (const char* output : {">/dev/full", ">&-", R"(3<>"$2" >"$2" 3<&-)"}) {
+    for (const char* command :
+         {"$0 put [1]", "$0 eval 1,2 --keep", "$0 eval 1", "$0 ls --json", "$0 health",
+          "$0 --version", "$1 --help", "$1 --warmup 0 --duration 0.05 --resident"}) {
+      const std::string script = absl::StrFormat("set -f; IFS=; %s %s", command, output);
+      SCOPED_TRACE(script);
+      ExpectFailure(RunProgram("/bin/sh",
+                               {"-c", script, testing::ProgramPath("tensorwire"),
+                                testing::ProgramPath("tensorwire-load"), Path("pipe")},
+                               {"TENSORWIRE_SERVER=" + server_.address()}),
+                    1, "cannot write to standard output");
+    }
+  }
+  EXPECT_THAT(Output({"info"}), HasSubstr(" in 0 of at most"));
+}
+
+TEST(Ls, SaysWhatKeepsEachTensor) {
+  using std::chrono::seconds;
+  const TensorType type{DType::kBool, {}};
+  const TensorInfo tensors[] = {{"a", type, seconds(60), seconds(5), /*held=*/true},
+                                {"b", type, seconds(60), seconds(0), /*held=*/true},
+                                {"c", type, seconds(60), seconds(0), /*held=*/false}};
+  EXPECT_THAT(TensorsText(tensors),
+              ::testing::ContainsRegex("a .* held\nb .* reclaimable\nc .* detached\n"));
+  const auto lapsed = nlohmann::json::parse(TensorsJson(tensors)).at(1);
+  EXPECT_EQ(lapsed.at("held"), true);
+  EXPECT_EQ(lapsed.at("reclaimable"), true);
+}
+
 TEST_F(Command, APutThatFailsLeavesNothing) {
-  const std::string program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("tensorwire");
-  ExpectFailure(RunProgram("/bin/sh", {"-c", R"("$0" put '[1]' >/dev/full)", program},
-                           {"TENSORWIRE_SERVER=" + server_.address()}),
-                1, "nothing was kept");
   ExpectFailure(Run({"put", "[1]", "--ttl", "31d"}), 1, "limit is 30d");
   EXPECT_EQ(Output({"ls", "--json"}), "[]\n");
 }

@@ -129,6 +129,13 @@ TEST_F(ClientTest, BadAddressesOptionsAndViewsAreErrors) {
       IsInvalid(client_.Abs(TensorView(one_chunk_.data(), {2, 2}, {1})), "needs 2 strides"));
 }
 
+TEST_F(ClientTest, AnUnsignedNumberKeepsEveryBit) {
+  constexpr std::uint64_t kOdd = (std::uint64_t{1} << 63) + 1;
+  const std::vector<std::uint64_t> one = {1};
+  TW_ASSERT_OK_AND_ASSIGN(const Result sum, client_.Evaluate("x + n", {{"x", one}, {"n", kOdd}}));
+  EXPECT_TRUE(Same(sum.outputs.at(0), std::vector{kOdd + 1}));
+}
+
 TEST_F(ClientTest, DescribesTheServerAndPrograms) {
   EXPECT_TRUE(IsOk(client_.CheckHealth()));
   TW_ASSERT_OK_AND_ASSIGN(const ServerInfo info, client_.GetServerInfo());
@@ -252,6 +259,52 @@ TEST_F(ClientTest, AnInPlaceCallSurvivesARestartWithEachChunkAppliedOnce) {
   served_.Listen(served_.address);
   ASSERT_TRUE(IsOk(pending.get()));
   EXPECT_TRUE(Same(data, Floats(data.size(), 2)));
+}
+
+TEST_F(ClientTest, FailuresOfCallsAndOfStreamedRequestsHaveTheirReasons) {
+  const RemoteTensor gone = client_.Put(Floats{1}).value();
+  ASSERT_TRUE(IsOk(client_.Release(gone.handle())));
+  const RemoteTensor foreign(std::string(16, '0') + gone.handle().substr(16), {gone.dtype(), {1}});
+  const std::pair<Request, Reason> rows[] = {{{"nonsense"}, Reason::kInvalidRequest},
+                                             {{"x", {{"x", gone}}}, Reason::kNotFound},
+                                             {{"1", {}, {foreign}}, Reason::kOtherServer}};
+  const std::unique_ptr<Stream> stream = client_.OpenStream();
+  for (const auto& row : rows) {
+    EXPECT_EQ(ReasonOf(client_.Evaluate(row.first).status()), row.second);
+    stream->Submit(row.first,
+                   [&](const auto& result) { EXPECT_EQ(ReasonOf(result.status()), row.second); });
+  }
+  EXPECT_TRUE(IsOk(stream->Finish()));
+}
+
+TEST_F(ClientTest, EveryWayToMakeATensorHoldsItAndListsItToItsMakerAlone) {
+  const Request keep{"1", {}, {Keep()}};
+  std::vector<RemoteTensor> made = {client_.Put(Floats{1}).value(),
+                                    client_.Evaluate(keep).value().kept.at(0)};
+  const std::unique_ptr<Stream> stream = client_.OpenStream();
+  stream->Submit(keep, [&](const auto& result) { made.push_back(result.value().kept.at(0)); });
+  ASSERT_TRUE(IsOk(stream->Finish()));
+  const Client other(served_.address);
+  EXPECT_THAT(other.ListTensors().value(), ::testing::IsEmpty());
+  EXPECT_EQ(client_.ListTensors().value().size(), 3);
+
+  ASSERT_TRUE(IsOk(client_.Detach(made[1], std::chrono::hours(1))));
+  for (const RemoteTensor& tensor : made) EXPECT_TRUE(IsOk(other.Attach(tensor.handle())));
+  const auto is_held = [](bool held) { return ::testing::Field(&TensorInfo::held, held); };
+  EXPECT_THAT(client_.ListTensors().value(),
+              ::testing::ElementsAre(is_held(true), is_held(false), is_held(true)));
+  EXPECT_TRUE(IsInvalid(Client(served_.address, {.maker_secret = "short"}).Abs(1), "16 to 128"));
+}
+
+TEST_F(ClientTest, AClientThatWasCutOffPastItsLeaseTakesItsTensorsBack) {
+  const Client brief(served_.address, {.retry = {.max_attempts = 100}, .lease = milliseconds(200)});
+  const RemoteTensor x = brief.Put(Floats{5}).value();
+  const auto reclaimable = [&] { return served_.engine->tensors().usage().reclaimable.tensors; };
+  served_.server.reset();
+  ASSERT_TRUE(Eventually([&] { return reclaimable() == 1; }));
+  served_.Listen(served_.address);
+  EXPECT_TRUE(Eventually([&] { return reclaimable() == 0; }));
+  EXPECT_TRUE(Same(brief.Get(x).value(), Floats{5}));
 }
 
 TEST_F(ClientTest, ABlockingCallFromACallbackIsRefusedInsteadOfHanging) {

@@ -75,15 +75,17 @@ TEST_F(ResidentTest, ACallbackMayHoldTheLastCopy) {
 }
 
 TEST_F(ResidentTest, AttachedAndDetachedTensorsAreNotReleased) {
+  const ClientOptions shared{.maker_secret = "0123456789abcdef"};
   std::string handle;
   {
-    const Client owner(served_.address);
+    const Client owner(served_.address, shared);
     const RemoteTensor tensor = owner.Put(Floats{5}).value();
     ASSERT_TRUE(IsOk(owner.Detach(tensor, std::chrono::hours(2))));
     handle = tensor.handle();
   }
   EXPECT_TRUE(Holds(Client(served_.address).Attach(handle).value(), 5));
-  TW_ASSERT_OK_AND_ASSIGN(const std::vector<TensorInfo> listed, client_.ListTensors());
+  TW_ASSERT_OK_AND_ASSIGN(const std::vector<TensorInfo> listed,
+                          Client(served_.address, shared).ListTensors());
   ASSERT_EQ(listed.size(), 1);
   EXPECT_EQ(listed[0].handle, handle);
   EXPECT_EQ(listed[0].type, (TensorType{DType::kFloat32, {1}}));

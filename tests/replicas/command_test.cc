@@ -46,12 +46,13 @@ TEST_F(ManyServers, SurveysNameTheReplicasThatDoNotAnswer) {
   Kill(0);
   EXPECT_THAT(Command({"health"}).out, HasSubstr(AddressOf(1) + ": serving"));
   EXPECT_THAT(Command({"health", "--all"}, 1).err, HasSubstr("2 of the 3"));
-  const Outcome listed = Command({"ls", "-q"});
+  const Outcome listed = Command({"ls", "-q"}, 1);
   EXPECT_EQ(listed.out, handle);
   EXPECT_THAT(listed.err, HasSubstr("leaving out " + AddressOf(0)));
   const auto info = nlohmann::json::parse(Command({"info", "--json"}).out);
   EXPECT_EQ(info.at("server"), AddressOf(1));
   EXPECT_EQ(info.at("replicas").size(), 2);
+  EXPECT_EQ(info.at("unanswered").get<Words>(), Words{AddressOf(0)});
   EXPECT_EQ(info.at("replicas").at(1).at("usage").at("resident_tensors"), 1);
   Kill(1);
   Kill(2);

@@ -75,6 +75,54 @@ TEST_F(Failover, APutFindsANewHomeAndOldTensorsAreLost) {
   EXPECT_EQ(OwnerOf(client.Put(ones_).value().handle()), 1 - *killed_);
 }
 
+TEST_F(Failover, AnOldAndANewHandleSayThatTheServerRestarted) {
+  StartAll(2);
+  for (const Client& client : {Client(List()), Client(AddressOf(0))}) {
+    const RemoteTensor old = client.Put(ones_, {.replica = AddressOf(0)}).value();
+    Start(0);
+    ASSERT_TRUE(Eventually([&] { return client.CheckHealth({.replica = AddressOf(0)}).ok(); }));
+    const std::string elsewhere = client.ListReplicas().value().back().address;
+    const RemoteTensor fresh = client.Put(ones_, {.replica = elsewhere}).value();
+    for (const auto& result : {client.Logaddexp2(old, fresh), client.Logaddexp2(fresh, old)}) {
+      EXPECT_TRUE(Fails(result, absl::StatusCode::kNotFound, "restarted"));
+      EXPECT_EQ(ReasonOf(result.status()), Reason::kOtherServer);
+    }
+  }
+}
+
+TEST_F(Failover, APartialListIsAnErrorUnlessItIsAskedFor) {
+  StartAll(2);
+  const Client client = Hasty();
+  const RemoteTensor m = client.Put(ones_, {.replica = AddressOf(1)}).value();
+  Kill(0);
+  EXPECT_TRUE(Fails(client.ListTensors(), absl::StatusCode::kUnavailable, AddressOf(0)));
+  Words left_out;
+  const CallOptions partial{.on_left_out = [&](const std::string& address, const absl::Status&) {
+    left_out.push_back(address);
+  }};
+  EXPECT_EQ(client.ListTensors(partial).value().size(), 1);
+  EXPECT_EQ(left_out, Words{AddressOf(0)});
+
+  const auto no_address = [](const std::string& /*host*/) { return Words(); };
+  const Client misspelt(AddressOf(1) + "," + Name(), {.resolver = no_address});
+  EXPECT_TRUE(Fails(misspelt.ListTensors(), absl::StatusCode::kUnavailable, "cannot resolve"));
+  const std::string last = misspelt.ListReplicas().value().back().address;
+  EXPECT_TRUE(
+      Fails(misspelt.CheckHealth({.replica = last}), absl::StatusCode::kUnavailable, kHost));
+}
+
+TEST_F(Failover, AListIsWholeWithoutAReplicaThatLeftDnsOrAFamilyThatNobodyListensOn) {
+  StartAll(2);
+  const Client client = ByName({.resolve_period = 20ms});
+  EXPECT_TRUE(IsOk(client.ListTensors()));
+  Publish({1});
+  Kill(0);
+  EXPECT_TRUE(Eventually([&] { return client.ListTensors().ok(); }));
+
+  const auto both = [](const std::string& /*host*/) { return Words{Ip(1), "::ffff:" + Ip(0)}; };
+  EXPECT_TRUE(IsOk(Client(Name(), {.resolver = both}).ListTensors()));
+}
+
 TEST_F(Failover, AnOwnerThatDrainsAndLeavesDnsGetsOnlyTheCallsOnItsHandles) {
   StartAll(2, {"--drain-delay", "600"});
   const Client client = ByName({.resolve_period = 20ms});

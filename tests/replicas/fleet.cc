@@ -99,10 +99,10 @@ void Fleet::AwaitTrafficTo(const Client& client, const std::vector<int>& indices
 Words Fleet::Certificate() {
   if (!std::filesystem::exists(Path("crt"))) {
     const Outcome made =
-        RunProgram("/usr/bin/env",
-                   {"openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-pkeyopt",
-                    "ec_paramgen_curve:P-256", "-subj", "/CN=fleet", "-out", Path("crt"), "-keyout",
-                    Path("key"), "-addext", std::string("subjectAltName=DNS:") + kHost});
+        RunProgram("/usr/bin/env", {"openssl", "req", "-x509", "-newkey", "ec", "-nodes",
+                                    "-pkeyopt", "ec_paramgen_curve:P-256", "-subj", "/CN=fleet",
+                                    "-out", Path("crt"), "-keyout", Path("key"), "-addext",
+                                    std::string("subjectAltName=DNS:localhost,DNS:") + kHost});
     if (made.exit_code != 0) throw std::runtime_error(made.err);
   }
   return {"--tls-cert", Path("crt"), "--tls-key", Path("key")};

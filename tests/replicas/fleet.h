@@ -47,7 +47,7 @@ class Fleet : public ::testing::Test {
   // Until the client sends calls to these servers, and to no other.
   void AwaitTrafficTo(const Client& client, const std::vector<int>& indices) const;
 
-  // The flags for a certificate, which is for kHost alone and is its own authority.
+  // The flags for a certificate, which is for kHost and localhost, and is its own authority.
   Words Certificate();
   std::string Path(const std::string& name) const { return folder_.path() / name; }
 

@@ -142,7 +142,7 @@ TEST_F(Routing, SpreadTensorsAreFoundByTheirHandles) {
   EXPECT_EQ(owners.size(), 3);
 
   const Client user = ByName();
-  EXPECT_EQ(user.ListTensors().value().size(), 3);
+  EXPECT_EQ(maker.ListTensors().value().size(), 3);
   for (const RemoteTensor& made : tensors) {
     const RemoteTensor m = user.Attach(made.handle()).value();
     const RemoteTensor w = user.Put(kThree, {.beside = m.handle()}).value();
@@ -196,6 +196,16 @@ TEST_F(Routing, TheNameIsTheTlsAuthority) {
   const ClientOptions options{.retry = {.max_attempts = 1}, .tls = TlsOptions{Path("crt")}};
   AwaitTrafficTo(ByName(options), {0, 1});
   EXPECT_TRUE(Fails(Client(List(), options).Abs(1), StatusCode::kUnavailable, "--tls-"));
+}
+
+TEST_F(Routing, LocalhostIsATlsAuthorityToo) {
+  const ServerProcess server(Certificate() + Words{"--backend", "cpu"});
+  const auto health = [&](const std::string& host) {
+    const std::string port = server.address().substr(server.address().find(':'));
+    return Client(host + port, {.tls = TlsOptions{Path("crt")}}).CheckHealth();
+  };
+  EXPECT_TRUE(IsOk(health("localhost")));
+  EXPECT_TRUE(Fails(health("other.localhost"), StatusCode::kUnavailable, "for another name"));
 }
 
 TEST_F(Routing, AStreamKeepsTheOrderOfEachOwnersRequests) {

@@ -16,6 +16,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "tensorwire/reason.h"
 #include "tensorwire/remote_tensor.h"
 #include "tensorwire/tensor.h"
 
@@ -32,7 +33,6 @@ class Operand {
   Operand(RemoteTensor tensor) : value_(std::move(tensor)) {}
   Operand(Number number) : value_(number) {}
 
-  // An unsigned integer past the range of int64 becomes a double.
   template <class T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : value_(ToNumber(number)) {}
@@ -49,6 +49,7 @@ class Operand {
       return number;
     } else if constexpr (std::is_integral_v<T>) {
       if (std::in_range<std::int64_t>(+number)) return static_cast<std::int64_t>(number);
+      if (std::in_range<std::uint64_t>(+number)) return static_cast<std::uint64_t>(number);
     }
     return static_cast<double>(number);
   }
@@ -74,8 +75,8 @@ struct Keep {
 //
 // The result is cast to the destination's dtype, which must be of the same kind or a higher one,
 // and broadcast to its shape. A Tensor that is empty or does not fit is resized; a view that does
-// not fit, or that overlaps itself, is refused. A destination may overlap the inputs in any way:
-// the result is as if they had all been read first.
+// not fit, or that overlaps itself or another destination, is refused. A destination may overlap
+// the inputs in any way: the result is as if they had all been read first.
 //
 // A failed call leaves its destinations untouched, unless its message says otherwise. Only a call
 // large enough to be chunked can leave a local one partly written. A RemoteTensor is written all at
@@ -148,6 +149,11 @@ struct CallOptions {
   std::string beside = {};
   // Or an address from Client::ListReplicas, to run the call there, whatever its handles.
   std::string replica = {};
+  // For ListTensors and Release: reaches every caller's tensors. PERMISSION_DENIED unless this
+  // process runs as the server's user, and sees the same file of that user's secret.
+  bool as_owner = false;
+  // For ListTensors: accepts a partial list. It is called for each replica that did not answer.
+  std::function<void(const std::string& address, const absl::Status& why)> on_left_out = {};
 };
 
 // How long an overloaded server asks to be left alone. Nothing unless the status is such a refusal,

@@ -62,14 +62,20 @@ struct ClientOptions {
   // small call to a nearby server does. Calls on RemoteTensors may take eight times as long. 0
   // trades that latency for CPU time.
   std::chrono::microseconds spin{250};
-  // How long the server keeps this client's RemoteTensors once the client stops renewing them, as
-  // when it dies or is stopped in a debugger.
+  // How long after this client's last renewal, as when it dies or is paused, its RemoteTensors
+  // become reclaimable. The server then keeps them until it needs their room, or for a day.
   std::chrono::milliseconds lease = std::chrono::minutes(1);
   // Nothing is plaintext.
   std::optional<TlsOptions> tls = {};
   // A bearer token, or else a file with one, which is read again when it changes.
   std::string token = {};
   std::string token_file = {};
+  // Without TLS, a token is sent only to this machine, unless this says that something else
+  // encrypts the link.
+  bool allow_cleartext_tokens = false;
+  // A server without tokens lists a tensor only to clients with its maker's secret: 16 to 128
+  // characters of visible ASCII. Empty is a random one, which only this client's copies share.
+  std::string maker_secret = {};
 
   // The rest is for several replicas. New resident tensors go to one of them, the client's home, so
   // that they can be used together. Clients with the same key choose the same home; empty is
@@ -143,16 +149,18 @@ class Client {
                        const CallOptions& options = {}) const;
 
   // The tensor with this handle, which may come from another process. The result renews the lease,
-  // but never releases the tensor.
+  // but changes neither its length nor its kind, and never releases the tensor.
   absl::StatusOr<RemoteTensor> Attach(const std::string& handle,
                                       const CallOptions& options = {}) const;
   // Lets a tensor outlive its RemoteTensors, and this process: it now ends by Release, or when it
-  // has not been held or used for `ttl`.
+  // has not been renewed or used for `ttl`. That lease is bare: it ends on time.
   absl::Status Detach(const RemoteTensor& tensor, std::chrono::milliseconds ttl,
                       const CallOptions& options = {}) const;
   // Ends a tensor now, whoever holds it. NOT_FOUND if it has already ended.
   absl::Status Release(const std::string& handle, const CallOptions& options = {}) const;
-  // Those of each replica that answers, oldest first. Renews nothing.
+  // Those that were made with this client's token or, without tokens, its `maker_secret`: each
+  // replica's, oldest first. Fails if a replica does not answer, unless CallOptions::on_left_out is
+  // set and another does. Renews nothing.
   absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options = {}) const;
 
   // Checks a request and says what it would return. No elements are read or sent.

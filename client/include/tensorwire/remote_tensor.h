@@ -92,10 +92,14 @@ class RemoteTensor {
 
 // What the server says about a resident tensor.
 struct TensorInfo {
+  // Whether its holder has stopped renewing it, so that it ends when the server needs its room.
+  bool reclaimable() const { return held && expires_in.count() <= 0; }
+
   std::string handle;
   TensorType type;
   std::chrono::milliseconds ttl{0};         // Its lease, which starts again at every use.
   std::chrono::milliseconds expires_in{0};  // What is left of that.
+  bool held = false;  // Whether that is a holder's lease. A bare one ends the tensor on time.
 };
 
 }  // namespace tensorwire

@@ -71,6 +71,9 @@ struct ServerInfo {
     std::int64_t open_streams = 0;
     std::int64_t waiting_requests = 0;  // For memory, the compiler, tensors or an executor.
     std::chrono::milliseconds uptime{0};
+    // Those of the resident ones whose holders have stopped renewing them.
+    std::int64_t reclaimable_tensors = 0;
+    std::int64_t reclaimable_bytes = 0;
   };
 
   std::string version;
@@ -84,7 +87,7 @@ struct ServerInfo {
 
 // What a client knows of one of its servers, without asking it.
 struct ReplicaInfo {
-  std::string address;  // As it was given, or as a name resolved.
+  std::string address;  // As a name resolved, or else as it was given.
   bool listed = true;   // False once it has left DNS. It then gets only the calls on its tensors.
   std::int64_t requests = 0;  // That it has evaluated for this client. Each chunk is one.
 };
