@@ -3,13 +3,11 @@
 #include <fcntl.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <system_error>
 #include <vector>
 
 #include <absl/cleanup/cleanup.h>
@@ -17,6 +15,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "core/private_folder.h"
 #include "core/status.h"
 
 namespace tensorwire::access {
@@ -26,71 +25,33 @@ constexpr std::size_t kSecretBytes = 32;
 constexpr ssize_t kSecretDigits = 2 * kSecretBytes;
 constexpr char kSecretName[] = "secret";
 
-absl::Status LastSystemError() {
-  return absl::FailedPreconditionError(std::generic_category().message(errno));
-}
-
-bool IsPrivate(int descriptor) {
-  struct stat about{};
-  return fstat(descriptor, &about) == 0 && about.st_uid == geteuid() &&
-         (about.st_mode & (S_IRWXG | S_IRWXO)) == 0;
-}
-
-// Makes the folder and any missing above it. A failure shows when the folder is opened.
-void MakePrivateFolders(const std::filesystem::path& folder) {
-  std::filesystem::path partial;
-  for (const std::filesystem::path& part : folder) mkdir((partial /= part).c_str(), S_IRWXU);
-}
-
 // The file is written under another name and then linked, so that processes which start together
 // all read the whole of one secret.
-absl::Status MakeSecretFile(int folder) {
+absl::Status MakeSecretFile(const PrivateFolder& folder) {
   TW_ASSIGN_OR_RETURN(const std::string secret, RandomSecret());
   TW_ASSIGN_OR_RETURN(const std::string draft, RandomSecret());
-  const int file =
-      openat(folder, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  if (file < 0) return LastSystemError();
-  const absl::Cleanup remover = [&] {
-    close(file);
-    unlinkat(folder, draft.c_str(), 0);
-  };
-  if (write(file, secret.data(), secret.size()) != kSecretDigits || fsync(file) != 0 ||
-      (linkat(folder, draft.c_str(), folder, kSecretName, 0) != 0 && errno != EEXIST)) {
-    return LastSystemError();
+  TW_ASSIGN_OR_RETURN(const Descriptor file, folder.CreateFile(draft, secret));
+  const int inside = folder.descriptor();
+  const absl::Cleanup remover = [&] { unlinkat(inside, draft.c_str(), 0); };
+  if (fsync(file.get()) != 0 ||
+      (linkat(inside, draft.c_str(), inside, kSecretName, 0) != 0 && errno != EEXIST)) {
+    return LastFileError();
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> SecretIn(const std::filesystem::path& path) {
-  MakePrivateFolders(path);
-  const int folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (folder < 0) return LastSystemError();
-  const absl::Cleanup folder_closer = [folder] { close(folder); };
-  if (!IsPrivate(folder)) return absl::FailedPreconditionError("it is not this user's alone");
-
-  if (faccessat(folder, kSecretName, F_OK, 0) != 0) TW_RETURN_IF_ERROR(MakeSecretFile(folder));
-  const int file = openat(folder, kSecretName, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return LastSystemError();
-  const absl::Cleanup file_closer = [file] { close(file); };
-  if (!IsPrivate(file)) return absl::FailedPreconditionError("its secret is not this user's alone");
+  TW_ASSIGN_OR_RETURN(const PrivateFolder folder,
+                      PrivateFolder::Open(path, PrivateFolder::Forbid::kEverything));
+  if (faccessat(folder.descriptor(), kSecretName, F_OK, 0) != 0) {
+    TW_RETURN_IF_ERROR(MakeSecretFile(folder));
+  }
+  TW_ASSIGN_OR_RETURN(const Descriptor file, folder.OpenFile(kSecretName));
   std::string secret(kSecretDigits, '\0');
-  if (read(file, secret.data(), secret.size()) != kSecretDigits) {
+  if (read(file.get(), secret.data(), secret.size()) != kSecretDigits) {
     return absl::FailedPreconditionError("its secret is damaged");
   }
   return secret;
-}
-
-// The XDG state folder, unless there is none or it would lie in another user's home, as under sudo.
-std::filesystem::path StateFolder() {
-  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/') {
-    return state;
-  }
-  const char* const home = std::getenv("HOME");
-  struct stat about{};
-  if (home == nullptr || *home != '/' || stat(home, &about) != 0 || about.st_uid != geteuid()) {
-    return {};
-  }
-  return std::filesystem::path(home) / ".local/state";
 }
 
 std::string Hmac(std::string_view key, std::string_view text) {
@@ -108,14 +69,15 @@ std::string Hmac(std::string_view key, std::string_view text) {
 absl::StatusOr<std::string> RandomSecret() {
   std::array<char, kSecretBytes> bytes{};
   if (getentropy(bytes.data(), bytes.size()) != 0) {
-    return Within("cannot make a random secret", LastSystemError());
+    return Within("cannot make a random secret", LastFileError());
   }
   return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
 absl::StatusOr<std::string> UserSecret() {
   std::vector<std::filesystem::path> folders;
-  if (const auto state = StateFolder(); !state.empty()) folders.push_back(state / "tensorwire");
+  const std::filesystem::path state = XdgFolder("XDG_STATE_HOME", ".local/state");
+  if (!state.empty()) folders.push_back(state / "tensorwire");
   // $TMPDIR is not asked, since it differs between one user's logins and jobs.
   for (const char* shared : {"/tmp", "/dev/shm"}) {
     folders.emplace_back(absl::StrCat(shared, "/tensorwire-", geteuid()));
