@@ -43,8 +43,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT TENSORWIRE_SANITIZE
 endif()
 
 tensorwire_library(tensorwire_cuda
-  SOURCES cuda/codegen.cc cuda/launch.cc cuda/loop.cc
-  LIBRARIES tensorwire_plan)
+  SOURCES cuda/codegen.cc cuda/disk_cache.cc cuda/launch.cc cuda/loop.cc
+  LIBRARIES tensorwire_plan absl::synchronization
+  PRIVATE absl::cleanup OpenSSL::Crypto)
 if(NOT CUDAToolkit_FOUND)
   target_sources(tensorwire_cuda PRIVATE cuda/no_cuda.cc)
   return()
@@ -63,4 +64,4 @@ target_compile_definitions(tensorwire_cuda PRIVATE
   TENSORWIRE_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR}
   TENSORWIRE_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 # The static runtime looks for the driver only when it is first called.
-target_link_libraries(tensorwire_cuda PRIVATE CUDA::cudart_static absl::cleanup ${CMAKE_DL_LIBS})
+target_link_libraries(tensorwire_cuda PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <array>
 #include <iterator>
+#include <limits>
+#include <string_view>
+#include <utility>
 
 #include <absl/cleanup/cleanup.h>
 #include <nvrtc.h>
@@ -33,6 +35,13 @@ void* OpenNvrtc() {
     return library;
   }
   return nullptr;
+}
+
+std::vector<std::string> OptionsFor(Target target) {
+  // Contracting a product and a sum would change results; --minimal only shortens the compile.
+  return {absl::StrFormat("--gpu-architecture=%s_%d", target.is_ptx ? "compute" : "sm",
+                          target.capability),
+          "--std=c++20", "--fmad=false", "--minimal", "--device-as-default-execution-space"};
 }
 
 }  // namespace
@@ -116,11 +125,10 @@ absl::StatusOr<std::vector<char>> Compiler::Compile(const std::string& source,
                                texts.data(), paths.data())));
   const absl::Cleanup destroy = [&] { api_->destroy(&program); };
 
-  const std::string architecture = absl::StrFormat(
-      "--gpu-architecture=%s_%d", target.is_ptx ? "compute" : "sm", target.capability);
-  // Contracting a product and a sum would change results; --minimal only shortens the compile.
-  const std::array options = {architecture.c_str(), "--std=c++20", "--fmad=false", "--minimal",
-                              "--device-as-default-execution-space"};
+  const std::vector<std::string> words = OptionsFor(target);
+  std::vector<const char*> options;
+  options.reserve(words.size());
+  for (const std::string& word : words) options.push_back(word.c_str());
   const absl::Status compiled =
       api_->Check(api_->compile(program, static_cast<int>(options.size()), options.data()));
   std::size_t size = 0;
@@ -135,6 +143,40 @@ absl::StatusOr<std::vector<char>> Compiler::Compile(const std::string& source,
   std::vector<char> code(size);
   TW_RETURN_IF_ERROR(api_->Check((target.is_ptx ? api_->ptx : api_->cubin)(program, code.data())));
   return code;
+}
+
+// nvrtcVersion leaves out the patch level, which the comment at the top of any PTX has.
+absl::StatusOr<std::string> Compiler::Version() const {
+  TW_ASSIGN_OR_RETURN(const Target newest, TargetFor(std::numeric_limits<int>::max()));
+  TW_ASSIGN_OR_RETURN(const std::vector<char> ptx, Compile("__global__ void Idle() {}", newest));
+  const std::string_view text(ptx.data(), ptx.size());
+  return std::string(text.substr(0, text.find(".version")));
+}
+
+absl::StatusOr<CachingCompiler> CachingCompiler::Create(
+    Compiler compiler, const std::optional<DiskCache::Options>& options) {
+  CachingCompiler caching(std::move(compiler));
+  if (!options) return caching;
+  TW_ASSIGN_OR_RETURN(const std::string version, caching.compiler_.Version());
+  std::vector<std::string_view> parts = {version};
+  for (const EmbeddedFile& header : DeviceHeaders()) {
+    parts.insert(parts.end(), {header.path, header.text});
+  }
+  caching.toolchain_ = DigestOf(parts);
+  caching.cache_ = std::make_unique<DiskCache>(*options);
+  return caching;
+}
+
+absl::StatusOr<CachingCompiler::Code> CachingCompiler::Compile(const std::string& source,
+                                                               Target target) const {
+  const std::vector<std::string> options = OptionsFor(target);
+  std::vector<std::string_view> parts = {toolchain_, source};
+  parts.insert(parts.end(), options.begin(), options.end());
+  const std::string key = DigestOf(parts);
+  if (auto found = cache_ ? cache_->Find(key) : std::nullopt) return Code{*std::move(found), true};
+  TW_ASSIGN_OR_RETURN(std::vector<char> code, compiler_.Compile(source, target));
+  if (cache_) cache_->Store(key, code);
+  return Code{std::move(code)};
 }
 
 }  // namespace tensorwire::cuda

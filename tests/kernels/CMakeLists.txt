@@ -2,7 +2,10 @@ tensorwire_test(kernels_test
   SOURCES backend_test.cc cuda_test.cc language_test.cc plan_test.cc
           random_program_test.cc reduction_test.cc source_test.cc
   LIBRARIES tensorwire_test_support)
+tensorwire_test(disk_cache_test SOURCES disk_cache_test.cc
+  LIBRARIES tensorwire_test_process tensorwire_test_support)
 if(CUDAToolkit_FOUND)
+  target_compile_definitions(disk_cache_test PRIVATE TENSORWIRE_HAS_CUDA)
   target_compile_definitions(kernels_test PRIVATE TENSORWIRE_HAS_CUDA)
   tensorwire_test(other_gpus_test SOURCES other_gpus_test.cc
     LIBRARIES tensorwire_test_support CUDA::cudart_static)
