@@ -14,6 +14,9 @@ tensorwire_program(delay_proxy SOURCES wire/delay_proxy.cc LIBRARIES tensorwire_
 tensorwire_program(resident_bench
   SOURCES resident_bench.cc
   LIBRARIES tensorwire::client tensorwire_test_process absl::flags_parse)
+tensorwire_program(neighbours_bench
+  SOURCES neighbours_bench.cc
+  LIBRARIES tensorwire::client tensorwire_test_process absl::flags_parse)
 tensorwire_program(size_bench
   SOURCES wire/size_bench.cc
   LIBRARIES tensorwire::client tensorwire_test_process absl::flags_parse)

@@ -21,6 +21,8 @@ class ThreadPool {
   ThreadPool(const std::string& name, int threads);
   ~ThreadPool();
 
+  int size() const { return static_cast<int>(threads_.size()); }
+
   void Post(absl::AnyInvocable<void()> work);
 
   // `co_await pool.Enter()` continues on one of the pool's threads, at once if this is one.

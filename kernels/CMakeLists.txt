@@ -11,11 +11,12 @@ tensorwire_library(tensorwire_plan
   SOURCES plan/arguments.cc plan/bounds.cc plan/builder.cc plan/functions.cc plan/graph.cc
           plan/lexer.cc plan/literal.cc plan/lower.cc plan/numbers.cc plan/parser.cc
           plan/program.cc plan/promotion.cc plan/reductions.cc plan/schedule.cc plan/sources.cc
-          plan/stage.cc plan/suggest.cc plan/views.cc
+          plan/stage.cc plan/suggest.cc plan/views.cc plan/worst_case.cc
   LIBRARIES tensorwire_catalogue)
 
 tensorwire_library(tensorwire_cpu
   SOURCES cpu/block.cc cpu/cpu_backend.cc cpu/fold_kernel.cc cpu/interpreter.cc cpu/map_kernel.cc
+          cpu/memory_pool.cc cpu/tasks.cc
   LIBRARIES tensorwire_plan)
 
 function(tensorwire_cpu_loops isa)

@@ -3,8 +3,10 @@
 
 #pragma once
 
+#include <any>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -27,18 +29,33 @@ class Kernel {
   virtual ~Kernel() = default;
 };
 
-// One of some nearly equal parts of a stage's work. They are launched in order, but perhaps on
-// different streams with a Wait between them, and the rest may be dropped.
-struct Part {
-  // Its share of `total` consecutive pieces starts here, and the next part's where it ends.
-  std::int64_t Start(std::int64_t total) const {
-    return total / count * index + total % count * index / count;
-  }
-  std::int64_t End(std::int64_t total) const { return Part{index + 1, count}.Start(total); }
-  bool IsLast() const { return index + 1 == count; }
+// How much of a stage has been launched, and what the backend needs in order to go on.
+struct StageProgress {
+  bool done() const { return launched == pieces; }
+  double share() const { return static_cast<double>(launched) / static_cast<double>(pieces); }
 
-  std::int64_t index = 0;
-  std::int64_t count = 1;  // Below 2^31.
+  std::byte* workspace = nullptr;  // Device memory of Backend::WorkspaceBytes, if that is not 0.
+  // The backend sets the rest. Its pieces are of about equal work.
+  std::int64_t launched = 0;
+  std::int64_t pieces = 1;
+  bool has_only_partials = false;  // If so, the stage's outputs are as they were.
+  std::any state = {};
+};
+
+// What one launch does of a stage, by default all of it. The next goes on where it ended, perhaps
+// on another stream after a Wait, or the rest is dropped. Each gets some work done, and may go a
+// little past its limits. However a stage is cut, its results have the same bits.
+struct Part {
+  // Where `until` is, in a stage's pieces. Past all of them if it is the stage's end.
+  std::int64_t LastPiece(const StageProgress& of) const {
+    return until < 1 ? static_cast<std::int64_t>(until * static_cast<double>(of.pieces))
+                     : INT64_MAX;
+  }
+
+  StageProgress* progress = nullptr;  // Needed with either limit.
+  double until = 1;                   // The share of the stage at which to stop.
+  // When to stop. Only a backend without device memory can watch the clock as it works.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 };
 
 // Runs work in the order given, perhaps after the calls that give it have returned. Memory and
@@ -90,8 +107,6 @@ class Backend {
     std::size_t default_memory_limit = 0;
     // Whether kernels are much faster on device memory than on host memory.
     bool has_device_memory = false;
-    // As plan::WorkOf counts it, what takes about 10 ms.
-    double work_per_launch = 0x1p38;
   };
 
   // Of the whole device, other processes included.
@@ -118,6 +133,11 @@ class Backend {
 
   // May take seconds.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) = 0;
+
+  // The device memory that a stage needs in order to be cut into short enough parts. Cheap.
+  virtual std::size_t WorkspaceBytes(const Kernel& /*kernel*/, const plan::Stage& /*stage*/) const {
+    return 0;
+  }
 
   virtual absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) = 0;
 };

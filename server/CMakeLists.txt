@@ -1,8 +1,8 @@
 tensorwire_library(tensorwire_engine
   SOURCES engine/allocator.cc engine/budget.cc engine/engine.cc engine/execution.cc engine/executor.cc
           engine/handle.cc engine/host_pool.cc engine/inbox.cc engine/job.cc engine/kernel_cache.cc
-          engine/program_cache.cc engine/tensor_locks.cc engine/tensor_store.cc engine/wait_queue.cc
-          engine/transfers.cc engine/warm_up.cc
+          engine/pacer.cc engine/program_cache.cc engine/tensor_locks.cc engine/tensor_store.cc
+          engine/wait_queue.cc engine/transfers.cc engine/warm_up.cc
   LIBRARIES absl::flat_hash_map tensorwire_plan
   PRIVATE OpenSSL::Crypto)
 

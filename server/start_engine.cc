@@ -35,7 +35,9 @@ Task<absl::Status> RunTrialKernel(engine::Engine& engine) {
 absl::StatusOr<std::unique_ptr<engine::Engine>> StartOn(const Backends::Factory& factory,
                                                         const Config& config) {
   TW_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, factory(config));
-  return engine::Engine::Create(std::move(backend), config.engine);
+  engine::Options options = config.engine;
+  options.environment.warn = [](std::string_view message) { Log(LogLevel::kWarning, message); };
+  return engine::Engine::Create(std::move(backend), options);
 }
 
 absl::StatusOr<std::unique_ptr<engine::Engine>> StartOnGpu(const Backends::Factory& factory,

@@ -1,16 +1,13 @@
 #include "kernels/cpu/cpu_backend.h"
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "core/host.h"
-#include "core/memory.h"
 #include "core/status.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/memory_pool.h"
 
 namespace tensorwire::cpu {
 namespace {
@@ -28,29 +25,12 @@ Build BuildFor([[maybe_unused]] InstructionSet set) {
   return {"baseline", baseline::GetLoops()};
 }
 
-absl::StatusOr<Memory> AllocateMemory(std::size_t bytes) {
-  // The server's allocator would keep a released tensor's memory from the rest of the machine.
-  constexpr std::size_t kLeastMapped = 32_MiB;
-  if (bytes < kLeastMapped) {
-    if (std::byte* data = AllocateAligned(bytes))
-      return Memory(data, [](std::byte* memory) { std::free(memory); });
-  } else if (bytes <= UsableMemory()) {
-    void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data != MAP_FAILED) {
-      madvise(data, bytes, MADV_HUGEPAGE);
-      return Memory(static_cast<std::byte*>(data),
-                    [bytes](std::byte* memory) { munmap(memory, bytes); });
-    }
-  }
-  return ResourceExhausted("cannot allocate %s", FormatBytes(bytes));
-}
-
 // Does all work before the call that gives it returns.
 class CpuStream final : public DeviceStream {
  public:
-  explicit CpuStream(ThreadPool& helpers) : helpers_(helpers) {}
+  CpuStream(ThreadPool& helpers, MemoryPool& memory) : helpers_(helpers), memory_(memory) {}
 
-  absl::StatusOr<Memory> Allocate(std::size_t bytes) override { return AllocateMemory(bytes); }
+  absl::StatusOr<Memory> Allocate(std::size_t bytes) override { return memory_.Allocate(bytes); }
 
   absl::Status Zero(std::byte* memory, std::size_t bytes) override {
     std::memset(memory, 0, bytes);
@@ -84,6 +64,7 @@ class CpuStream final : public DeviceStream {
 
  private:
   ThreadPool& helpers_;
+  MemoryPool& memory_;
   std::optional<std::chrono::steady_clock::time_point> last_mark_;
   Intervals intervals_;
 };
@@ -94,14 +75,13 @@ class CpuBackend final : public Backend {
       : info_{.name = "cpu",
               .device =
                   absl::StrFormat("%d thread%s, %s", threads, threads == 1 ? "" : "s", build.name),
-              .default_memory_limit = UsableMemory() / 3,
-              .work_per_launch = 0x1p28 * threads},
+              .default_memory_limit = UsableMemory() / 3},
         loops_(build.loops),
         helpers_("tw-cpu", threads - 1) {}
 
   const Info& info() const override { return info_; }
 
-  absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override { return AllocateMemory(bytes); }
+  absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override { return MapMemory(bytes); }
 
   std::string KernelKey(const plan::Stage& stage) const override { return plan::BodyKey(stage); }
 
@@ -110,13 +90,14 @@ class CpuBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority /*priority*/) override {
-    return std::make_unique<CpuStream>(helpers_);
+    return std::make_unique<CpuStream>(helpers_, memory_);
   }
 
  private:
   const Info info_;
   const Loops loops_;
   ThreadPool helpers_;  // The launching thread works too.
+  MemoryPool memory_;
 };
 
 }  // namespace

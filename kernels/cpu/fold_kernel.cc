@@ -13,6 +13,7 @@
 #include "core/memory.h"
 #include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/tasks.h"
 
 namespace tensorwire::cpu {
 namespace {
@@ -34,6 +35,15 @@ class Lanes {
     count_ = count;
     FillWith(identity_.bytes.data(), now_, RoundUp<std::int64_t>(count, kGroupSize));
   }
+
+  std::vector<std::byte> Save() const { return {now_, now_ + count_ * size_}; }
+
+  void Restore(const std::vector<std::byte>& saved) {
+    Reset(std::ssize(saved) / size_);
+    std::ranges::copy(saved, now_);
+  }
+
+  const std::byte* At(std::int64_t lane) const { return now_ + lane * size_; }
 
   void Set(std::int64_t lane, const std::byte* value) {
     std::memcpy(now_ + lane * size_, value, size_);
@@ -108,10 +118,11 @@ Span Piece(std::int64_t index, std::int64_t size, std::int64_t total) {
 class Folder {
  public:
   Folder(const plan::Stage& stage, std::span<std::byte* const> buffers, const Interpreter& body,
-         const Interpreter& finish, Loop combine, Span outputs)
+         const Interpreter& finish, Loop combine, Span outputs, std::int64_t block_size)
       : stage_(stage),
         buffers_(buffers),
         outputs_(outputs),
+        block_size_(block_size),
         body_(body, stage),
         finish_(finish, stage),
         totals_(combine, stage.scalars[stage.fold->identity]),
@@ -121,46 +132,64 @@ class Folder {
 
   Lanes& totals() { return totals_; }
 
-  void FoldAcross(Span segment) {
-    for (std::int64_t position = segment.begin; position < segment.end; ++position) {
-      const Block block = Across(position);
-      totals_.Add(body_.Evaluate(block), block.count());
-      if (stage_.fold->running) finish_.Store(block, totals_.values());
+  // Goes on with a segment of its folds, and gives whether it got to the end. A task that pauses
+  // saves its partial results as they are, so that pausing changes no bit.
+  bool Fold(Span segment, bool across, TaskState& task, Meter& meter) {
+    if (!task.saved.empty()) {
+      totals_.Restore(task.saved[0]);
+      lanes_.Restore(task.saved[1]);
     }
-  }
-
-  void FoldAlong(Span segment) {
-    const auto width = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(segment.size()));
-    for (std::int64_t output = outputs_.begin; output < outputs_.end; ++output) {
-      lanes_.Reset(std::min(width, kBlockSize));
-      for (std::int64_t begin = segment.begin; begin < segment.end; begin += kBlockSize) {
-        const Block block = Along(output, {begin, segment.end});
-        lanes_.Add(body_.Evaluate(block), block.count());
+    const std::int64_t end = segment.size() * (across ? 1 : outputs_.size());
+    while (task.position < end && !meter.is_over()) {
+      if (across) {
+        FoldAcross(segment.begin + task.position++);
+        meter.Add(outputs_.size());
+        continue;
       }
-      lanes_.Collapse();
-      totals_.Set(output - outputs_.begin, lanes_.values());
-    }
-  }
-
-  void ScanAlong(Span segment) {
-    for (std::int64_t output = outputs_.begin; output < outputs_.end; ++output) {
-      plan::Scalar carry = stage_.scalars[stage_.fold->identity];
-      const std::size_t size = SizeOf(carry.dtype);
-      for (std::int64_t begin = segment.begin; begin < segment.end; begin += kBlockSize) {
-        const Block block = Along(output, {begin, segment.end});
-        lanes_.Reset(block.count());
-        lanes_.Add(body_.Evaluate(block), block.count());
-        lanes_.Scan();
-        lanes_.AddToAll(carry.bytes.data());
-        std::memcpy(carry.bytes.data(), lanes_.values() + (block.count() - 1) * size, size);
-        finish_.Store(block, lanes_.values());
+      const std::int64_t lane = task.position / segment.size();
+      const Span rest{segment.begin + task.position % segment.size(), segment.end};
+      const Block block = Along(outputs_.begin + lane, rest);
+      if (stage_.fold->running) {
+        ScanAlong(block, lane);
+      } else {
+        FoldAlong(block, lane, segment, rest);
       }
+      task.position += block.count();
+      meter.Add(block.count());
     }
+    if (task.position < end) task.saved = {totals_.Save(), lanes_.Save()};
+    return task.position == end;
   }
 
   void StoreTotals() { finish_.Store(Across(0), totals_.values()); }
 
  private:
+  void FoldAcross(std::int64_t position) {
+    const Block block = Across(position);
+    totals_.Add(body_.Evaluate(block), block.count());
+    if (stage_.fold->running) finish_.Store(block, totals_.values());
+  }
+
+  // The block is the start of `rest`, which is what is left of the segment of that lane's fold.
+  void FoldAlong(const Block& block, std::int64_t lane, Span segment, Span rest) {
+    if (rest.begin == segment.begin) {
+      lanes_.Reset(static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(block.count())));
+    }
+    lanes_.Add(body_.Evaluate(block), block.count());
+    if (block.count() < rest.size()) return;
+    lanes_.Collapse();
+    totals_.Set(lane, lanes_.values());
+  }
+
+  void ScanAlong(const Block& block, std::int64_t lane) {
+    lanes_.Reset(block.count());
+    lanes_.Add(body_.Evaluate(block), block.count());
+    lanes_.Scan();
+    lanes_.AddToAll(totals_.At(lane));
+    totals_.Set(lane, lanes_.At(block.count() - 1));
+    finish_.Store(block, lanes_.values());
+  }
+
   std::size_t Kept() const { return stage_.fold->kept_rank; }
 
   Block Across(std::int64_t position) const {
@@ -172,13 +201,14 @@ class Folder {
             buffers_,
             {Kept(), stage_.shape.size()},
             rest.begin,
-            std::min(kBlockSize, rest.size()),
+            std::min(block_size_, rest.size()),
             output};
   }
 
   const plan::Stage& stage_;
   const std::span<std::byte* const> buffers_;
   const Span outputs_;
+  const std::int64_t block_size_;
   Interpreter::Frame body_;
   Interpreter::Frame finish_;
   Lanes totals_;  // One for each output.
@@ -187,15 +217,16 @@ class Folder {
 
 // How a stage is cut into tasks: tiles of outputs, by segments of their folds.
 struct Division {
-  explicit Division(const plan::Stage& stage) : extents(plan::ExtentsOfFold(stage)) {
+  explicit Division(const plan::Stage& stage)
+      : extents(plan::ExtentsOfFold(stage)), block_size(BlockSizeFor(stage)) {
     constexpr std::int64_t kShortFold = 256;
-    // Enough for any number of threads, and each short enough for a part to hold several.
+    // Enough for any number of threads. A huge fold gets more, so that each adds up fewer values.
     const auto enough_tasks =
         static_cast<std::int64_t>(std::max(256.0, plan::WorkOf(stage) / 0x1p26));
     const auto [outputs, length] = extents;
     across = outputs >= kGroupSize && (length < kShortFold || plan::FoldsAcrossMemory(stage));
     tile = std::min(outputs,
-                    across ? kBlockSize : std::clamp<std::int64_t>(kShare / length, 1, kBlockSize));
+                    across ? block_size : std::clamp<std::int64_t>(kShare / length, 1, kBlockSize));
     tiles = DivideUp(outputs, tile);
     const std::int64_t most = std::min(
         {tile * length / kShare, enough_tasks / tiles, stage.fold->partials.count / outputs});
@@ -206,6 +237,7 @@ struct Division {
   }
 
   plan::FoldExtents extents;
+  std::int64_t block_size;
   bool across;
   std::int64_t tile;
   std::int64_t tiles;
@@ -229,23 +261,26 @@ class FoldKernel final : public CpuKernel {
       return buffers[stage.fold->partials.buffer] +
              (segment * cut.extents.outputs + outputs.begin) * size_;
     };
-    ForEachTask(cut.tiles * cut.segments, part, helpers, [&](std::int64_t task) {
-      const Span outputs = Piece(task % cut.tiles, cut.tile, cut.extents.outputs);
-      const Span segment = Piece(task / cut.tiles, cut.segment, cut.extents.length);
-      Folder folder(stage, buffers, body_, finish_, combine_, outputs);
-      const auto along = stage.fold->running ? &Folder::ScanAlong : &Folder::FoldAlong;
-      (folder.*(cut.across ? &Folder::FoldAcross : along))(segment);
+    const auto run = [&](TaskState& task, Meter& meter) {
+      const Span outputs = Piece(task.index % cut.tiles, cut.tile, cut.extents.outputs);
+      const Span segment = Piece(task.index / cut.tiles, cut.segment, cut.extents.length);
+      Folder folder(stage, buffers, body_, finish_, combine_, outputs, cut.block_size);
+      if (!folder.Fold(segment, cut.across, task, meter)) return false;
       if (cut.segments > 1) {
-        std::memcpy(partials(task / cut.tiles, outputs), folder.totals().values(),
+        std::memcpy(partials(task.index / cut.tiles, outputs), folder.totals().values(),
                     outputs.size() * size_);
       } else if (!stage.fold->running) {
         folder.StoreTotals();
       }
-    });
-    if (cut.segments == 1 || !part.IsLast()) return;
+      return true;
+    };
+    const bool finished = RunTasks(stage, cut.tiles * cut.segments, part, helpers, run);
+    if (cut.segments == 1) return;
+    if (part.progress != nullptr) part.progress->has_only_partials = !finished;
+    if (!finished) return;
     helpers.ParallelFor(DivideUp(cut.extents.outputs, kBlockSize), [&](std::int64_t task) {
       const Span outputs = Piece(task, kBlockSize, cut.extents.outputs);
-      Folder folder(stage, buffers, body_, finish_, combine_, outputs);
+      Folder folder(stage, buffers, body_, finish_, combine_, outputs, cut.block_size);
       for (std::int64_t segment = 0; segment < cut.segments; ++segment) {
         folder.totals().Add(partials(segment, outputs), outputs.size());
       }

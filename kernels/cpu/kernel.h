@@ -21,13 +21,6 @@ class CpuKernel : public Kernel {
                    ThreadPool& helpers) const = 0;
 };
 
-// Runs the part's share of the tasks numbered [0, count).
-inline void ForEachTask(std::int64_t count, Part part, ThreadPool& helpers,
-                        absl::FunctionRef<void(std::int64_t)> task) {
-  const std::int64_t first = part.Start(count);
-  helpers.ParallelFor(part.End(count) - first, [&](std::int64_t i) { task(first + i); });
-}
-
 std::unique_ptr<Kernel> NewMapKernel(const plan::Stage& stage, const Loops& loops);
 std::unique_ptr<Kernel> NewFoldKernel(const plan::Stage& stage, const Loops& loops);
 

@@ -5,6 +5,7 @@
 #include "core/memory.h"
 #include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/tasks.h"
 
 namespace tensorwire::cpu {
 namespace {
@@ -17,16 +18,19 @@ class MapKernel final : public CpuKernel {
   void Run(const plan::Stage& stage, std::span<std::byte* const> buffers, Part part,
            ThreadPool& helpers) const override {
     const std::int64_t count = ElementCount(stage.shape);
-    ForEachTask(DivideUp(count, kShare), part, helpers, [&](std::int64_t share) {
+    const std::int64_t block_size = BlockSizeFor(stage);
+    RunTasks(stage, DivideUp(count, kShare), part, helpers, [&](TaskState& task, Meter& meter) {
       Interpreter::Frame frame(body_, stage);
-      const std::int64_t end = std::min(count, (share + 1) * kShare);
-      for (std::int64_t begin = share * kShare; begin < end; begin += kBlockSize) {
-        frame.Store({stage.shape,
-                     buffers,
-                     {0, stage.shape.size()},
-                     begin,
-                     std::min(kBlockSize, end - begin)});
+      const std::int64_t first = task.index * kShare;
+      const std::int64_t size = std::min(count - first, kShare);
+      while (task.position < size && !meter.is_over()) {
+        const Block block(stage.shape, buffers, {0, stage.shape.size()}, first + task.position,
+                          std::min(block_size, size - task.position));
+        frame.Store(block);
+        task.position += block.count();
+        meter.Add(block.count());
       }
+      return task.position == size;
     });
   }
 

@@ -72,21 +72,11 @@ class CudaStream final : public DeviceStream {
     const auto& compiled = static_cast<const CudaKernel&>(kernel);
     cuda::Launch launch = PrepareLaunch(stage, compiled.loop, options_.tuning, buffers);
     TW_CUDA(cudaSetDevice(options_.device));
-    // The parts share out the blocks of all the grids, taken as one sequence.
-    std::int64_t total = 0;
-    for (const cuda::Launch::Grid& grid : launch.grids) total += grid.blocks;
-    std::int64_t before = 0;
-    for (cuda::Launch::Grid& grid : launch.grids) {
-      const std::int64_t first = std::max<std::int64_t>(part.Start(total) - before, 0);
-      const std::int64_t blocks = std::min(part.End(total) - before, grid.blocks) - first;
-      before += grid.blocks;
-      if (blocks <= 0) continue;
-      if (blocks > std::numeric_limits<std::int32_t>::max()) {
-        return ResourceExhausted("shape %s is too large for one launch", ToString(stage.shape));
-      }
-      launch.params.front() = first;
+    for (cuda::Launch::Grid& grid : GridsOfPart(launch, part)) {
+      launch.params.front() = grid.first_block;
       std::array<void*, 2> arguments = {launch.params.data(), &grid.fold};
-      TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry], dim3(static_cast<unsigned>(blocks)),
+      TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry],
+                               dim3(static_cast<unsigned>(grid.blocks)),
                                dim3(compiled.loop.threads), arguments.data(), 0, stream_.get()));
     }
     return absl::OkStatus();
@@ -188,6 +178,11 @@ class CudaBackend final : public Backend {
       TW_CUDA(cudaFuncGetAttributes(&attributes, kernel->entries.back()));
     }
     return kernel;
+  }
+
+  std::size_t WorkspaceBytes(const Kernel& kernel, const plan::Stage& stage) const override {
+    return cuda::WorkspaceBytes(stage, static_cast<const CudaKernel&>(kernel).loop,
+                                options_.tuning);
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {

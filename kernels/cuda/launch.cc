@@ -7,9 +7,13 @@
 #include <absl/numeric/int128.h>
 
 #include "core/memory.h"
+#include "kernels/plan/worst_case.h"
 
 namespace tensorwire::cuda {
 namespace {
+
+// An H100 runs 1,056 blocks of a fold at once.
+constexpr std::int64_t kWaveBlocks = 1024;
 
 // The most that is a power of two and at most `count`, or else 1.
 std::int64_t PowerOfTwoUpTo(std::int64_t count) {
@@ -38,8 +42,8 @@ Launch::Grid FoldGrid(int entry, const Loop& loop, std::int64_t folds, std::int6
 }
 
 // Entry 0 folds each segment. Entry 1 combines the segments, or for a running fold scans them.
-void AddFoldGrids(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
-                  std::span<std::byte* const> buffers, Launch& launch) {
+absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const Loop& loop,
+                                               const Tuning& tuning) {
   const plan::FoldExtents extents = plan::ExtentsOfFold(stage);
   const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
   const std::int64_t lanes = LanesFor(extents, loop);
@@ -57,18 +61,24 @@ void AddFoldGrids(const plan::Stage& stage, const Loop& loop, const Tuning& tuni
                         .length = static_cast<std::uint64_t>(extents.length),
                         .segment = static_cast<std::uint64_t>(segment),
                         .segments = static_cast<std::uint64_t>(segments),
-                        .partials = segments > 1 ? buffers[stage.fold->partials.buffer] : nullptr};
+                        .to = static_cast<std::uint64_t>(segment)};
 
-  if (segments > 1 || !stage.fold->running)
-    launch.grids.push_back(FoldGrid(0, loop, folds, lanes, fold));
-  if (stage.fold->running) {
-    launch.grids.push_back(FoldGrid(1, loop, folds, lanes, fold));
-  } else if (segments > 1) {
+  absl::InlinedVector<Launch::Grid, 2> grids;
+  if (segments > 1 || !stage.fold->running) grids.push_back(FoldGrid(0, loop, folds, lanes, fold));
+  if (stage.fold->running) grids.push_back(FoldGrid(1, loop, folds, lanes, fold));
+  for (Launch::Grid& grid : grids) grid.rounds = segment / round;
+  if (segments > 1 && !stage.fold->running) {
     const std::int64_t combiners =
         PowerOfTwoUpTo(std::min<std::int64_t>(segments / 4, loop.threads));
-    launch.grids.push_back(FoldGrid(1, loop, extents.outputs, combiners, fold));
-    launch.grids.back().blocks /= segments;
+    grids.push_back(FoldGrid(1, loop, extents.outputs, combiners, fold));
+    grids.back().blocks /= segments;
   }
+  return grids;
+}
+
+// A piece of a stage's progress is one round of one wave.
+std::int64_t PiecesOf(const Launch::Grid& grid) {
+  return DivideUp(grid.blocks, kWaveBlocks) * grid.rounds;
 }
 
 }  // namespace
@@ -90,7 +100,10 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
   add(extents.back());
 
   if (stage.fold) {
-    AddFoldGrids(stage, loop, tuning, buffers, launch);
+    launch.grids = FoldGrids(stage, loop, tuning);
+    for (Launch::Grid& grid : launch.grids) {
+      if (grid.fold.segments > 1) grid.fold.partials = buffers[stage.fold->partials.buffer];
+    }
   } else if (loop.tile_side != 0) {
     std::int64_t& rows = extents[extents.size() - 2];
     rows = DivideUp<std::int64_t>(rows, loop.tile_side);
@@ -125,6 +138,59 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
   }
   launch.params.resize(launch.params.size() + 2);  // The spare scalar.
   return launch;
+}
+
+absl::InlinedVector<Launch::Grid, 2> GridsOfPart(const Launch& launch, const Part& part) {
+  constexpr std::int64_t kMostWaves = std::int64_t{1} << 20;  // A launch has under 2^31 blocks.
+  StageProgress whole;
+  StageProgress& progress = part.progress != nullptr ? *part.progress : whole;
+  progress.pieces = 0;
+  for (const Launch::Grid& grid : launch.grids) progress.pieces += PiecesOf(grid);
+  const std::int64_t last = std::max(part.LastPiece(progress), progress.launched + 1);
+
+  absl::InlinedVector<Launch::Grid, 2> grids;
+  std::int64_t start = 0;  // Of this grid's pieces.
+  for (const Launch::Grid& grid : launch.grids) {
+    const std::int64_t end = start + PiecesOf(grid);
+    while (progress.launched < std::min(last, end)) {
+      const std::int64_t wave = (progress.launched - start) / grid.rounds;
+      const std::int64_t round = (progress.launched - start) % grid.rounds;
+      const std::int64_t wanted = std::min(last, end) - progress.launched;
+      // Rather than begin a wave that it cannot end, a part stops short.
+      if (round == 0 && wanted < grid.rounds && !grids.empty()) return grids;
+
+      Launch::Grid& cut = grids.emplace_back(grid);
+      std::int64_t waves = 1;
+      if (round == 0 && (wanted >= grid.rounds || progress.workspace == nullptr)) {
+        waves = std::clamp<std::int64_t>(wanted / grid.rounds, 1, kMostWaves);
+        progress.launched += waves * grid.rounds;
+      } else {
+        const std::int64_t rounds = std::min(wanted, grid.rounds - round);
+        const std::uint64_t positions = grid.fold.segment / grid.rounds;
+        cut.fold.from = round * positions;
+        cut.fold.to = (round + rounds) * positions;
+        cut.fold.saved = progress.workspace;
+        progress.launched += rounds;
+      }
+      progress.has_only_partials = grid.entry == 0 && grid.fold.segments > 1;
+      cut.first_block = wave * kWaveBlocks;
+      cut.blocks = std::min(waves * kWaveBlocks, grid.blocks - cut.first_block);
+    }
+    start = end;
+  }
+  return grids;
+}
+
+std::size_t WorkspaceBytes(const plan::Stage& stage, const Loop& loop, const Tuning& tuning) {
+  constexpr double kShortWork = 0x1p33;  // 0.3 ms on an H100.
+  if (!stage.fold) return 0;
+  const double work = plan::WorstWorkOf(stage);
+  if (work <= kShortWork) return 0;
+  const Launch::Grid grid = FoldGrids(stage, loop, tuning).front();
+  const std::int64_t blocks = std::min(grid.blocks, kWaveBlocks);
+  if (work * static_cast<double>(blocks) / static_cast<double>(grid.blocks) <= kShortWork) return 0;
+  return blocks * loop.threads * (loop.across ? loop.width : 1) *
+         SizeOf(stage.scalars[stage.fold->identity].dtype);
 }
 
 // With 2^shift the least power of two not below d, and N = bits, m = floor(2^(N + shift) / d) + 1

@@ -9,6 +9,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "kernels/backend.h"
 #include "kernels/cuda/device/params.h"
 #include "kernels/cuda/loop.h"
 #include "kernels/plan/stage.h"
@@ -20,6 +21,8 @@ struct Launch {
     int entry = 0;  // Among EntriesOf(stage).
     std::int64_t blocks = 0;
     FoldParams fold = {};
+    std::int64_t rounds = 1;  // Of a fold's loop, in each block.
+    std::int64_t first_block = 0;
   };
 
   absl::InlinedVector<std::uint64_t, 32> params;  // A Params, with `first_block` at 0.
@@ -28,6 +31,15 @@ struct Launch {
 
 Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
                      std::span<std::byte* const> buffers);
+
+// What is to be launched now of the stage's grids. Moves the part's progress past it.
+//
+// The least that it gives is a wave: enough blocks to fill a GPU. A fold's blocks can be long, so
+// with a workspace it is one round of a wave.
+absl::InlinedVector<Launch::Grid, 2> GridsOfPart(const Launch& launch, const Part& part);
+
+// 0 if a whole wave is short on any GPU.
+std::size_t WorkspaceBytes(const plan::Stage& stage, const Loop& loop, const Tuning& tuning);
 
 // For indices of `bits` bits, 32 or 64.
 Divisor MakeDivisor(std::uint64_t value, int bits);

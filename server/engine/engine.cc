@@ -22,6 +22,12 @@ Lane LaneOf(const Job& job) {
   return job.size == JobSize::kLarge ? Lane::kLarge : LaneOfBytes(job.HostBytes());
 }
 
+// Enough long jobs at once to keep the backend busy. More would only make other calls wait behind
+// their slices. A GPU runs one while the host prepares the other's next.
+int MostLongJobs(const Backend::Info& backend) {
+  return backend.has_device_memory ? 2 : UsableCores();
+}
+
 struct HostRegion {
   Memory memory;
   std::size_t bytes;
@@ -89,6 +95,7 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
       budget_(options.memory_limit, options.max_tensors),
       small_executors_(std::move(small_streams), options.max_waiting, workers_),
       large_executors_(std::move(large_streams), options.max_waiting, workers_),
+      long_jobs_(MostLongJobs(backend_->info()), "an executor", options.max_waiting, workers_),
       locks_(options.max_waiting, workers_),
       tensors_(options.environment),
       allocator_(*backend_, budget_, tensors_) {}
@@ -98,17 +105,19 @@ Engine::~Engine() { StopWarmingUp(); }
 State Engine::state() const {
   const auto use = [](const ExecutorPool& pool) { return State::Use{pool.busy(), pool.size()}; };
   const KernelCache::State kernels = kernels_.state();
-  return {.inbox = {inbox_.used(), inbox_.capacity()},
-          .host_memory = {host_pool_.used(), host_pool_.capacity()},
-          .backend_memory = {budget_.used(), budget_.limit()},
-          .small_executors = use(small_executors_),
-          .large_executors = use(large_executors_),
-          .waiting = {inbox_.queue().waiting(), host_pool_.queue().waiting(), kernels.waiting,
-                      locks_.waiting(), small_executors_.waiting() + large_executors_.waiting()},
-          .residents = tensors_.usage(),
-          .kernels = kernels,
-          .program_hits = programs_.hits(),
-          .program_misses = programs_.misses()};
+  return {
+      .inbox = {inbox_.used(), inbox_.capacity()},
+      .host_memory = {host_pool_.used(), host_pool_.capacity()},
+      .backend_memory = {budget_.used(), budget_.limit()},
+      .small_executors = use(small_executors_),
+      .large_executors = use(large_executors_),
+      .waiting = {inbox_.queue().waiting(), host_pool_.queue().waiting(), kernels.waiting,
+                  locks_.waiting(),
+                  small_executors_.waiting() + large_executors_.waiting() + long_jobs_.waiting()},
+      .residents = tensors_.usage(),
+      .kernels = kernels,
+      .program_hits = programs_.hits(),
+      .program_misses = programs_.misses()};
 }
 
 absl::Status Engine::why_lost() const {
@@ -177,26 +186,27 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
   } else {
     TW_CO_ASSIGN_OR_RETURN(found, co_await KernelsFor(job, context));
   }
-  if (job.size == JobSize::kLarge) co_await workers_.Enter();
 
   std::optional<Seat> seat;
-  Execution execution(job, job.claim != nullptr ? job.kernels : found, backend_->info(), allocator_,
-                      context);
+  Execution execution(job, job.claim != nullptr ? job.kernels : found, *backend_, pacer_,
+                      allocator_, context);
   const CallContext unstoppable;
   std::chrono::nanoseconds waited = job.waited;
   for (auto since = start; !seat || !execution.done(); since = Clock::now()) {
     // Between slices, a long job lets others have their turn. It may be given up or shed, unless it
     // has begun to write.
     seat.reset();
+    const JobSize size = execution.is_long() ? JobSize::kLong : job.size;
+    if (size >= JobSize::kLarge) co_await workers_.Enter();
     const bool must_finish = execution.has_begun_writing();
     while (!seat) {
-      absl::StatusOr<Seat> taken = co_await TakeSeat(job.size, must_finish ? unstoppable : context);
+      absl::StatusOr<Seat> taken = co_await TakeSeat(size, must_finish ? unstoppable : context);
       if (must_finish && RetryAfter(taken.status())) continue;
       TW_CO_ASSIGN_OR_RETURN(seat, std::move(taken));
     }
     waited += Clock::now() - since;
-    execution.Start(*seat->stream);
-    if (job.size == JobSize::kBrief) {
+    execution.Start(*seat->stream, size);
+    if (size == JobSize::kBrief) {
       const auto is_idle = [&] { return seat->stream->IsIdle(); };
       SpareTime::Until idle(is_idle, kLongestBriefWait);
       const bool ended = co_await idle;
@@ -214,6 +224,9 @@ Task<absl::StatusOr<Engine::Seat>> Engine::TakeSeat(JobSize size, const CallCont
   const bool small = size == JobSize::kSmall;
   ExecutorPool& executors = small ? small_executors_ : large_executors_;
   Seat seat;
+  if (size == JobSize::kLong) {
+    TW_CO_ASSIGN_OR_RETURN(seat.permit, co_await long_jobs_.Acquire(context));
+  }
   TW_CO_ASSIGN_OR_RETURN(seat.stream,
                          co_await executors.Acquire(small ? Lane::kSmall : Lane::kLarge, context));
   TW_CO_RETURN_IF_ERROR(context.Check());
@@ -222,7 +235,7 @@ Task<absl::StatusOr<Engine::Seat>> Engine::TakeSeat(JobSize size, const CallCont
   // Among many jobs, even a brief one takes long, and the cores have better things to do.
   const bool crowded = ++seated_ > most_spinners_;
   seat.counted.reset(&seated_);
-  if (crowded || size == JobSize::kLarge) seat.wait_mode = DeviceStream::WaitMode::kSleep;
+  if (crowded || size >= JobSize::kLarge) seat.wait_mode = DeviceStream::WaitMode::kSleep;
   co_return seat;
 }
 

@@ -26,7 +26,9 @@
 #include "server/engine/inbox.h"
 #include "server/engine/job.h"
 #include "server/engine/kernel_cache.h"
+#include "server/engine/pacer.h"
 #include "server/engine/program_cache.h"
+#include "server/engine/semaphore.h"
 #include "server/engine/tensor_locks.h"
 #include "server/engine/tensor_store.h"
 
@@ -135,6 +137,7 @@ class Engine {
 
   // An executor, and how to wait for it.
   struct Seat {
+    Semaphore::Permit permit;  // For a long job.
     ExecutorPool::Borrowed stream;
     DeviceStream::WaitMode wait_mode = DeviceStream::WaitMode::kSpin;
     std::unique_ptr<std::atomic<int>, CountDown> counted = {};
@@ -160,8 +163,10 @@ class Engine {
   Budget budget_;
   ExecutorPool small_executors_;
   ExecutorPool large_executors_;
+  Semaphore long_jobs_;
   const int most_spinners_ = std::max(UsableCores() / 4, 1);
   std::atomic<int> seated_ = 0;  // At the large executors.
+  Pacer pacer_;
   TensorLocks locks_;
   TensorStore tensors_;  // Their memory must go before the streams that allocated it.
   Allocator allocator_;

@@ -1,7 +1,6 @@
 #include "server/engine/execution.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include <absl/strings/str_cat.h>
 
@@ -18,17 +17,22 @@ bool WritesResident(const plan::Plan& plan, const plan::Stage& stage) {
 
 }  // namespace
 
-Execution::Execution(const Job& job, std::span<const SharedKernel> kernels,
-                     const Backend::Info& backend, Allocator& allocator, const CallContext& context)
+Execution::Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
+                     Pacer& pacer, Allocator& allocator, const CallContext& context)
     : job_(job),
       kernels_(kernels),
-      work_per_launch_(backend.work_per_launch),
+      backend_(backend),
+      pacer_(pacer),
       allocator_(allocator),
       context_(context) {}
 
-void Execution::Start(DeviceStream& stream) {
+void Execution::Start(DeviceStream& stream, JobSize size) {
+  // A small job runs on the network's thread, and is meant to take a tenth of this.
+  constexpr std::chrono::milliseconds kSmallSliceTime{1};
   stream_ = &stream;
   started_ = std::chrono::steady_clock::now();
+  deadline_ = started_ + (size == JobSize::kSmall ? kSmallSliceTime : kSliceTime);
+  if (job_.on_device) slice_.emplace(pacer_);
   queued_ = QueueSlice();
 }
 
@@ -43,14 +47,17 @@ absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
   }
   TW_RETURN_IF_ERROR(status);
 
+  const std::chrono::nanoseconds kernel_time_before = times_.kernel;
   for (std::size_t i = 0; i < intervals->size(); ++i) times_.*accounts_[i] += (*intervals)[i];
+  if (slice_) slice_->Learn(times_.kernel - kernel_time_before);
+  slice_.reset();
   accounts_.clear();
   if (!job_.on_device) times_.kernel += std::chrono::steady_clock::now() - started_;
   return ChecksAreDue() ? plan::RunChecks(job_.plan, addresses_) : absl::OkStatus();
 }
 
 absl::Status Execution::QueueSlice() {
-  if (stage_ == 0 && part_ == 0) {
+  if (stage_ == 0 && progress_.launched == 0) {
     TW_RETURN_IF_ERROR(Place());
     TW_RETURN_IF_ERROR(Copy(Role::kInput));
   }
@@ -60,12 +67,17 @@ absl::Status Execution::QueueSlice() {
 }
 
 bool Execution::ChecksAreDue() const {
-  return !job_.plan.checks.empty() && stage_ == job_.plan.stages_before_checks && part_ == 0;
+  return !job_.plan.checks.empty() && stage_ == job_.plan.stages_before_checks &&
+         progress_.launched == 0;
 }
 
 absl::Status Execution::Place() {
   const std::vector<plan::Plan::Buffer>& buffers = job_.plan.buffers;
-  if (const std::size_t total = job_.ScratchBytes(); total > 0) {
+  std::size_t workspace_bytes = 0;
+  for (std::size_t stage = 0; stage < kernels_.size(); ++stage) {
+    workspace_bytes = std::max(workspace_bytes, WorkspaceBytesOf(stage));
+  }
+  if (const std::size_t total = job_.ScratchBytes() + workspace_bytes; total > 0) {
     TW_ASSIGN_OR_RETURN(share_, allocator_.Take({.scratch_bytes = total}, context_));
     TW_ASSIGN_OR_RETURN(scratch_, allocator_.Allocate(*stream_, total));
   }
@@ -83,7 +95,13 @@ absl::Status Execution::Place() {
     addresses_.push_back(scratch_bytes > 0 ? next : job_.buffers[i].data.get());
     next += scratch_bytes;
   }
+  workspace_ = next;
   return absl::OkStatus();
+}
+
+std::size_t Execution::WorkspaceBytesOf(std::size_t stage) const {
+  if (!job_.on_device) return 0;
+  return backend_.WorkspaceBytes(*kernels_[stage]->kernel, job_.plan.stages[stage]);
 }
 
 absl::Status Execution::Copy(Role role) {
@@ -100,21 +118,34 @@ absl::Status Execution::Copy(Role role) {
 }
 
 absl::Status Execution::LaunchSome() {
-  constexpr double kMostParts = 0x1p30;
   TW_RETURN_IF_ERROR(Charge(&JobTimes::kernel));
-  for (double work = 0; !done() && work < work_per_launch_ / 2;) {
+  while (!done()) {
     const plan::Stage& stage = job_.plan.stages[stage_];
-    const double whole = plan::WorkOf(stage);
-    const double parts = std::min(std::ceil(whole / work_per_launch_), kMostParts);
-    const Part part{part_, static_cast<std::int64_t>(parts)};
-    TW_RETURN_IF_ERROR(stream_->Launch(*kernels_[stage_], stage, addresses_, part));
-    has_begun_writing_ = has_begun_writing_ || WritesResident(job_.plan, stage);
-    work += whole / parts;
-    part_ = part.IsLast() ? 0 : part_ + 1;
-    if (part.IsLast()) ++stage_;
-    if (ChecksAreDue()) break;
+    auto& [kernel, speed] = *kernels_[stage_];
+    if (progress_.launched == 0 && WorkspaceBytesOf(stage_) > 0) progress_.workspace = workspace_;
+    const double before = progress_.share();
+    const double until = slice_ ? before + slice_->ShareThatFits(stage, speed) : 1;
+    TW_RETURN_IF_ERROR(stream_->Launch(*kernel, stage, addresses_, {&progress_, until, deadline_}));
+    if (!progress_.has_only_partials && WritesResident(job_.plan, stage)) has_begun_writing_ = true;
+    if (slice_) slice_->Add(stage, speed, progress_.share() - before);
+
+    const bool stage_is_done = progress_.done();
+    if (stage_is_done) {
+      progress_ = {};
+      ++stage_;
+    }
+    if (done() || ChecksAreDue()) break;
+    if (!stage_is_done || IsOutOfTime()) {
+      is_long_ = true;
+      break;
+    }
   }
   return absl::OkStatus();
+}
+
+bool Execution::IsOutOfTime() const {
+  if (slice_) return slice_->is_full();
+  return !backend_.info().has_device_memory && std::chrono::steady_clock::now() >= deadline_;
 }
 
 // The work that follows counts towards `account`, or towards none if that is null.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include <absl/container/inlined_vector.h>
@@ -10,24 +11,29 @@
 #include "kernels/backend.h"
 #include "server/engine/allocator.h"
 #include "server/engine/job.h"
+#include "server/engine/pacer.h"
 
 namespace tensorwire::engine {
 
 // One job's work: copy in, launch a kernel for each stage, and copy out.
 //
-// It goes in slices of about 10 ms, and most jobs have one. Start gives a stream the next slice,
-// and Wait, which must follow, waits for it. Between the two the job may change threads, which then
-// costs no time. Between slices it may change streams, or be dropped.
+// It goes in slices of about kSliceTime, and most jobs have one. Start gives a stream the next
+// slice, and Wait, which must follow, waits for it. Between the two the job may change threads,
+// which then costs no time. Between slices it may change streams, or be dropped.
+//
+// The CPU ends a slice by the clock. A device cannot, so the pacer says how much to give it.
 class Execution {
  public:
-  Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend::Info& backend,
-            Allocator& allocator, const CallContext& context);
+  Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
+            Pacer& pacer, Allocator& allocator, const CallContext& context);
 
-  void Start(DeviceStream& stream);
+  void Start(DeviceStream& stream, JobSize size);
   // Whatever fails, the stream is idle and no longer uses the job's buffers when this returns.
   absl::Status Wait(DeviceStream::WaitMode mode);
 
   bool done() const { return stage_ == kernels_.size(); }
+  // Whether a slice has run out of time.
+  bool is_long() const { return is_long_; }
   // If so, it must not be dropped: a resident tensor is written whole or not at all.
   bool has_begun_writing() const { return has_begun_writing_; }
   const JobTimes& times() const { return times_; }
@@ -38,27 +44,34 @@ class Execution {
 
   absl::Status QueueSlice();
   absl::Status Place();
+  std::size_t WorkspaceBytesOf(std::size_t stage) const;
   absl::Status Copy(Role role);
   absl::Status LaunchSome();
   absl::Status Charge(Account account);
+  bool IsOutOfTime() const;
   bool ChecksAreDue() const;
 
   const Job& job_;
   const std::span<const SharedKernel> kernels_;
-  const double work_per_launch_;
+  const Backend& backend_;
+  Pacer& pacer_;
   Allocator& allocator_;
   const CallContext& context_;
 
   DeviceStream* stream_ = nullptr;  // Of this slice.
   std::chrono::steady_clock::time_point started_;
-  std::size_t stage_ = 0;  // These two are the next to launch.
-  std::int64_t part_ = 0;
+  std::chrono::steady_clock::time_point deadline_;
+  std::optional<Pacer::Slice> slice_;  // On a device.
+  std::size_t stage_ = 0;              // The next to launch, or to go on with.
+  StageProgress progress_;
 
   absl::InlinedVector<std::byte*, 4> addresses_;  // Of each buffer, for the kernels.
   Budget::Share share_;
   Memory scratch_;  // One allocation holds all that is on the device for this job alone.
+  std::byte* workspace_ = nullptr;            // In it, for one stage after another.
   absl::InlinedVector<Account, 4> accounts_;  // What each mark since the last wait began.
   JobTimes times_;
+  bool is_long_ = false;
   bool has_begun_writing_ = false;
   absl::Status queued_;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/plan/worst_case.h"
+
 namespace tensorwire::engine {
 namespace {
 
@@ -11,6 +13,7 @@ using Role = plan::Plan::Buffer::Role;
 // In doubles, which no plan can overflow.
 struct Effort {
   double instructions = 0;
+  double worst_work = 0;
   double bytes = 0;           // That the stages read and write.
   double resident_bytes = 0;  // The part of them in kResident buffers.
 };
@@ -21,6 +24,7 @@ Effort EffortOf(const plan::Plan& plan) {
     const auto elements = static_cast<double>(ElementCount(stage.shape));
     // However few its elements, a stage takes as long as a block of threads or a vector loop does.
     effort.instructions += std::max(elements, 1024.0) * static_cast<double>(plan::BodyCost(stage));
+    effort.worst_work += plan::WorstWorkOf(stage);
     for (const auto* operands : {&stage.inputs, &stage.outputs}) {
       for (const plan::Stage::Operand& operand : *operands) {
         if (operand.view.buffer == plan::kIota) continue;
@@ -89,7 +93,10 @@ std::vector<Access> Job::Accesses() const {
 JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
   constexpr std::size_t kMostStages = 16;  // Each launch takes some microseconds.
   constexpr double kSmallInstructions = 0x1p21;
-  // An H100 gets through either of these in two or three milliseconds.
+  // A GPU runs a small job in one go, however unlucky its data.
+  constexpr double kSmallWorstWork = 0x1p25;
+  // An H100 gets through either of these in two or three milliseconds. On a slower GPU the job is
+  // cut after its first slice, and goes on as a long one.
   constexpr double kBriefInstructions = 0x1p36;
   constexpr double kBriefBytes = 6_GiB;
   // The network's thread fills a brief job's buffers and starts its reply. The client's full chunks
@@ -104,7 +111,7 @@ JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
     return JobSize::kLarge;
   const Effort effort = EffortOf(job.plan);
   if (allocated + effort.resident_bytes <= kSmallBytes &&
-      effort.instructions <= kSmallInstructions) {
+      effort.instructions <= kSmallInstructions && effort.worst_work <= kSmallWorstWork) {
     return JobSize::kSmall;
   }
   const bool brief = backend.has_device_memory && effort.instructions <= kBriefInstructions &&

@@ -19,6 +19,7 @@ enum class JobSize {
   kSmall,  // Over in some tens of microseconds on either backend.
   kBrief,  // Quick to fill, and works on the device for up to a few milliseconds.
   kLarge,
+  kLong,  // Any job, once it has used up a slice. Never an estimate.
 };
 
 // A plan that has been given its memory.

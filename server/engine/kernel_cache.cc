@@ -139,21 +139,23 @@ void KernelCache::Dispatch() {
 
 void KernelCache::Compile(const std::string& key, const plan::Stage& stage, Party party) {
   const auto start = std::chrono::steady_clock::now();
-  const absl::StatusOr<SharedKernel> kernel = backend_.Compile(stage);
+  absl::StatusOr<std::unique_ptr<Kernel>> compiled = backend_.Compile(stage);
+  const SharedKernel kernel =
+      compiled.ok() ? std::make_shared<CachedKernel>(*std::move(compiled)) : nullptr;
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   SharedKernel displaced;
   const std::lock_guard lock(mutex_);
   state_.compile_seconds += took.count();
   parties_at_work_.erase(parties_at_work_.find(party));
-  if (kernel.ok()) displaced = cache_.Insert(key, *kernel);
+  if (compiled.ok()) displaced = cache_.Insert(key, kernel);
   // Ending an order takes it out of this list too.
   for (std::vector<Recipient>& recipients = compiling_[key]; !recipients.empty();) {
     const auto [order, index] = recipients.back();
     recipients.pop_back();
-    order->kernels[index] = kernel.value_or(nullptr);
+    order->kernels[index] = kernel;
     --order->awaited;
-    if (!kernel.ok() || (order->awaited == 0 && order->unstarted.empty()))
-      End(*order, kernel.status());
+    if (!compiled.ok() || (order->awaited == 0 && order->unstarted.empty()))
+      End(*order, compiled.status());
   }
   compiling_.erase(key);
   Dispatch();

@@ -19,10 +19,16 @@
 #include "server/engine/call_context.h"
 #include "server/engine/holdings.h"
 #include "server/engine/lru_cache.h"
+#include "server/engine/pacer.h"
 
 namespace tensorwire::engine {
 
-using SharedKernel = std::shared_ptr<const Kernel>;
+struct CachedKernel {
+  const std::unique_ptr<const Kernel> kernel;
+  Speed speed = {};
+};
+
+using SharedKernel = std::shared_ptr<CachedKernel>;
 
 // Compiles each kernel once, however many calls want it, on threads of its own and outside its
 // lock. Failures are not remembered. Thread-safe.

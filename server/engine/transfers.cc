@@ -1,5 +1,6 @@
 // The part of Engine that makes resident tensors, and moves their bytes.
 
+#include <algorithm>
 #include <utility>
 
 #include "core/memory.h"
@@ -21,16 +22,23 @@ Task<absl::StatusOr<SharedTensor>> Engine::Allocate(const TensorType& type,
                                                     const CallContext& context) {
   TW_CO_ASSIGN_OR_RETURN(SharedTensor tensor, tensors_.Create(type, context));
   TW_CO_ASSIGN_OR_RETURN(tensor->share, allocator_.Take(Demand::OfTensor(tensor->bytes), context));
-  if (tensor->bytes == 0) co_return tensor;
   const JobSize size = SizeOfMoving(tensor->bytes);
   if (size != JobSize::kSmall) co_await workers_.Enter();
-  TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(size, context));
-  absl::StatusOr<Memory> memory = allocator_.Allocate(*seat.stream, tensor->bytes);
-  TW_CO_RETURN_IF_ERROR(Heed(memory.status()));
-  tensor->memory = *std::move(memory);
-  absl::Status status = seat.stream->Zero(tensor->memory.get(), tensor->bytes);
-  status.Update(seat.stream->Wait(seat.wait_mode).status());
-  TW_CO_RETURN_IF_ERROR(Heed(status));
+  // Either takes a few milliseconds to clear, and others get the executor in between.
+  const std::size_t slice = backend_->info().has_device_memory ? 2_GiB : 8_MiB;
+  for (std::size_t cleared = 0; cleared < tensor->bytes; cleared += slice) {
+    const JobSize size_now = cleared == 0 ? size : JobSize::kLong;
+    TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(size_now, context));
+    if (cleared == 0) {
+      absl::StatusOr<Memory> memory = allocator_.Allocate(*seat.stream, tensor->bytes);
+      TW_CO_RETURN_IF_ERROR(Heed(memory.status()));
+      tensor->memory = *std::move(memory);
+    }
+    absl::Status status =
+        seat.stream->Zero(tensor->memory.get() + cleared, std::min(slice, tensor->bytes - cleared));
+    status.Update(seat.stream->Wait(seat.wait_mode).status());
+    TW_CO_RETURN_IF_ERROR(Heed(status));
+  }
   co_return tensor;
 }
 

@@ -316,6 +316,35 @@ TEST(ResidentProcess, ReclaimingIsReportedCountedAndLogged) {
   EXPECT_TRUE(server.WaitForLog("reclaimed 1 resident tensor (8 MiB)"));
 }
 
+TEST(ResidentProcess, TensorsOfOneSizeAfterAnotherStayWithinTheMemoryLimit) {
+  const Monitored server({"--memory-limit=256MiB", "--host-memory-limit=16MiB"});
+  const double at_start = server.Metric("process_resident_bytes");
+  for (const std::int64_t bytes : {512_KiB, 16_MiB, 60_MiB}) {
+    std::vector<RemoteTensor> tensors;
+    while ((tensors.size() + 1) * bytes <= 240_MiB) {
+      tensors.push_back(server.client.Allocate(DType::kUInt8, {bytes}).value());
+    }
+    EXPECT_LT(server.Metric("process_resident_bytes") - at_start, 256_MiB + 2 * 16_MiB) << bytes;
+    for (const RemoteTensor& tensor : tensors) {
+      ASSERT_TRUE(IsOk(server.client.Release(tensor.handle())));
+    }
+  }
+}
+
+TEST(ResidentProcess, ALongSumIntoATensorCanBeGivenUpAndLeavesItAsItWas) {
+  const Monitored server;
+  const RemoteTensor x = server.client.Put(Floats{7}).value();
+  std::stop_source stop;
+  auto pending = server.client.EvaluateAsync({"sum(normal(2**39, 1))", {}, {x.Reshape({})}},
+                                             {.stop = stop.get_token()});
+  ASSERT_TRUE(Eventually([&] { return server.Metric(R"(executors_busy{lane="large"})") > 0; }));
+  stop.request_stop();
+  EXPECT_TRUE(Fails(pending.get(), StatusCode::kCancelled));
+  TW_ASSERT_OK_AND_ASSIGN(const Tensor got,
+                          server.client.Get(x, {.timeout = std::chrono::minutes(1)}));
+  EXPECT_TRUE(Same(got, Floats{7}));
+}
+
 TEST(ResidentProcess, LettingGoDoesNotHangOnAFrozenServer) {
   const ServerProcess server;
   const Client client(server.address());

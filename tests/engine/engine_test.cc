@@ -253,6 +253,29 @@ TEST_F(EngineTest, LongWorkLetsOthersUseItsExecutor) {
   EXPECT_TRUE(Fails(endless.get(), StatusCode::kCancelled));
 }
 
+TEST_F(EngineTest, EightLongJobsHoldOnlyTwoExecutors) {
+  faults_.skips_kernels = true;
+  Gate later_slices;
+  later_slices.Close();
+  faults_.on_launch = [&](double start, double /*work*/) {
+    if (start > 0) later_slices.Pass();
+    return 1;
+  };
+  Start();
+  std::stop_source stop;
+  std::vector<Pending> endless(8);
+  for (Pending& job : endless) {
+    job = Submit(small_, {.stop = stop.get_token()}, "sum(normal(2**39, 1))");
+  }
+  later_slices.WaitUntilHolding(2);
+  while (engine_->state().waiting.executor < 6) std::this_thread::yield();
+  EXPECT_EQ(engine_->state().large_executors.used, 2);
+  EXPECT_TRUE(IsOk(Submit(large_).get()));
+  stop.request_stop();
+  later_slices.Open();
+  for (Pending& job : endless) EXPECT_TRUE(Fails(job.get(), StatusCode::kCancelled));
+}
+
 TEST_F(EngineTest, ALostDeviceFailsEveryJobFromThenOn) {
   Start();
   ASSERT_TRUE(IsExp2Of(Submit(small_), small_));

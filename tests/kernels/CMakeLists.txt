@@ -1,6 +1,6 @@
 tensorwire_test(kernels_test
   SOURCES backend_test.cc cuda_test.cc language_test.cc plan_test.cc
-          random_program_test.cc reduction_test.cc source_test.cc
+          part_test.cc random_program_test.cc reduction_test.cc source_test.cc
   LIBRARIES tensorwire_test_support)
 tensorwire_test(disk_cache_test SOURCES disk_cache_test.cc
   LIBRARIES tensorwire_test_process tensorwire_test_support)

@@ -182,14 +182,42 @@ TEST_P(BackendTest, LongProgramsAndManyOperands) {
   EXPECT_TRUE(Same(Evaluate(program + "t", inputs), want));
 }
 
-// A backend that cuts even modest stages into parts.
+// Ends each launch once it has done `share` of its stage, or the least that the backend can.
+class ImpatientStream final : public DeviceStream {
+ public:
+  ImpatientStream(std::unique_ptr<DeviceStream> real, double share, std::atomic<int>& cuts)
+      : real_(std::move(real)), share_(share), cuts_(cuts) {}
+
+  absl::StatusOr<Memory> Allocate(std::size_t bytes) override { return real_->Allocate(bytes); }
+  absl::Status Zero(std::byte* memory, std::size_t bytes) override {
+    return real_->Zero(memory, bytes);
+  }
+  absl::Status Copy(const std::byte* from, std::byte* to, std::size_t bytes) override {
+    return real_->Copy(from, to, bytes);
+  }
+  absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
+                      std::span<std::byte* const> buffers, Part part) override {
+    part.until = part.progress->share() + share_;
+    absl::Status status = real_->Launch(kernel, stage, buffers, part);
+    if (!part.progress->done()) ++cuts_;
+    return status;
+  }
+  absl::Status Mark() override { return real_->Mark(); }
+  bool IsIdle() override { return real_->IsIdle(); }
+  absl::StatusOr<Intervals> Wait(WaitMode mode) override { return real_->Wait(mode); }
+
+ private:
+  const std::unique_ptr<DeviceStream> real_;
+  const double share_;
+  std::atomic<int>& cuts_;
+};
+
 class Impatient final : public Backend {
  public:
-  explicit Impatient(std::unique_ptr<Backend> real) : real_(std::move(real)) {
-    info_.work_per_launch = 3e6;
-  }
+  Impatient(std::unique_ptr<Backend> real, double share, std::atomic<int>& cuts)
+      : real_(std::move(real)), share_(share), cuts_(cuts) {}
 
-  const Info& info() const override { return info_; }
+  const Info& info() const override { return real_->info(); }
   absl::StatusOr<Memory> AllocateHost(std::size_t bytes) override {
     return real_->AllocateHost(bytes);
   }
@@ -197,31 +225,46 @@ class Impatient final : public Backend {
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
     return real_->Compile(stage);
   }
+  // The most that any stage asks for, so that even a modest fold is cut inside its blocks.
+  std::size_t WorkspaceBytes(const Kernel& /*kernel*/,
+                             const plan::Stage& /*stage*/) const override {
+    return 16_MiB;
+  }
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {
-    return real_->NewStream(priority);
+    TW_ASSIGN_OR_RETURN(std::unique_ptr<DeviceStream> real, real_->NewStream(priority));
+    return std::make_unique<ImpatientStream>(std::move(real), share_, cuts_);
   }
 
  private:
   const std::unique_ptr<Backend> real_;
-  Info info_ = real_->info();
+  const double share_;
+  std::atomic<int>& cuts_;
 };
 
 TEST_P(BackendTest, LaunchingInPartsChangesNoBit) {
-  const auto in_parts =
-      engine::Engine::Create(std::make_unique<Impatient>(NewBackend(GetParam()).value()), {64_MiB});
-  const Tensor x = RandomTensor(DType::kFloat32, {701, 533}, 0.99, 1.01, 1);
+  const Tensor x = RandomTensor(DType::kFloat32, {1051, 1028}, 0.99, 1.01, 1);
   const std::array programs = {"x * x",
                                "x.T + 1",
                                "prod(x)",
+                               "sum(x[:, 1:])",
                                "var(x, 0)",
-                               "cumsum(x)",
+                               "sum(x, 1)",
+                               "sum(float64(x[:99]) % 0.3)",
+                               "cumsum(reshape(x, -1)[:-3])",
                                "cumsum(x, 0)",
+                               "cumsum(x, 1)",
                                "x[int8(x[0])] - mean(x)"};
-  helpers_.ParallelFor(std::ssize(programs), [&](std::int64_t i) {
-    EXPECT_TRUE(Same(EvaluateLocal(**in_parts, programs[i], {{"x", x}}).value().at(0),
-                     Evaluate(programs[i], {{"x", x}})))
-        << programs[i];
-  });
+  for (const double share : {0.0, 0.3}) {
+    std::atomic<int> cuts = 0;
+    const auto in_parts = engine::Engine::Create(
+        std::make_unique<Impatient>(NewBackend(GetParam()).value(), share, cuts), {128_MiB});
+    helpers_.ParallelFor(std::ssize(programs), [&](std::int64_t i) {
+      EXPECT_TRUE(Same(EvaluateLocal(**in_parts, programs[i], {{"x", x}}).value().at(0),
+                       Evaluate(programs[i], {{"x", x}})))
+          << programs[i];
+    });
+    EXPECT_GT(cuts, std::ssize(programs));
+  }
 }
 
 TEST_P(BackendTest, AnyNonzeroByteIsTrue) {

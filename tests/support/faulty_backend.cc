@@ -1,6 +1,7 @@
 #include "tests/support/faulty_backend.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -49,14 +50,28 @@ class LazyStream final : public DeviceStream {
                       std::span<std::byte* const> buffers, Part part) override {
     ++faults_.parts_launched;
     if (Strikes(faults_.launches)) return absl::InternalError("the launch failed");
-    return Defer(
-        [this, &kernel, stage, part, addresses = std::vector(buffers.begin(), buffers.end())] {
-          return real_->Launch(kernel, stage, addresses, part);
-        });
+    constexpr std::int64_t kPieces = std::int64_t{1} << 20;
+    StageProgress whole;
+    StageProgress& progress = part.progress != nullptr ? *part.progress : whole;
+    if (!progress.state.has_value()) progress.state = std::make_shared<StageProgress>();
+    progress.pieces = kPieces;
+    const double start = progress.share();
+    progress.launched = std::clamp(part.LastPiece(progress), progress.launched + 1, kPieces);
+    const double work = (progress.share() - start) * plan::WorkOf(stage);
+    Pass(work / faults_.work_per_second * faults_.on_launch(start, work));
+
+    return Defer([this, &kernel, stage, until = progress.share(),
+                  real = std::any_cast<std::shared_ptr<StageProgress>>(progress.state),
+                  addresses = std::vector(buffers.begin(), buffers.end())] {
+      if (real->done() || faults_.skips_kernels) return absl::OkStatus();
+      return real_->Launch(kernel, stage, addresses, {real.get(), until});
+    });
   }
 
   absl::Status Mark() override {
-    return Defer([this] { return real_->Mark(); });
+    if (since_mark_) intervals_.push_back(*since_mark_);
+    since_mark_.emplace(1);
+    return absl::OkStatus();
   }
 
   bool IsIdle() override { return deferred_.empty(); }
@@ -64,13 +79,20 @@ class LazyStream final : public DeviceStream {
   absl::StatusOr<Intervals> Wait(WaitMode mode) override {
     if (priority_ == Backend::Priority::kNormal) faults_.large_jobs.Pass();
     const auto deferred = std::exchange(deferred_, {});
+    const Intervals intervals = std::exchange(intervals_, {});
+    since_mark_.reset();
     if (faults_.device_lost)
       return absl::UnavailableError("an illegal memory access was encountered");
     for (const auto& work : deferred) TW_RETURN_IF_ERROR(work());
-    return real_->Wait(mode);
+    TW_RETURN_IF_ERROR(real_->Wait(mode).status());
+    return intervals;
   }
 
  private:
+  void Pass(double seconds) {
+    if (since_mark_) *since_mark_ += std::chrono::nanoseconds(std::llround(seconds * 1e9));
+  }
+
   absl::Status Defer(std::function<absl::Status()> work) {
     deferred_.push_back(std::move(work));
     return absl::OkStatus();
@@ -80,6 +102,8 @@ class LazyStream final : public DeviceStream {
   const Backend::Priority priority_;
   Faults& faults_;
   std::vector<std::function<absl::Status()>> deferred_;
+  std::optional<std::chrono::nanoseconds> since_mark_;
+  Intervals intervals_;
 };
 
 class FaultyBackend final : public Backend {

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -33,11 +34,17 @@ struct Faults {
   std::atomic<int> compiles = 0;
   std::atomic<int> launches = 0;
   std::atomic<bool> device_lost = false;         // Fails every wait, as a dead CUDA context does.
+  std::atomic<bool> skips_kernels = false;       // For work that only a GPU would get through.
   std::atomic<int> parts_launched = 0;           // Only counts.
   std::atomic<std::size_t> pinnable = SIZE_MAX;  // The most that AllocateHost gives.
   // What other processes leave of the device's memory, and what the streams have taken of that.
   std::atomic<std::size_t> device_memory = SIZE_MAX;
   std::atomic<std::size_t> device_memory_used = 0;
+  // Its streams report times by this, and not by the clock. Work is as plan::WorkOf counts it.
+  std::atomic<double> work_per_second = 0x1p39;
+  // Is told of each launch: the share of its stage at which it starts, and its work. Gives how many
+  // times longer than usual it takes. Set it before any job runs.
+  std::function<double(double start, double work)> on_launch = [](double, double) { return 1; };
   Gate compiling;
   Gate large_jobs;  // Holds the streams of all but small jobs, with the work not yet done.
 };

@@ -76,6 +76,11 @@ struct Team {
         fold.partials)[(output + k) * fold.segments + which];
   }
 
+  // Where this thread keeps its partial results between two launches of its block.
+  static TW_INLINE Partials& Saved(const FoldParams& fold) {
+    return static_cast<Partials*>(fold.saved)[blockIdx.x * G::kThreads + threadIdx.x];
+  }
+
   // The fold of the stored results of the first `count` segments.
   TW_INLINE Partials TotalOfSegments(const Body& body, const FoldParams& fold,
                                      unsigned count) const {
@@ -106,13 +111,16 @@ struct FoldLayout {
   static constexpr bool kAcross = kIsAcross;
   static constexpr int kAlong = kAcross ? 1 : G::kWidth;  // How far along a fold a vector reaches.
 
-  // This block's segment. The vectors end at `whole`, and single elements follow.
+  // This block's segment. The vectors end at `whole`, and single elements follow. This launch
+  // takes the rounds that start in [from, to).
   struct Segment {
     TW_INLINE Segment(const FoldParams& fold, unsigned which)
         : begin(static_cast<Index>(fold.segment) * which),
           end(min(begin + static_cast<Index>(fold.segment), static_cast<Index>(fold.length))),
-          whole(end - end % kAlong) {}
-    Index begin, end, whole;
+          whole(end - end % kAlong),
+          from(begin + static_cast<Index>(fold.from)),
+          to(min(begin + static_cast<Index>(fold.to), whole)) {}
+    Index begin, end, whole, from, to;
   };
 
   template <class O>
@@ -166,7 +174,9 @@ TW_INLINE void FoldSegments(const Body& body, const FoldParams& fold) {
   using Index = typename G::Index;
   const Team<G, Layout::kAcross, Body> team(body, fold);
   const typename Layout::Segment segment(fold, team.segment);
+  const bool pauses = fold.to < fold.segment;
   auto mine = team.Identity(body);
+  if (fold.from != 0) mine = team.Saved(fold);
   const auto add = [&](int /*step*/, int k, typename Body::Partial value) {
     auto& partial = mine.at[Layout::kAcross ? k : 0];
     partial = Body::Op::Apply(partial, value);
@@ -174,17 +184,22 @@ TW_INLINE void FoldSegments(const Body& body, const FoldParams& fold) {
   if (team.live) {
     const Index pitch = team.lanes * Layout::kAlong;
 #pragma unroll 1
-    for (Index first = segment.begin + team.lane * Layout::kAlong; first < segment.whole;
+    for (Index first = segment.from + team.lane * Layout::kAlong; first < segment.to;
          first += pitch * G::kSteps) {
       Layout::template Evaluate<G::kWidth, G::kSteps>(body, team.output, first, pitch,
                                                       segment.whole, add);
     }
     if constexpr (Layout::kAlong > 1) {
 #pragma unroll 1
-      for (Index first = segment.whole + team.lane; first < segment.end; first += team.lanes) {
+      for (Index first = segment.whole + team.lane; !pauses && first < segment.end;
+           first += team.lanes) {
         Layout::template Evaluate<1, 1>(body, team.output, first, 0, segment.end, add);
       }
     }
+  }
+  if (pauses) {
+    team.Saved(fold) = mine;
+    return;
   }
   const auto total = team.Total(mine);
   if (!team.live || team.lane != 0) return;

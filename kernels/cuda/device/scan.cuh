@@ -54,8 +54,12 @@ TW_INLINE void ScanSegments(const Body& body, const FoldParams& fold) {
   using G = typename Layout::G;
   const Team<G, Layout::kAcross, Body> team(body, fold);
   const typename Layout::Segment segment(fold, team.segment);
-  auto carry = team.TotalOfSegments(body, fold, team.segment);
-  ScanRounds<Layout, G::kWidth, G::kSteps>(body, team, segment.begin, segment.whole, carry);
+  auto carry = fold.from != 0 ? team.Saved(fold) : team.TotalOfSegments(body, fold, team.segment);
+  ScanRounds<Layout, G::kWidth, G::kSteps>(body, team, segment.from, segment.to, carry);
+  if (fold.to < fold.segment) {
+    team.Saved(fold) = carry;
+    return;
+  }
   if constexpr (Layout::kAlong > 1) {
     ScanRounds<Layout, 1, 1>(body, team, segment.whole, segment.end, carry);
   }
