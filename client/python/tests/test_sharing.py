@@ -148,7 +148,7 @@ def test_attaching_takes_over_a_tensor_that_was_left_to_its_copies(server, clien
 
 def test_pickled_tensors_that_were_dropped_make_room_at_once(start):
     client = tensorwire.connect(start("--memory-limit", "2MiB").address, attempts=1)
-    for i in range(30):
+    for i in range(200):
         x = client.put(np.full(100_000, i))
         assert float(pickle.loads(pickle.dumps(x))[0]) == i
 

@@ -126,7 +126,7 @@ class Client:
             y = client.eval("logaddexp2(exp2(x), n)", x=array, n=3)
 
         An input is a number, a local array of any size, or a remote array. Dtypes follow the
-        program language's rules, which are PyTorch's. `out` is an array to write the result to, or
+        program language's rules, which are NumPy's. `out` is an array to write the result to, or
         a tuple with an array or None for each. With `keep`, the other results stay on the server, as
         remote arrays. `progress` is True for a bar, or a function of the bytes done and in all.
         """

@@ -108,7 +108,9 @@ class Keeper:
             try:
                 owned = [lease for lease in ended if lease.owned]
                 self._tell("Release", ReleaseRequest, [x for x in owned if not x.pickled])
-                self._set_ttl([x for x in owned if x.pickled], _HANDED_OVER_MILLIS)
+                if pickled := [x for x in owned if x.pickled]:
+                    self._set_ttl(pickled, _HANDED_OVER_MILLIS)
+                    time.sleep(_HANDED_OVER_MILLIS / 1000)  # Only then is their room to be had.
             finally:
                 self._releasing = False
         if everything:
@@ -147,6 +149,7 @@ class Keeper:
 
     def _renew(self, leases: list[Lease]) -> None:
         """Leaves each lease as it is, but a copy becomes the owner of one that was handed over."""
+        leases = [lease for lease in leases if not lease.dropped]
         handed_over = {
             tensor.handle
             for response in self._tell("Renew", RenewRequest, leases)

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,10 @@ from ._settings import Settings
 from ._transport import Transport, instance_of
 
 T = TypeVar("T")
+
+_MOST_SHARED_SESSIONS = 32
+# A copy may have taken a tensor over from a client of this process, which then needs its room.
+_copies_keepers: deque[Keeper] = deque(maxlen=_MOST_SHARED_SESSIONS)
 
 
 class Tensor:
@@ -110,13 +115,14 @@ class Session:
         self, method: str, request: bytes, scope: Scope, to: Replica | None, bulk: bool = False
     ) -> tuple[bytes, Replica]:
         """If tensors that were just dropped may have been in its way, tries again without them."""
-        releasing = self.keeper.is_releasing()
+        releasing = [each for each in {self.keeper, *_copies_keepers} if each.is_releasing()]
         try:
             return self.transport.call(method, request, scope, to, bulk=bulk)
         except errors.ResourceExhaustedError:
             if not releasing:
                 raise
-        self.keeper.release()
+        for keeper in releasing:
+            keeper.release()
         return self.transport.call(method, request, scope, to, bulk=bulk)
 
     def on_one_replica(
@@ -161,10 +167,12 @@ class Session:
             return home
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=_MOST_SHARED_SESSIONS)
 def _shared_session(settings: Settings, origin: Origin) -> Session:
     """Unpickled arrays share one, so that a worker connects once and not for each task."""
-    return Session(settings, FoundCredentials(settings, origin))
+    session = Session(settings, FoundCredentials(settings, origin))
+    _copies_keepers.append(session.keeper)
+    return session
 
 
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
