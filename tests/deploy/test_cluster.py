@@ -146,6 +146,10 @@ def test_the_charts_own_token_and_certificate_open_the_server(namespace, tmp_pat
         with pytest.raises(Failed, match="token"):
             run(*info)
         assert "at most 77 tensors" in run(*info, token)
+        # As the manual has it for `kubectl exec`.
+        mounted = tmp_path / pod["metadata"]["name"] / "etc/tensorwire"
+        in_pod = [f"--tls-ca={mounted}/tls/ca.crt", f"--token-file={mounted}/tokens/token"]
+        run("tensorwire", "ls", "--all", server, *in_pod)
         for name in ("localhost", "tw-tensorwire", host, f"{host}.cluster.local"):
             run(*info, token, f"--tls-server-name={name}")
 

@@ -35,7 +35,7 @@ def test_the_server_makes_one_certificate_and_the_load_tester_trusts_it(tmp_path
             run("tensorwire", "info", f"--server=127.0.0.1:{port}")
         # As `docker compose exec` runs it.
         for host in ("127.0.0.1", "localhost"):
-            run(*command(server, "tensorwire", "ls", f"--server={host}:{port}"))
+            run(*command(server, "tensorwire", "ls", "--all", f"--server={host}:{port}"))
     first = (tmp_path / "server.crt").read_text()
     assert stat.S_IMODE((tmp_path / "server.key").stat().st_mode) == 0o600
 

@@ -9,7 +9,7 @@ import pytest
 
 import tensorwire
 from support import eventually, tls_flags, tls_options
-from tensorwire import _replicas
+from tensorwire import _messages, _replicas
 
 TOKEN = "a-token-for-these-tests"
 
@@ -132,6 +132,21 @@ def test_a_link_that_something_else_encrypts(afar, monkeypatch):
     assert tensorwire.connect("far.test:1", token=TOKEN).info()
     with pytest.raises(tensorwire.InvalidArgumentError, match="in the clear"):
         tensorwire.connect("far.test:1", token=TOKEN, allow_cleartext_tokens=False).info()
+
+
+def test_without_tokens_a_tensor_is_listed_only_to_its_maker(server):
+    def listed(client):
+        session = client._session
+        data, _ = session.transport.call("ListTensors", b"", session.scope())
+        return [
+            x.handle for x in _messages._message("ListTensorsResponse").FromString(data).tensors
+        ]
+
+    maker, other = tensorwire.connect(server.address), tensorwire.connect(server.address)
+    arrays = [maker.put([1]), maker.arange(2).persist()]
+    assert listed(maker) == [x.handle() for x in arrays]
+    assert listed(other) == []
+    assert other.attach(arrays[0].handle()).tolist() == [1]
 
 
 @pytest.mark.parametrize("name", ["TOKEN_FILE", "TLS_CA", "TLS_CERT", "TLS_KEY"])
