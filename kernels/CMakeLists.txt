@@ -3,7 +3,7 @@ add_library(tensorwire_ops INTERFACE)
 target_compile_options(tensorwire_ops INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
 tensorwire_library(tensorwire_catalogue
-  SOURCES plan/catalogue.cc plan/scalar.cc
+  SOURCES plan/accumulators.cc plan/catalogue.cc plan/scalar.cc
   LIBRARIES tensorwire_core
   PRIVATE tensorwire_ops)
 
@@ -15,7 +15,8 @@ tensorwire_library(tensorwire_plan
   LIBRARIES tensorwire_catalogue)
 
 tensorwire_library(tensorwire_cpu
-  SOURCES cpu/block.cc cpu/cpu_backend.cc cpu/fold_kernel.cc cpu/interpreter.cc cpu/map_kernel.cc
+  SOURCES cpu/block.cc cpu/cpu_backend.cc cpu/fold_kernel.cc cpu/interpreter.cc cpu/lanes.cc
+          cpu/map_kernel.cc
           cpu/memory_pool.cc cpu/tasks.cc
   LIBRARIES tensorwire_plan)
 

@@ -1,106 +1,20 @@
-// A stage that folds its values, with nothing but the op's ordinary elementwise loop.
+// A stage that folds its values.
 //
 // A block runs either across neighbouring folds, each lane keeping one of them, or along one fold,
 // whose lanes are combined at the end. Long folds are cut into segments for several threads.
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
-#include <utility>
 #include <vector>
 
-#include "core/copy.h"
 #include "core/memory.h"
 #include "kernels/cpu/interpreter.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/lanes.h"
 #include "kernels/cpu/tasks.h"
 
 namespace tensorwire::cpu {
 namespace {
-
-// Up to a block of partial results, side by side.
-class Lanes {
- public:
-  Lanes(Loop combine, const plan::Scalar& identity)
-      : combine_(combine),
-        identity_(identity),
-        size_(static_cast<std::int64_t>(SizeOf(identity.dtype))),
-        memory_(3 * kPitch * size_) {
-    FillWith(identity_.bytes.data(), memory_.data(), 3 * kPitch);
-  }
-
-  const std::byte* values() const { return now_; }
-
-  void Reset(std::int64_t count) {
-    count_ = count;
-    FillWith(identity_.bytes.data(), now_, RoundUp<std::int64_t>(count, kGroupSize));
-  }
-
-  std::vector<std::byte> Save() const { return {now_, now_ + count_ * size_}; }
-
-  void Restore(const std::vector<std::byte>& saved) {
-    Reset(std::ssize(saved) / size_);
-    std::ranges::copy(saved, now_);
-  }
-
-  const std::byte* At(std::int64_t lane) const { return now_ + lane * size_; }
-
-  void Set(std::int64_t lane, const std::byte* value) {
-    std::memcpy(now_ + lane * size_, value, size_);
-  }
-
-  // Combines the first `count` lanes with as many values.
-  void Add(const std::byte* values, std::int64_t count) {
-    const auto width = RoundUp<std::int64_t>(count_, kGroupSize);
-    if (count < width) {
-      std::memcpy(spare_, values, count * size_);
-      FillWith(identity_.bytes.data(), spare_ + count * size_, width - count);
-    }
-    CombineWith(count < width ? spare_ : values, count_);
-  }
-
-  void AddToAll(const std::byte* value) {
-    FillWith(value, spare_, count_);
-    CombineWith(spare_, count_);
-  }
-
-  // Leaves the fold of all lanes in the first. Their number is a power of two.
-  void Collapse() {
-    for (std::int64_t half = count_ / 2; half > 0; half /= 2)
-      CombineWith(now_ + half * size_, half);
-  }
-
-  // Leaves in each lane the fold of those up to it.
-  void Scan() {
-    for (std::int64_t back = 1; back < count_; back *= 2) CombineWith(now_ - back * size_, count_);
-  }
-
- private:
-  // Each array has identities before it, for Scan to shift in.
-  static constexpr std::int64_t kMargin = kBlockSize / 2;
-  static constexpr std::int64_t kPitch = kMargin + kBlockSize;
-
-  std::byte* Array(int index) { return memory_.data() + (index * kPitch + kMargin) * size_; }
-
-  void FillWith(const std::byte* value, std::byte* to, std::int64_t count) const {
-    CopyRun(value, 0, to, 1, count, size_);
-  }
-
-  void CombineWith(const std::byte* values, std::int64_t count) {
-    const std::array<const void*, 2> operands = {now_, values};
-    combine_(operands.data(), next_, static_cast<int>(DivideUp<std::int64_t>(count, kGroupSize)));
-    std::swap(now_, next_);
-  }
-
-  const Loop combine_;
-  const plan::Scalar identity_;
-  const std::int64_t size_;
-  std::vector<std::byte> memory_;
-  std::byte* now_ = Array(0);
-  std::byte* next_ = Array(1);
-  std::byte* const spare_ = Array(2);
-  std::int64_t count_ = 0;
-};
 
 struct Span {
   std::int64_t size() const { return end - begin; }
@@ -118,15 +32,17 @@ Span Piece(std::int64_t index, std::int64_t size, std::int64_t total) {
 class Folder {
  public:
   Folder(const plan::Stage& stage, std::span<std::byte* const> buffers, const Interpreter& body,
-         const Interpreter& finish, Loop combine, Span outputs, std::int64_t block_size)
+         const Interpreter& finish, std::span<const AccumulatorLoops> loops, Span outputs,
+         std::int64_t block_size)
       : stage_(stage),
         buffers_(buffers),
         outputs_(outputs),
         block_size_(block_size),
         body_(body, stage),
         finish_(finish, stage),
-        totals_(combine, stage.scalars[stage.fold->identity]),
-        lanes_(combine, stage.scalars[stage.fold->identity]) {
+        totals_(loops, outputs.size()),
+        lanes_(loops, static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(
+                          std::min(kBlockSize, plan::ExtentsOfFold(stage).length)))) {
     totals_.Reset(outputs.size());
   }
 
@@ -161,13 +77,13 @@ class Folder {
     return task.position == end;
   }
 
-  void StoreTotals() { finish_.Store(Across(0), totals_.values()); }
+  void StoreTotals() { finish_.Store(Across(0), totals_.Results()); }
 
  private:
   void FoldAcross(std::int64_t position) {
     const Block block = Across(position);
     totals_.Add(body_.Evaluate(block), block.count());
-    if (stage_.fold->running) finish_.Store(block, totals_.values());
+    if (stage_.fold->running) finish_.Store(block, totals_.Results());
   }
 
   // The block is the start of `rest`, which is what is left of the segment of that lane's fold.
@@ -178,16 +94,13 @@ class Folder {
     lanes_.Add(body_.Evaluate(block), block.count());
     if (block.count() < rest.size()) return;
     lanes_.Collapse();
-    totals_.Set(lane, lanes_.values());
+    totals_.CopyLane(lane, lanes_, 0);
   }
 
   void ScanAlong(const Block& block, std::int64_t lane) {
-    lanes_.Reset(block.count());
-    lanes_.Add(body_.Evaluate(block), block.count());
-    lanes_.Scan();
-    lanes_.AddToAll(totals_.At(lane));
-    totals_.Set(lane, lanes_.At(block.count() - 1));
-    finish_.Store(block, lanes_.values());
+    lanes_.Scan(totals_, lane, body_.Evaluate(block), block.count());
+    totals_.CopyLane(lane, lanes_, block.count() - 1);
+    finish_.Store(block, lanes_.Results());
   }
 
   std::size_t Kept() const { return stage_.fold->kept_rank; }
@@ -245,30 +158,36 @@ struct Division {
   std::int64_t segments;
 };
 
+std::vector<int> OperandsOfAll(const plan::Stage::Fold& fold) {
+  std::vector<int> all;
+  for (const auto& one : fold.accumulations)
+    all.insert(all.end(), one.operands.begin(), one.operands.end());
+  return all;
+}
+
 class FoldKernel final : public CpuKernel {
  public:
   FoldKernel(const plan::Stage& stage, const Loops& loops)
-      : body_(stage.body, stage.stores, loops),
-        finish_(stage.fold->finish, std::array{static_cast<int>(stage.fold->finish.size()) - 1},
-                loops),
-        combine_(loops.apply(stage.fold->op->id, stage.body[stage.stores[0]].dtype)),
-        size_(SizeOf(stage.body[stage.stores[0]].dtype)) {}
+      : body_(stage.body, OperandsOfAll(*stage.fold), loops),
+        finish_(stage.fold->finish, stage.stores, loops) {
+    for (const auto& one : stage.fold->accumulations)
+      loops_.push_back(loops.accumulator(one.accumulator->id, one.accumulator->values));
+  }
 
   void Run(const plan::Stage& stage, std::span<std::byte* const> buffers, Part part,
            ThreadPool& helpers) const override {
     const Division cut(stage);
     const auto partials = [&](std::int64_t segment, Span outputs) {
       return buffers[stage.fold->partials.buffer] +
-             (segment * cut.extents.outputs + outputs.begin) * size_;
+             (segment * cut.extents.outputs + outputs.begin) * stage.fold->StateBytes();
     };
     const auto run = [&](TaskState& task, Meter& meter) {
       const Span outputs = Piece(task.index % cut.tiles, cut.tile, cut.extents.outputs);
       const Span segment = Piece(task.index / cut.tiles, cut.segment, cut.extents.length);
-      Folder folder(stage, buffers, body_, finish_, combine_, outputs, cut.block_size);
+      Folder folder(stage, buffers, body_, finish_, loops_, outputs, cut.block_size);
       if (!folder.Fold(segment, cut.across, task, meter)) return false;
       if (cut.segments > 1) {
-        std::memcpy(partials(task.index / cut.tiles, outputs), folder.totals().values(),
-                    outputs.size() * size_);
+        folder.totals().Pack(partials(task.index / cut.tiles, outputs));
       } else if (!stage.fold->running) {
         folder.StoreTotals();
       }
@@ -278,11 +197,11 @@ class FoldKernel final : public CpuKernel {
     if (cut.segments == 1) return;
     if (part.progress != nullptr) part.progress->has_only_partials = !finished;
     if (!finished) return;
-    helpers.ParallelFor(DivideUp(cut.extents.outputs, kBlockSize), [&](std::int64_t task) {
-      const Span outputs = Piece(task, kBlockSize, cut.extents.outputs);
-      Folder folder(stage, buffers, body_, finish_, combine_, outputs, cut.block_size);
+    helpers.ParallelFor(cut.tiles, [&](std::int64_t task) {
+      const Span outputs = Piece(task, cut.tile, cut.extents.outputs);
+      Folder folder(stage, buffers, body_, finish_, loops_, outputs, cut.block_size);
       for (std::int64_t segment = 0; segment < cut.segments; ++segment) {
-        folder.totals().Add(partials(segment, outputs), outputs.size());
+        folder.totals().MergePacked(partials(segment, outputs));
       }
       folder.StoreTotals();
     });
@@ -291,8 +210,7 @@ class FoldKernel final : public CpuKernel {
  private:
   const Interpreter body_;
   const Interpreter finish_;
-  const Loop combine_;
-  const std::size_t size_;
+  std::vector<AccumulatorLoops> loops_;
 };
 
 }  // namespace

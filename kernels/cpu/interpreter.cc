@@ -55,13 +55,15 @@ Interpreter::Frame::Frame(const Interpreter& interpreter, const Stage& stage)
   }
 }
 
-const std::byte* Interpreter::Frame::Evaluate(const Block& block) {
-  Run(block, nullptr, false);
-  return values_[interpreter_.results_[0]];
+std::span<const std::byte* const> Interpreter::Frame::Evaluate(const Block& block) {
+  Run(block, {}, false);
+  results_.clear();
+  for (const int result : interpreter_.results_) results_.push_back(values_[result]);
+  return results_;
 }
 
 // Where an input is also an output, every load is copied, and nothing is written before the end.
-void Interpreter::Frame::Store(const Block& block, const std::byte* folded) {
+void Interpreter::Frame::Store(const Block& block, Folded folded) {
   Run(block, folded, !reads_an_output_);
   for (std::size_t i = 0; i < stage_.outputs.size(); ++i) {
     const std::byte* const values = values_[interpreter_.results_[i]];
@@ -69,7 +71,7 @@ void Interpreter::Frame::Store(const Block& block, const std::byte* folded) {
   }
 }
 
-void Interpreter::Frame::Run(const Block& block, const std::byte* folded, bool direct) {
+void Interpreter::Frame::Run(const Block& block, Folded folded, bool direct) {
   for (std::size_t i = 0; i < values_.size(); ++i) {
     const auto& [instruction, loop, slot, result] = interpreter_.steps_[i];
     std::byte* to = reinterpret_cast<std::byte*>(scratch_.get()) + slot * interpreter_.slot_bytes_;
@@ -79,7 +81,7 @@ void Interpreter::Frame::Run(const Block& block, const std::byte* folded, bool d
         block.Fill(stage_.scalars[instruction.index], to);
         break;
       case Instruction::Kind::kFolded:
-        values_[i] = folded;
+        values_[i] = folded[instruction.index];
         break;
       case Instruction::Kind::kGather:
         block.Gather(stage_.tables[instruction.index], instruction.dtype,

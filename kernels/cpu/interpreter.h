@@ -22,13 +22,15 @@ class Interpreter {
   // One thread's scratch memory, for one stage.
   class Frame {
    public:
+    using Folded = std::span<const std::byte* const>;  // The results of each accumulation.
+
     Frame(const Interpreter& interpreter, const plan::Stage& stage);
 
-    // Gives the values of the first result, which last until the next call.
-    const std::byte* Evaluate(const Block& block);
+    // Gives the values of each result, which last until the next call.
+    std::span<const std::byte* const> Evaluate(const Block& block);
 
     // Stores each result to that output of the stage. `folded` is for Instruction::Kind::kFolded.
-    void Store(const Block& block, const std::byte* folded = nullptr);
+    void Store(const Block& block, Folded folded = {});
 
    private:
     struct alignas(64) CacheLine {
@@ -36,13 +38,14 @@ class Interpreter {
     };
 
     // With `direct`, results may be computed straight into their outputs.
-    void Run(const Block& block, const std::byte* folded, bool direct);
+    void Run(const Block& block, Folded folded, bool direct);
 
     const Interpreter& interpreter_;
     const plan::Stage& stage_;
     bool reads_an_output_ = false;
     std::unique_ptr<CacheLine[]> scratch_;
     std::vector<const std::byte*> values_;
+    std::vector<const std::byte*> results_;
   };
 
  private:

@@ -157,8 +157,89 @@ Loop FindCast(DType from, DType to) {
   }(ops::ElementTypes{});
 }
 
+template <class A, class T>
+struct Accumulating {
+  using State = typename A::State;
+  static constexpr bool kHasSecond = requires { typename A::Second; };
+
+  static TW_INLINE State AddAt(State state, const void* x, const void* y, long i) {
+    const auto value = static_cast<T>(static_cast<const Stored<T>*>(x)[i]);
+    if constexpr (kHasSecond) {
+      return A::Add(state, value, static_cast<const typename A::Second*>(y)[i]);
+    } else {
+      return A::Add(state, value);
+    }
+  }
+
+  static void Clear(void* states, long count) {
+    for (long i = 0; i < count; ++i) static_cast<State*>(states)[i] = A::Empty();
+  }
+
+  static void Add(void* states, const void* x, const void* y, long count) {
+    auto* const state = static_cast<State*>(states);
+#pragma GCC ivdep
+    for (long i = 0; i < count; ++i) state[i] = AddAt(state[i], x, y, i);
+  }
+
+  static void Merge(void* states, const void* others, long count) {
+    auto* const state = static_cast<State*>(states);
+#pragma GCC ivdep
+    for (long i = 0; i < count; ++i)
+      state[i] = A::Merge(state[i], static_cast<const State*>(others)[i]);
+  }
+
+  // Starting afresh in each block keeps the rounding errors of a long scan small.
+  static void Scan(void* states, const void* before, const void* x, const void* y, long count) {
+    const State carried = *static_cast<const State*>(before);
+    State so_far = A::Empty();
+    for (long i = 0; i < count; ++i) {
+      so_far = AddAt(so_far, x, y, i);
+      static_cast<State*>(states)[i] = A::Merge(carried, so_far);
+    }
+  }
+
+  static void Results(const void* states, void* results, long count) {
+    auto* const result = static_cast<Stored<decltype(A::Result(A::Empty()))>*>(results);
+    for (long i = 0; i < count; ++i) result[i] = A::Result(static_cast<const State*>(states)[i]);
+  }
+};
+
+template <class A, class T>
+constexpr AccumulatorLoops LoopsOfAccumulator() {
+  if constexpr (A::kTakes) {
+    using L = Accumulating<A, T>;
+    return {sizeof(typename A::State),
+            L::kHasSecond ? 2 : 1,
+            &L::Clear,
+            &L::Add,
+            &L::Merge,
+            &L::Scan,
+            &L::Results};
+  } else {
+    return {};
+  }
+}
+
+template <template <class> class Template, class... Types>
+AccumulatorLoops FindForDType(DType values, ops::TypeList<Types...> /*types*/) {
+  static constexpr AccumulatorLoops kRow[] = {LoopsOfAccumulator<Template<Types>, Types>()...};
+  return kRow[static_cast<int>(values) - 1];
+}
+
+// Accumulators wait on memory, so the widest vectors gain them nothing.
+AccumulatorLoops FindAccumulator(int id, DType values) {
+#if defined(__AVX512VL__) && defined(TW_NARROWER_ISA)
+  return TW_NARROWER_ISA::GetLoops().accumulator(id, values);
+#else
+  return [&]<template <class> class... Templates>(ops::AccumulatorList<Templates...>) {
+    const AccumulatorLoops each[] = {FindForDType<Templates>(values, ops::ElementTypes{})...};
+    return each[id];
+  }(ops::AllAccumulators{});
+#endif
+}
+
 }  // namespace
 
-Loops GetLoops() { return {&FindApply, &FindCast}; }
+Loops GetLoops() { return {&FindApply, &FindCast, &FindAccumulator}; }
 
 }  // namespace tensorwire::cpu::TW_ISA

@@ -1,6 +1,5 @@
 #include "kernels/cuda/codegen.h"
 
-#include <algorithm>
 #include <array>
 #include <set>
 #include <string_view>
@@ -41,11 +40,15 @@ std::string FunctorName(std::string_view op) {
   return name;
 }
 
+std::string ValueList(std::span<const int> instructions) {
+  return absl::StrJoin(instructions, ", ", [](std::string* out, int index) {
+    absl::StrAppendFormat(out, "v%d", index);
+  });
+}
+
 std::string Expression(const Instruction& instruction, const Stage& stage, const Loop& loop) {
   const std::string_view type = TypeName(instruction.dtype);
-  const std::string operands =
-      absl::StrJoin(instruction.operands, ", ",
-                    [](std::string* out, int index) { absl::StrAppendFormat(out, "v%d", index); });
+  const std::string operands = ValueList(instruction.operands);
   switch (instruction.kind) {
     case Instruction::Kind::kLoad:
       return absl::StrFormat("in%d", instruction.index);
@@ -55,7 +58,7 @@ std::string Expression(const Instruction& instruction, const Stage& stage, const
     case Instruction::Kind::kScalar:
       return absl::StrFormat("ScalarFrom<%s>(params.scalars[%d])", type, instruction.index);
     case Instruction::Kind::kFolded:
-      return "folded";
+      return absl::StrFormat("A%d::Result(state.of%d)", instruction.index, instruction.index);
     case Instruction::Kind::kCast:
       return absl::StrFormat("Cast<%s>(%s)", type, operands);
     default:
@@ -87,7 +90,8 @@ std::string Includes(const Stage& stage, const Loop& loop) {
   const char* loop_header = loop.tile_side != 0 ? "tiled" : "linear";
   if (stage.fold) {
     add_headers(stage.fold->finish);
-    headers.insert(stage.fold->op->traits.header);
+    for (const auto& one : stage.fold->accumulations)
+      headers.insert(one.accumulator->traits.header);
     loop_header = stage.fold->running ? "scan" : "fold";
   }
   std::string lines = absl::StrFormat("#include \"kernels/cuda/device/%s.cuh\"\n", loop_header);
@@ -97,36 +101,62 @@ std::string Includes(const Stage& stage, const Loop& loop) {
   return lines;
 }
 
-// The members of the struct Body, which is all that a loop template knows of a stage.
-std::string BodyMembers(const Stage& stage, const Loop& loop) {
+// An element of each input, and a place for one of each output.
+std::string Parameters(const Stage& stage) {
   std::vector<std::string> parameters;
-  parameters.reserve(stage.inputs.size() + stage.stores.size());
-  for (std::size_t i = 0; i < stage.inputs.size(); ++i) {
+  parameters.reserve(stage.inputs.size() + stage.outputs.size());
+  for (std::size_t i = 0; i < stage.inputs.size(); ++i)
     parameters.push_back(absl::StrFormat("%s in%d", TypeName(stage.inputs[i].dtype), i));
-  }
-  std::string statements = Statements(stage.body, stage, loop);
-  for (std::size_t i = 0; i < stage.stores.size(); ++i) {
-    parameters.push_back(
-        absl::StrFormat("%s& out%d", TypeName(stage.body[stage.stores[i]].dtype), i));
-    absl::StrAppendFormat(&statements, "    out%d = v%d;\n", i, stage.stores[i]);
-  }
-  std::string members = absl::StrFormat("  TW_INLINE void operator()(%s) const {\n%s  }\n",
-                                        absl::StrJoin(parameters, ", "), statements);
-  if (!stage.fold) return members;
-  const Stage::Fold& fold = *stage.fold;
-  return members + absl::StrFormat(R"(  using Op = %s;
-  using Partial = %s;
-  TW_INLINE Partial Identity() const { return ScalarFrom<Partial>(params.scalars[%d]); }
-  TW_INLINE auto Finish(Partial folded) const {
-%s    return v%d;
-  }
-)",
-                                   FunctorName(fold.op->traits.name),
-                                   TypeName(stage.scalars[fold.identity].dtype), fold.identity,
-                                   Statements(fold.finish, stage, loop), fold.finish.size() - 1);
+  for (std::size_t i = 0; i < stage.outputs.size(); ++i)
+    parameters.push_back(absl::StrFormat("%s& out%d", TypeName(stage.outputs[i].dtype), i));
+  return absl::StrJoin(parameters, ", ");
 }
 
-// Inputs and then outputs, or for a fold the output first.
+std::string Stores(const Stage& stage) {
+  std::string lines;
+  for (std::size_t i = 0; i < stage.stores.size(); ++i)
+    absl::StrAppendFormat(&lines, "    out%d = v%d;\n", i, stage.stores[i]);
+  return lines;
+}
+
+// The state of a fold is those of its accumulations, side by side.
+std::string FoldMembers(const Stage& stage, const Loop& loop) {
+  std::string aliases;
+  std::string fields;
+  std::string empties;
+  std::string merges;
+  std::string adds;
+  for (std::size_t i = 0; i < stage.fold->accumulations.size(); ++i) {
+    const auto& [accumulator, operands] = stage.fold->accumulations[i];
+    absl::StrAppendFormat(&aliases, "  using A%d = %sAccumulator<%s>;\n", i,
+                          FunctorName(accumulator->traits.name), TypeName(accumulator->values));
+    absl::StrAppendFormat(&fields, "A%1$d::State of%1$d; ", i);
+    absl::StrAppendFormat(&empties, "A%d::Empty(), ", i);
+    absl::StrAppendFormat(&merges, "A%1$d::Merge(a.of%1$d, b.of%1$d), ", i);
+    absl::StrAppendFormat(&adds, "    state.of%1$d = A%1$d::Add(state.of%1$d, %2$s);\n", i,
+                          ValueList(operands));
+  }
+  return absl::StrFormat(R"(%1$s  struct State { %2$s};
+  static TW_INLINE State Empty() { return {%3$s}; }
+  static TW_INLINE State Merge(const State& a, const State& b) { return {%4$s}; }
+  TW_INLINE void Add(State& state, %5$s) const {
+%6$s%7$s  }
+  TW_INLINE void Finish(const State& state, %5$s) const {
+%8$s%9$s  }
+)",
+                         aliases, fields, empties, merges, Parameters(stage),
+                         Statements(stage.body, stage, loop), adds,
+                         Statements(stage.fold->finish, stage, loop), Stores(stage));
+}
+
+// The members of the struct Body, which is all that a loop template knows of a stage.
+std::string BodyMembers(const Stage& stage, const Loop& loop) {
+  if (stage.fold) return FoldMembers(stage, loop);
+  return absl::StrFormat("  TW_INLINE void operator()(%s) const {\n%s%s  }\n", Parameters(stage),
+                         Statements(stage.body, stage, loop), Stores(stage));
+}
+
+// Inputs and then outputs.
 std::string OperandList(const Stage& stage, const Loop& loop) {
   std::vector<std::string> list;
   for (const Stage::Operand* operand : OperandsOf(stage)) {
@@ -136,7 +166,6 @@ std::string OperandList(const Stage& stage, const Loop& loop) {
     list.push_back(absl::StrFormat("%s<%d, %s, Access::%s>", role, slot, TypeName(operand->dtype),
                                    AccessName(loop.access[slot])));
   }
-  if (stage.fold) std::ranges::rotate(list, list.end() - 1);
   return absl::StrJoin(list, ", ");
 }
 

@@ -22,7 +22,7 @@ std::int64_t PowerOfTwoUpTo(std::int64_t count) {
 
 // How many threads of a block share a fold. Few waste the least on combining their results, but
 // there must be enough to coalesce their accesses and to fill the GPU.
-std::int64_t LanesFor(const plan::FoldExtents& extents, const Loop& loop) {
+std::int64_t TeamSizeFor(const plan::FoldExtents& extents, const Loop& loop) {
   constexpr std::int64_t kEnoughThreads = 1 << 17;
   constexpr std::int64_t kWarp = 32;
   const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
@@ -34,10 +34,10 @@ std::int64_t LanesFor(const plan::FoldExtents& extents, const Loop& loop) {
   return PowerOfTwoUpTo(std::min({wanted, vectors, loop.threads / side_by_side}));
 }
 
-Launch::Grid FoldGrid(int entry, const Loop& loop, std::int64_t folds, std::int64_t lanes,
+Launch::Grid FoldGrid(int entry, const Loop& loop, std::int64_t folds, std::int64_t team,
                       FoldParams fold) {
-  fold.lane_bits = std::countr_zero<std::uint64_t>(lanes);
-  fold.tiles = DivideUp(folds, loop.threads / lanes);
+  fold.team_bits = std::countr_zero<std::uint64_t>(team);
+  fold.tiles = DivideUp(folds, loop.threads / team);
   return {entry, static_cast<std::int64_t>(fold.tiles * fold.segments), fold};
 }
 
@@ -46,13 +46,13 @@ absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const L
                                                const Tuning& tuning) {
   const plan::FoldExtents extents = plan::ExtentsOfFold(stage);
   const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
-  const std::int64_t lanes = LanesFor(extents, loop);
-  const std::int64_t round = lanes * loop.steps * (loop.across ? 1 : loop.width);
+  const std::int64_t team = TeamSizeFor(extents, loop);
+  const std::int64_t round = team * loop.steps * (loop.across ? 1 : loop.width);
   // A huge fold gets more blocks, so that a part of it still fills the GPU.
   const auto blocks = std::max<std::int64_t>(
       tuning.fold_blocks, static_cast<std::int64_t>(plan::WorkOf(stage) / 0x1p26));
   const std::int64_t most =
-      std::min({blocks / DivideUp(folds, loop.threads / lanes), extents.length / (2 * round),
+      std::min({blocks / DivideUp(folds, loop.threads / team), extents.length / (2 * round),
                 stage.fold->partials.count / extents.outputs});
   const std::int64_t segment =
       RoundUp(DivideUp(extents.length, std::max<std::int64_t>(most, 1)), round);
@@ -64,8 +64,8 @@ absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const L
                         .to = static_cast<std::uint64_t>(segment)};
 
   absl::InlinedVector<Launch::Grid, 2> grids;
-  if (segments > 1 || !stage.fold->running) grids.push_back(FoldGrid(0, loop, folds, lanes, fold));
-  if (stage.fold->running) grids.push_back(FoldGrid(1, loop, folds, lanes, fold));
+  if (segments > 1 || !stage.fold->running) grids.push_back(FoldGrid(0, loop, folds, team, fold));
+  if (stage.fold->running) grids.push_back(FoldGrid(1, loop, folds, team, fold));
   for (Launch::Grid& grid : grids) grid.rounds = segment / round;
   if (segments > 1 && !stage.fold->running) {
     const std::int64_t combiners =
@@ -189,8 +189,7 @@ std::size_t WorkspaceBytes(const plan::Stage& stage, const Loop& loop, const Tun
   const Launch::Grid grid = FoldGrids(stage, loop, tuning).front();
   const std::int64_t blocks = std::min(grid.blocks, kWaveBlocks);
   if (work * static_cast<double>(blocks) / static_cast<double>(grid.blocks) <= kShortWork) return 0;
-  return blocks * loop.threads * (loop.across ? loop.width : 1) *
-         SizeOf(stage.scalars[stage.fold->identity].dtype);
+  return blocks * loop.threads * (loop.across ? loop.width : 1) * stage.fold->StateBytes();
 }
 
 // With 2^shift the least power of two not below d, and N = bits, m = floor(2^(N + shift) / d) + 1

@@ -1,6 +1,7 @@
 #include "kernels/cuda/loop.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <optional>
 
@@ -138,12 +139,12 @@ Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning
             .across = plan::FoldsAcrossMemory(stage)};
   const std::size_t dimension = loop.across ? fold.kept_rank - 1 : stage.shape.size() - 1;
   const bool stores_vectors = loop.across || fold.running;
-  loop.width =
-      VectorWidth(stage, std::span(operands).first(operands.size() - (stores_vectors ? 0 : 1)));
-  if (stores_vectors) {
-    const auto partial_bytes = static_cast<int>(SizeOf(stage.scalars[fold.identity].dtype));
-    loop.width = std::min(loop.width, kPartialBytes / partial_bytes);
-  }
+  loop.width = VectorWidth(
+      stage, std::span(operands).first(stores_vectors ? operands.size() : stage.inputs.size()));
+  const auto state_bytes = static_cast<int>(fold.StateBytes());
+  const auto most_states =
+      static_cast<int>(std::bit_floor<unsigned>(std::max(kPartialBytes / state_bytes, 1)));
+  if (stores_vectors) loop.width = std::min(loop.width, most_states);
   // A costly body gains nothing from vectors but copies of itself to compile, unless it has
   // positions, whose neighbours may share work.
   if (std::ranges::all_of(stage.inputs, IsInMemory)) {
@@ -156,12 +157,16 @@ Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning
   for (const Stage::Operand* operand : operands) {
     loop.access.push_back(LineAccess(operand->view, dimension, loop.width, ragged));
   }
-  if (!stores_vectors) loop.access.back() = Access::kScattered;
+  if (!stores_vectors)
+    std::fill(loop.access.begin() + std::ssize(stage.inputs), loop.access.end(),
+              Access::kScattered);
   const Stage::Operand* const largest = plan::LargestInput(stage);
   const int vector_bytes = largest != nullptr ? loop.width * ElementBytes(*largest) : kVectorBytes;
   loop.steps = std::clamp(tuning.fold_bytes / vector_bytes, 1, 8);
-  // A scan's thread takes consecutive vectors, and more than one would scatter a warp's stores.
-  if (fold.running && !loop.across) loop.steps = 1;
+  // A scan's thread holds a state for each of its elements.
+  if (fold.running && !loop.across)
+    loop.steps = std::clamp(tuning.scan_bytes / (state_bytes * loop.width), 1,
+                            std::min(loop.steps, most_states));
   LimitSteps(stage, tuning.fold_cost, loop);
   return loop;
 }

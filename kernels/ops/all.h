@@ -1,9 +1,11 @@
-// The list of ops. The catalogue and both backends are generated from it.
+// The lists of ops and accumulators. The catalogue and both backends are generated from them.
 
 #ifndef TENSORWIRE_KERNELS_OPS_ALL_H_
 #define TENSORWIRE_KERNELS_OPS_ALL_H_
 
 #include "kernels/ops/abs.h"
+#include "kernels/ops/accumulator.h"
+#include "kernels/ops/argmax.h"
 #include "kernels/ops/arithmetic.h"
 #include "kernels/ops/bessel.h"
 #include "kernels/ops/bitwise.h"
@@ -21,6 +23,7 @@
 #include "kernels/ops/i0e.h"
 #include "kernels/ops/logaddexp2.h"
 #include "kernels/ops/logistic.h"
+#include "kernels/ops/logsumexp.h"
 #include "kernels/ops/math.h"
 #include "kernels/ops/modified_bessel.h"
 #include "kernels/ops/normal.h"
@@ -63,8 +66,15 @@ using AllOps =
            Erf, Erfc, Erfcx, Ndtr, LogNdtr, Ndtri, Gammaln, Digamma, I0, I1, I1e, J0, J1, Y0, Y1,
            Expit, Logit, Xlogy, Xlog1py, Sinc,
            // For reductions and sources.
-           SplitCompensated, AddCompensated, RoundCompensated, DivideCompensated, SplitProduct,
-           MultiplySplit, JoinProduct, SquareDeviation, AddSquares, RandomBits32, RandomBits64>;
+           RoundCompensated, DivideCompensated, RandomBits32, RandomBits64>;
+
+template <template <class> class... Templates>
+struct AccumulatorList {};
+
+using AllAccumulators =
+    AccumulatorList<SumAccumulator, CompensatedSumAccumulator, ProductAccumulator,
+                    ScaledProductAccumulator, SquaresAccumulator, MinAccumulator, MaxAccumulator,
+                    ArgminAccumulator, ArgmaxAccumulator, LogsumexpAccumulator>;
 
 }  // namespace tensorwire::ops::inline TW_ISA
 

@@ -7,55 +7,41 @@
 #ifndef TENSORWIRE_KERNELS_OPS_COMPENSATED_H_
 #define TENSORWIRE_KERNELS_OPS_COMPENSATED_H_
 
+#include "kernels/ops/accumulator.h"
 #include "kernels/ops/math.h"
 #include "kernels/ops/traits.h"
 
 namespace tensorwire::ops::inline TW_ISA {
 
-struct SplitCompensated {
-  static constexpr Traits kTraits = {
-      .name = "split_compensated",
-      .header = "compensated",
-      .summary = "An integer as a (high, low) pair, exactly",
-      .arity = 1,
-      .accepts = Accepts::kIntegers,
-      .cost = 4,
-      .same_bits = true,
-      .listed = false,
-      .max_ulp = Exact(),
-  };
+// Its result is such a pair.
+template <class T>
+struct CompensatedSumAccumulator {
+  static constexpr AccumulatorTraits kTraits = {"compensated_sum", "compensated", 12, true};
+  static constexpr bool kTakes = kIsSame<T, double> || LongInteger<T>;
+  using State = Complex<double>;
 
-  // Without its last 11 bits, any integer fits in a double.
-  template <Integer T>
-  static TW_INLINE Complex<double> Apply(T x) {
-    const auto low = static_cast<T>(x & static_cast<T>(0x7FF));
-    return {static_cast<double>(x - low), static_cast<double>(low)};
+  static TW_INLINE State Empty() { return {}; }
+
+  static TW_INLINE State Add(State sum, T x) {
+    if constexpr (Integer<T>) {
+      // Without its last 11 bits, any integer fits in a double.
+      const auto low = static_cast<T>(x & static_cast<T>(0x7FF));
+      return Merge(sum, {static_cast<double>(x - low), static_cast<double>(low)});
+    } else {
+      return Merge(sum, {x, -0.0});  // Adding -0 changes nothing, and so is compiled away.
+    }
   }
-};
 
-struct AddCompensated {
-  static constexpr Traits kTraits = {
-      .name = "add_compensated",
-      .header = "compensated",
-      .summary = "The sum of two (high, low) pairs, as such a pair",
-      .arity = 2,
-      .accepts = Accepts::kComplex,
-      .cost = 12,
-      .same_bits = true,
-      .listed = false,
-      .max_ulp = Exact(),
-  };
-
-  using Operand = Complex<double>;
-
-  static TW_INLINE Operand Apply(Operand x, Operand y) {
+  static TW_INLINE State Merge(State x, State y) {
     const double high = x.re + y.re;
     const double low = (x.im + y.im) + SumError(x.re, y.re, high);
     return {IsNan(low) ? Shrunk(x) + Shrunk(y) : high, low};
   }
 
+  static TW_INLINE State Result(State sum) { return sum; }
+
  private:
-  static TW_INLINE double Shrunk(Operand x) { return IsNan(x.im) ? x.re : x.re * 0x1p-64; }
+  static TW_INLINE double Shrunk(State x) { return IsNan(x.im) ? x.re : x.re * 0x1p-64; }
 };
 
 struct RoundCompensated {

@@ -150,7 +150,7 @@ class Lowering {
         return Taken(Viewable(node.operands[0]), node.operands[1], axis[0], node.position);
       }
       case Kind::kFinish:
-        return schedule_.Fold(*folding_, first);
+        return ElementCount(folding_->shape) == 0 ? first : schedule_.Fold(*folding_, first);
       default:
         return BeginFold(node);
     }
@@ -251,11 +251,15 @@ class Lowering {
     const Value& operand = values_[node.operands[0]];
     TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, operand.shape.size()));
     if (node.needs_elements && ElementCount(Only(operand.shape, axes)) == 0) {
-      return InvalidArgument("there is no %s along an empty axis of shape %s", node.op->traits.name,
-                             ToString(operand.shape));
+      const bool least = std::string_view(node.accumulator->traits.name).ends_with("min");
+      return InvalidArgument("there is no %s along an empty axis of shape %s",
+                             least ? "minimum" : "maximum", ToString(operand.shape));
     }
-    folding_ = {operand, axes, node.op, node.literal, node.kind == Kind::kRunningFold};
-    return Value{graph_.Add({Instruction::Kind::kFolded, node.dtype}),
+    folding_ = {{}, operand.shape, axes, node.accumulator, node.kind == Kind::kRunningFold};
+    for (const int one : node.operands) folding_->operands.push_back(values_[one].term);
+    return Value{ElementCount(operand.shape) == 0
+                     ? graph_.Constant(node.accumulator->empty)
+                     : graph_.Add({Instruction::Kind::kFolded, node.dtype}),
                  folding_->running ? operand.shape : Only(operand.shape, ~axes)};
   }
 

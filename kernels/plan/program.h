@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 #include <tensorwire/dtype.h>
 
+#include "kernels/plan/accumulators.h"
 #include "kernels/plan/catalogue.h"
 #include "kernels/plan/lexer.h"
 #include "kernels/plan/scalar.h"
@@ -70,7 +71,7 @@ struct Node {
     kSqueeze,    // Without `axes`, which have extent 1.
     kTake,       // Then int64 indices along the one axis in `axes`.
 
-    // Combines the elements along `axes` with `op`, whose identity is `literal`, and keeps those
+    // Gives the operands' elements along `axes` to `accumulator`, and keeps those
     // axes with extent 1. The nodes up to the next kFinish may combine its value only with numbers,
     // and run in the same pass. No others use it.
     kFold,
@@ -86,8 +87,9 @@ struct Node {
   int parameter = 0;
   Scalar literal = {};
   const Op* op = nullptr;
+  const Accumulator* accumulator = nullptr;
   Axes axes = {};
-  bool needs_elements = false;  // A fold for which the identity is no answer.
+  bool needs_elements = false;  // A fold that has no answer for no elements.
   std::vector<Selector> selectors = {};
   Position position = {};
 };

@@ -1,9 +1,7 @@
-// Each reduction is made of folds that add, multiply or take an extreme. Those that need several
-// passes compute the expression under them in each, and so never store it.
+// Each reduction is made of folds. Those that need several passes compute the expression under them
+// in each, and so never store it.
 
 #include <array>
-#include <complex>
-#include <limits>
 
 #include <absl/functional/function_ref.h>
 #include <absl/strings/str_format.h>
@@ -19,16 +17,6 @@ DType Widest(DType dtype) {
   if (KindOf(dtype) == DTypeKind::kComplex) return DType::kComplex128;
   if (KindOf(dtype) == DTypeKind::kFloat) return DType::kFloat64;
   return dtype >= DType::kUInt8 ? DType::kUInt64 : DType::kInt64;
-}
-
-Scalar IdentityOf(std::string_view op, DType dtype) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (op == "add_squares") return Scalar::Of(dtype, std::complex(0.0, -kInfinity));
-  // An infinity saturates to the end of an integer's range.
-  double value = op == "multiply" || op == "multiply_split" ? 1 : 0;
-  if (op == "minimum") value = kInfinity;
-  if (op == "maximum" && dtype != DType::kBool) value = -kInfinity;
-  return ConvertNumber(ScalarFrom(value), dtype).value();
 }
 
 class Reduction {
@@ -64,17 +52,15 @@ class Reduction {
     const DType result = TotalDType();
     RefuseComplex(result);
     const int x = b_.Cast(b_.Cast(x_, result), Widest(result));
-    if (KindOf(result) != DTypeKind::kFloat) return Shaped(Fold("multiply", x, CastTo(result)));
-    return Shaped(Fold("multiply_split", b_.Apply("split_product", {x}), [&](int product) {
-      return b_.Cast(b_.Apply("join_product", {product}), result);
-    }));
+    const bool is_float = KindOf(result) == DTypeKind::kFloat;
+    return Shaped(Fold(is_float ? "scaled_product" : "product", {x}, CastTo(result)));
   }
 
   int Mean() {
     const DType result = FractionDType();
     const bool complex = KindOf(result) == DTypeKind::kComplex;
     const int x = HasLongIntegers() && result == DType::kFloat64
-                      ? b_.Apply("split_compensated", {x_})
+                      ? x_
                       : b_.Cast(x_, complex ? DType::kComplex128 : DType::kFloat64);
     return Shaped(Average(x, result, Count(), CastTo(result)));
   }
@@ -82,29 +68,20 @@ class Reduction {
   int Var() { return Spread(false); }
   int Std() { return Spread(true); }
 
-  int Min() { return Shaped(Extreme("minimum")); }
-  int Max() { return Shaped(Extreme("maximum")); }
-  int Argmin() { return FirstPlaceOf(Extreme("minimum")); }
-  int Argmax() { return FirstPlaceOf(Extreme("maximum")); }
+  int Min() { return Extreme("min"); }
+  int Max() { return Extreme("max"); }
+  int Argmin() { return PositionOfExtreme("argmin"); }
+  int Argmax() { return PositionOfExtreme("argmax"); }
 
-  int Any() { return Shaped(Fold("maximum", b_.Cast(x_, DType::kBool), Keep)); }
-  int All() { return Shaped(Fold("minimum", b_.Cast(x_, DType::kBool), Keep)); }
+  int Any() { return Shaped(Fold("max", {b_.Cast(x_, DType::kBool)}, Keep)); }
+  int All() { return Shaped(Fold("min", {b_.Cast(x_, DType::kBool)}, Keep)); }
 
-  // The sum's low part goes into the logarithm too, which keeps the terms that are tiny beside the
-  // largest: logsumexp([0, -50]) is 2e-22, and not 0.
   int Logsumexp() {
     const DType result = FractionDType();
     RefuseComplex(result);
     const bool wide = result == DType::kFloat64 || dtype_ == DType::kFloat64;
-    const int x = b_.Cast(x_, wide ? DType::kFloat64 : DType::kFloat32);
-    const int shift = Fold("maximum", x, [&](int most) { return FiniteOrZero(most); });
-    const int terms = b_.Apply("exp", {b_.Apply("subtract", {x, shift})});
-    const int log = Fold("add_compensated", b_.Cast(terms, DType::kComplex128), [&](int sum) {
-      const int high = b_.Apply("real", {sum});
-      const int excess = FiniteOrZero(b_.Apply("divide", {b_.Apply("imag", {sum}), high}));
-      return b_.Apply("add", {b_.Apply("log", {high}), excess});
-    });
-    return Shaped(b_.Cast(b_.Apply("add", {log, shift}), result));
+    return Shaped(
+        Fold("logsumexp", {b_.Cast(x_, wide ? DType::kFloat64 : DType::kFloat32)}, CastTo(result)));
   }
 
  private:
@@ -117,14 +94,13 @@ class Reduction {
   };
   Caster CastTo(DType dtype) { return {&b_, dtype}; }
 
-  int Fold(std::string_view op, int x, Finish finish, bool needs_elements = false) {
-    if (!b_.status().ok()) return x;
-    const DType dtype = b_.DTypeOf(x);
+  int Fold(std::string_view name, NodeList operands, Finish finish, bool needs_elements = false) {
+    if (!b_.status().ok()) return x_;
+    const Accumulator& accumulator = AccumulatorNamed(name, b_.DTypeOf(operands[0]));
     const int folded = b_.Add({.kind = fold_kind_,
-                               .dtype = dtype,
-                               .operands = {x},
-                               .literal = IdentityOf(op, dtype),
-                               .op = &OpNamed(op),
+                               .dtype = accumulator.empty.dtype,
+                               .operands = std::move(operands),
+                               .accumulator = &accumulator,
                                .axes = axes_,
                                .needs_elements = needs_elements});
     return b_.View(Node::Kind::kFinish, {finish(folded)});
@@ -132,8 +108,8 @@ class Reduction {
 
   // Adds in a type wider than `result`. For float64 that is a pair: the sum and its error.
   int Total(int x, DType result, Finish finish) {
-    if (result != DType::kFloat64) return Fold("add", b_.Cast(x, Widest(b_.DTypeOf(x))), finish);
-    return Fold("add_compensated", b_.Cast(x, DType::kComplex128),
+    if (result != DType::kFloat64) return Fold("sum", {b_.Cast(x, Widest(b_.DTypeOf(x)))}, finish);
+    return Fold("compensated_sum", {x},
                 [&](int sum) { return finish(b_.Apply("round_compensated", {sum})); });
   }
 
@@ -141,7 +117,7 @@ class Reduction {
     if (result != DType::kFloat64) {
       return Total(x, result, [&](int sum) { return finish(b_.Apply("divide", {sum, count})); });
     }
-    return Fold("add_compensated", b_.Cast(x, DType::kComplex128),
+    return Fold("compensated_sum", {x},
                 [&](int sum) { return finish(b_.Apply("divide_compensated", {sum, count})); });
   }
 
@@ -165,8 +141,8 @@ class Reduction {
   // The square of a float64 may be out of range, so the sum of squares comes with its unit.
   int SpreadOfFloat64(int freedom, bool root, DType result) {
     const int mean = Average(x_, DType::kFloat64, Count(), Keep);
-    return Fold("add_squares", b_.Apply("square_deviation", {x_, mean}), [&](int sum) {
-      constexpr double kUnit = ops::SquareDeviation::kUnit;
+    return Fold("squares", {x_, mean}, [&](int sum) {
+      constexpr double kUnit = ops::SquaresAccumulator<double>::kUnit;
       const int low = b_.Apply("imag", {sum});
       const int is_large = b_.Apply("greater", {low, b_.Integer(0)});
       const int outer = b_.Apply("where", {is_large, b_.Real(kUnit), b_.Real(1 / kUnit)});
@@ -184,25 +160,20 @@ class Reduction {
 
   // How far each integer is above the least. float64 holds that exactly if they are close together.
   int AboveLeast() {
-    return b_.Cast(b_.Apply("subtract", {x_, Fold("minimum", x_, Keep)}), DType::kUInt64);
+    return b_.Cast(b_.Apply("subtract", {x_, Fold("min", {x_}, Keep)}), DType::kUInt64);
   }
 
-  int Extreme(std::string_view op) {
+  int Extreme(std::string_view name) {
     const DType dtype = arguments_.GivenDType().value_or(dtype_);
     RefuseComplex(dtype);
-    return Fold(op, b_.Cast(x_, dtype), Keep, /*needs_elements=*/true);
+    return Shaped(Fold(name, {b_.Cast(x_, dtype)}, Keep, /*needs_elements=*/true));
   }
 
-  // If there is a NaN, it is the extreme, and equals nothing.
-  int FirstPlaceOf(int extreme) {
-    int found = b_.Apply("equal", {x_, extreme});
-    if (KindOf(dtype_) == DTypeKind::kFloat) {
-      found = b_.Apply("logical_or", {found, b_.Apply("isnan", {x_})});
-    }
-    const int place = b_.Add(
+  int PositionOfExtreme(std::string_view name) {
+    RefuseComplex(dtype_);
+    const int position = b_.Add(
         {.kind = Node::Kind::kPosition, .dtype = DType::kInt64, .operands = {x_}, .axes = axes_});
-    const int nowhere = b_.Integer(std::numeric_limits<std::int64_t>::max());
-    return Shaped(Fold("minimum", b_.Apply("where", {found, place, nowhere}), Keep));
+    return Shaped(Fold(name, {x_, position}, Keep, /*needs_elements=*/true));
   }
 
   int Count() {

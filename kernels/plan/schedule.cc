@@ -112,10 +112,10 @@ void Schedule::CheckIndices(const Value& indices, std::int64_t extent, Position 
   const int culprit = graph_.Apply("where", {outside, index, graph_.Integer(0)});
   const int folded = graph_.Add({Instruction::Kind::kFolded, DType::kUInt64});
   const Write write = WriteToNew(Role::kCheck, {folded, Shape(indices.shape.size(), 1)});
-  AddFold({{graph_.Cast(culprit, DType::kUInt64), indices.shape},
+  AddFold({{graph_.Cast(culprit, DType::kUInt64)},
+           indices.shape,
            ResolveAxisSet(std::nullopt, indices.shape.size()).value(),
-           &OpNamed("maximum"),
-           {DType::kUInt64}},
+           &AccumulatorNamed("max", DType::kUInt64)},
           write);
   plan_.checks.push_back({write.view.buffer, extent, position});
   plan_.stages_before_checks = plan_.stages.size();
@@ -243,29 +243,24 @@ void Schedule::AddMap(Writes writes) {
   AddStage(std::move(stage));
 }
 
-void Schedule::AddFold(Folding folding, const Write& write) {
-  if (!status_.ok() || ElementCount(write.shape) == 0) return;
-  if (ElementCount(folding.operand.shape) == 0) {
-    folding.operand = {graph_.Constant(folding.identity), write.shape};
-  }
-  if (!CountPass(folding.operand.shape)) return;
-  Stage stage{.stores = {folding.operand.term}, .shape = folding.operand.shape};
+void Schedule::AddFold(const Folding& folding, const Write& write) {
+  if (!status_.ok() || ElementCount(write.shape) == 0 || !CountPass(folding.shape)) return;
+  Stage stage{.stores = {write.term}, .shape = folding.shape};
   View output = write.view;
   output.strides = BroadcastStrides(write.shape, output.strides, stage.shape);
   stage.outputs.push_back({graph_[write.term].dtype, output});
-  stage.body = Emit(stage.stores, stage);
-
-  Stage::Fold fold{folding.op, static_cast<int>(stage.scalars.size()), 0, folding.running};
-  stage.scalars.push_back(folding.identity);
-  int finished = write.term;
-  fold.finish = Emit({&finished, 1}, stage);
+  Stage::Fold fold{{{folding.accumulator, folding.operands}}, 0, folding.running};
+  stage.body = Emit(fold.accumulations[0].operands, stage);
+  fold.finish = Emit(stage.stores, stage);
   const Stage::Operand* const largest = LargestInput(stage);
   const Strides lead = largest != nullptr ? largest->view.strides : RowMajorStrides(stage.shape);
   fold.kept_rank = Arrange(stage, lead, folding.axes);
   stage.fold = std::move(fold);
 
   if (const std::int64_t count = PartialsWorthKeeping(ExtentsOfFold(stage)); count > 0) {
-    stage.fold->partials = {AddBuffer(Role::kTemporary, folding.identity.dtype, {count}), count};
+    const auto state_bytes = static_cast<std::int64_t>(stage.fold->StateBytes());
+    stage.fold->partials = {AddBuffer(Role::kTemporary, DType::kUInt8, {count, state_bytes}),
+                            count};
   }
   AddStage(std::move(stage));
 }

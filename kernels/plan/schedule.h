@@ -14,10 +14,10 @@ namespace tensorwire::plan {
 
 // A fold whose stage has not been made yet.
 struct Folding {
-  Value operand;
+  NodeList operands;  // Terms.
+  Shape shape;
   AxisSet axes;
-  const Op* op;
-  Scalar identity;
+  const Accumulator* accumulator;
   bool running = false;
 };
 
@@ -55,7 +55,7 @@ class Schedule {
   Write WriteToNew(Plan::Buffer::Role role, const Value& value);
   bool CountPass(const Shape& shape);
   void AddMap(Writes writes);
-  void AddFold(Folding folding, const Write& write);
+  void AddFold(const Folding& folding, const Write& write);
   void AddStage(Stage stage);
   std::vector<Instruction> Emit(std::span<int> roots, Stage& stage);
 

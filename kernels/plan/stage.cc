@@ -6,6 +6,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "core/memory.h"
+
 namespace tensorwire::plan {
 namespace {
 
@@ -69,14 +71,20 @@ std::string BodyKey(const Stage& stage) {
   for (const Stage::Operand& input : stage.inputs) key += input.view.buffer == kIota ? 'i' : 'm';
   for (const int store : stage.stores) absl::StrAppend(&key, "=", store);
   if (stage.fold) {
-    absl::StrAppend(&key, stage.fold->running ? "r" : "f", stage.fold->op->id, ";");
+    absl::StrAppend(&key, stage.fold->running ? "r" : "f");
+    for (const auto& [accumulator, operands] : stage.fold->accumulations)
+      absl::StrAppend(&key, accumulator->id, ":", operands.front(), ",", operands.back(), ";");
     AppendKey(stage.fold->finish, key);
   }
   return key;
 }
 
 std::int64_t BodyCost(const Stage& stage) {
-  std::int64_t cost = stage.fold ? stage.fold->op->traits.cost : std::ssize(stage.stores);
+  std::int64_t cost = stage.fold ? 0 : std::ssize(stage.stores);
+  if (stage.fold) {
+    for (const Stage::Accumulation& one : stage.fold->accumulations)
+      cost += one.accumulator->traits.cost;
+  }
   for (const Instruction& instruction : stage.body) {
     cost += instruction.op != nullptr ? instruction.op->traits.cost : 1;
   }
@@ -94,9 +102,18 @@ double WorkOf(const Stage& stage) {
 
 bool HasSameBitsEverywhere(const Stage& stage) {
   if (!stage.fold) return HaveSameBits(stage.body);
-  const bool exact = KindOf(stage.scalars[stage.fold->identity].dtype) < DTypeKind::kFloat ||
-                     stage.fold->op == &OpNamed("minimum") || stage.fold->op == &OpNamed("maximum");
+  const bool exact = std::ranges::none_of(stage.fold->accumulations, [](const auto& one) {
+    return one.accumulator->traits.rounds &&
+           KindOf(one.accumulator->empty.dtype) >= DTypeKind::kFloat;
+  });
   return exact && HaveSameBits(stage.body) && HaveSameBits(stage.fold->finish);
+}
+
+std::size_t Stage::Fold::StateBytes() const {
+  std::size_t bytes = 0;
+  for (const Accumulation& one : accumulations)
+    bytes += RoundUp<std::size_t>(one.accumulator->state_bytes, 8);
+  return bytes;
 }
 
 bool Stage::Reads(int buffer) const {

@@ -10,6 +10,7 @@
 #include <tensorwire/shape.h>
 
 #include "core/layout.h"
+#include "kernels/plan/accumulators.h"
 #include "kernels/plan/program.h"
 
 namespace tensorwire::plan {
@@ -29,13 +30,17 @@ struct View {
 // For a view that has been checked, with a stride for each dimension of a non-empty shape.
 Reach ReachOf(const View& view, const Shape& shape);
 
+// A GPU's thread keeps a fold's states in registers, and its block passes them through shared
+// memory.
+inline constexpr std::size_t kMostStateBytes = 128;
+
 // One step of a stage's body, which works on single elements.
 struct Instruction {
   enum class Kind {
     kLoad,    // From inputs[index]. Never a bool: those are loaded as uint8 and cast.
     kGather,  // The element of tables[index] that its int64 operand names, or 0 if there is none.
     kScalar,  // scalars[index].
-    kFolded,  // The value that a fold has reached.
+    kFolded,  // The result so far of the fold's accumulation number `index`.
     kCast,
     kApply,
   };
@@ -47,7 +52,7 @@ struct Instruction {
   NodeList operands = {};  // Earlier instructions.
 };
 
-// For each index of `shape`, run the body and store some of its values, or else fold one of them.
+// For each index of `shape`, run the body and store some of its values, or else fold them.
 struct Stage {
   struct Operand {
     DType dtype;
@@ -61,23 +66,33 @@ struct Stage {
     std::int64_t count;
   };
 
-  // Combines the values along the last dimensions. The order is the backend's choice, but depends
+  struct Accumulation {
+    const Accumulator* accumulator;
+    NodeList
+        operands;  // Instructions of the body: the value, and the second operand if it has one.
+  };
+
+  // Accumulates values along the last dimensions. The order is the backend's choice, but depends
   // only on the stage, so that every run gives the same bits.
   struct Fold {
-    const Op* op;
-    int identity;  // Among the scalars. It has the dtype of the values.
-    int kept_rank;
-    // Whether to store the result so far at each index, along one folded dimension. If not, the
-    // output has strides of 0 along the folded dimensions.
+    // The states of all its accumulations, side by side.
+    std::size_t StateBytes() const;
+
+    std::vector<Accumulation> accumulations;  // Their states add up to at most kMostStateBytes.
+    int kept_rank = 0;
+    // Whether to store the results so far at each index, along one folded dimension. If not, the
+    // outputs have strides of 0 along the folded dimensions.
     bool running = false;
-    // From a folded value, by way of scalars alone, to what the one output gets: its last value.
+    // From the accumulations' results, by way of scalars alone, to what the outputs get.
     std::vector<Instruction> finish = {};
-    // Room for partial results, for a backend that shares out a long fold. There may be none.
+    // Room for that many states, for a backend that shares out a long fold. There may be none.
     Table partials = {};
   };
 
   std::vector<Instruction> body;
-  std::vector<int> stores;  // For each output, the instruction whose value it gets or folds.
+  // For each output, the instruction whose value it gets: of the fold's finish, or else of the
+  // body.
+  std::vector<int> stores;
   std::optional<Fold> fold;
 
   Shape shape;  // Coalesced and never empty. At least one dimension, or one kept and one folded.

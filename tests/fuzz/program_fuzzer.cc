@@ -138,7 +138,9 @@ bool IsSmall(const Plan& plan) {
 // The order of a fold depends on the layout, and with floats so does its result.
 bool FoldsFloats(const Plan& plan) {
   return std::ranges::any_of(plan.stages, [](const plan::Stage& stage) {
-    return stage.fold && KindOf(stage.body[stage.stores[0]].dtype) >= DTypeKind::kFloat;
+    return stage.fold && std::ranges::any_of(stage.fold->accumulations, [](const auto& one) {
+             return KindOf(one.accumulator->empty.dtype) >= DTypeKind::kFloat;
+           });
   });
 }
 

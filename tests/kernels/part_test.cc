@@ -96,7 +96,7 @@ TEST_F(CudaParts, TheLeastOfTheLongestFoldsIsAFewElementsForEachThread) {
     Prepare(program);
     StageProgress progress{&somewhere_};
     const cuda::Launch::Grid least = cuda::GridsOfPart(launch_, {&progress, 0}).at(0);
-    EXPECT_LE((least.fold.to - least.fold.from) >> least.fold.lane_bits, 32) << program;
+    EXPECT_LE((least.fold.to - least.fold.from) >> least.fold.team_bits, 32) << program;
     EXPECT_GE(cuda::WorkspaceBytes(stage_, loop_, {}), least.blocks * loop_.threads * 8) << program;
   }
 }

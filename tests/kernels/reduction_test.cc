@@ -129,6 +129,28 @@ TEST_P(Reductions, AccumulateInAWiderType) {
   EXPECT_EQ(Number("logsumexp(full(1, 3e38, float32))"), 3e38F);
 }
 
+// Every value is then a new greatest one, and scales the sum so far.
+TEST_P(Reductions, LogsumexpOfAscendingValuesKeepsItsDigits) {
+  constexpr int kCount = 1 << 22;
+  for (const double step : {0x1p-20, 0x1p-12, 0x1p-4}) {
+    const auto want = static_cast<double>(
+        std::log(std::expm1(-step * kCount * 1.0L) / std::expm1(-step * 1.0L)));
+    const std::vector<Input> inputs = {{"n", kCount}, {"step", step}};
+    EXPECT_NEAR(Number("logsumexp(arange(1 - n, 1) * step)", inputs), want, want * 0x1p-52);
+    EXPECT_NEAR(Number("logsumexp(float32(arange(1 - n, 1) * step))", inputs), want, want * 0x1p-23);
+  }
+}
+
+TEST_P(Reductions, ArgmaxTakesTheFirstOfEqualsInAnyLayout) {
+  const std::vector<float> zeros = {-0.0F, 0.0F, -0.0F};
+  ExpectAll({{"argmax(z) + argmin(z[1:]) + argmax(float16(z)) + argmin(float64(z[1:]))", {}, {0}},
+             {"argmax(reshape(arange(60000) % 7, (200, 300)).T)", {}, {1}},
+             {"argmin(full(100000, inf, float32)) + argmax(full(100000, -inf))", {}, {0}},
+             {"argmin(full(9, 255, uint8)) + argmax(full(9, -128, int8))", {}, {0}},
+             {"argmax(uint64(arange(-2, 2))) * 10 + argmin(int16(arange(3, -3, -1)))", {}, {15}}},
+            {{"z", zeros}});
+}
+
 TEST_P(Reductions, AProductOverflowsOnlyIfItsResultDoes) {
   ExpectAll(
       {{"prod(arange(400.0))", {}, {0}},

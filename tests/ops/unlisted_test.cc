@@ -41,11 +41,10 @@ TEST(RandomBitsTest, BothWidthsReadOneStream) {
 }
 
 double CompensatedSum(const std::vector<double>& terms) {
+  using Sum = CompensatedSumAccumulator<double>;
   std::array<Complex<double>, 2> halves = {{{-0.0, 0}, {-0.0, 0}}};
-  for (std::size_t i = 0; i < terms.size(); ++i) {
-    halves[i % 2] = AddCompensated::Apply(halves[i % 2], {terms[i], 0});
-  }
-  return RoundCompensated::Apply(AddCompensated::Apply(halves[0], halves[1]));
+  for (std::size_t i = 0; i < terms.size(); ++i) halves[i % 2] = Sum::Add(halves[i % 2], terms[i]);
+  return RoundCompensated::Apply(Sum::Merge(halves[0], halves[1]));
 }
 
 TEST(CompensatedSumTest, KeepsWhatAPlainSumLoses) {

@@ -50,7 +50,7 @@ struct FoldParams {
   ops::U64 segment;    // How many in a segment: a whole number of vectors.
   ops::U64 segments;   //
   ops::U64 tiles;      // How many blocks take the first segment of every fold, and then the next.
-  ops::U64 lane_bits;  // 2 to this power is how many threads share one.
+  ops::U64 team_bits;  // 2 to this power is how many threads share one.
   void* partials;      // With more than one segment, the result of each, by fold and then segment.
   // A launch may cover only positions [from, to) of each segment, which are whole rounds of the
   // loop. Each thread then leaves its partial result in `saved`, for the next launch of its block.
