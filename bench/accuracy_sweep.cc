@@ -70,8 +70,7 @@ Tensor BitPatterns(DType dtype, std::int64_t first, std::int64_t count, std::uin
 
 // Batches take turns: any bits; the useful range; values near zero; values crowding towards the
 // ends of the useful range; and the range in which exp2 is finite in float64.
-Tensor Sample(const plan::Op& op, DType dtype, std::int64_t batch, std::int64_t count,
-              int operand) {
+Tensor Sample(const ir::Op& op, DType dtype, std::int64_t batch, std::int64_t count, int operand) {
   const std::uint64_t seed = 2 * batch + operand;
   const ops::Range range = op.traits.useful_range;
   switch (batch % 5) {
@@ -105,7 +104,7 @@ class Sweep {
         helpers_("sweep", UsableCores() + UsableCores() / 4) {}
 
   // Prints one row, and gives whether it is within its bound.
-  bool Run(const plan::Op& op, DType dtype) {
+  bool Run(const ir::Op& op, DType dtype) {
     const bool one_operand = op.traits.arity == 1 && KindOf(dtype) == DTypeKind::kFloat;
     const bool exhaustive = one_operand && SizeOf(dtype) <= 4;
     const std::uint32_t step = dtype == DType::kFloat32 ? absl::GetFlag(FLAGS_step) : 1;
@@ -129,7 +128,7 @@ class Sweep {
       all.Add(findings);
     });
 
-    const double bound = plan::MaxUlp(op, dtype);
+    const double bound = ir::MaxUlp(op, dtype);
     absl::PrintF("| %s | %s | %d | %.4f | %g | %a, %a | %s |\n", op.traits.name, NameOf(dtype),
                  all.inputs, all.worst_ulp, bound, all.worst_x, all.worst_y,
                  all.differing_batches == 0 ? "same" : "DIFFERENT");
@@ -143,12 +142,12 @@ class Sweep {
     absl::PrintF("| Op | Worst ULP by dtype |\n|---|---|\n");
     for (const DType dtype : AllDTypes()) {
       if (KindOf(dtype) < DTypeKind::kFloat) continue;
-      for (std::vector<const plan::Op*> group : testing::OpGroups(dtype)) {
-        std::erase_if(group, [&](const plan::Op* op) {
+      for (std::vector<const ir::Op*> group : testing::OpGroups(dtype)) {
+        std::erase_if(group, [&](const ir::Op* op) {
           return fnmatch(pattern.c_str(), op->traits.name, 0) != 0;
         });
         for (const auto& [op, worst_ulp, worst_case, difference] : Survey(group, dtype)) {
-          const double bound = plan::MaxUlp(*op, dtype);
+          const double bound = ir::MaxUlp(*op, dtype);
           if (bound > 0)
             absl::StrAppendFormat(&rows[op->id], " %s %.3f/%g", NameOf(dtype), worst_ulp, bound);
           if (worst_ulp <= bound && difference.empty()) continue;
@@ -159,12 +158,12 @@ class Sweep {
       }
     }
     for (const auto& [id, row] : rows)
-      absl::PrintF("| %s |%s |\n", plan::Catalogue()[id].traits.name, row);
+      absl::PrintF("| %s |%s |\n", ir::Catalogue()[id].traits.name, row);
     return within_bounds;
   }
 
  private:
-  std::vector<testing::Finding> Survey(const std::vector<const plan::Op*>& group, DType dtype) {
+  std::vector<testing::Finding> Survey(const std::vector<const ir::Op*>& group, DType dtype) {
     constexpr std::int64_t kCount = 1024;
     if (group.empty()) return {};
     std::mutex mutex;
@@ -188,7 +187,7 @@ class Sweep {
                                        {.host_memory_limit = 256_MiB, .executors = UsableCores()}));
   }
 
-  Findings Examine(const plan::Op& op, const std::vector<Tensor>& operands) const {
+  Findings Examine(const ir::Op& op, const std::vector<Tensor>& operands) const {
     std::vector<Input> inputs = {{"x", operands.front()}};
     if (operands.size() == 2) inputs.push_back({"y", operands.back()});
     const std::string program = testing::PlainProgram(op);
@@ -233,7 +232,7 @@ bool Main() {
   absl::PrintF("| Op | Dtype | Inputs | Worst ULP | Bound | At x, y | Bits against the CPU |\n");
   absl::PrintF("|---|---|---|---|---|---|---|\n");
   bool within_bounds = true;
-  for (const plan::Op& op : plan::CoreOps()) {
+  for (const ir::Op& op : ir::CoreOps()) {
     for (const DType dtype : AllDTypes()) {
       if (KindOf(dtype) >= DTypeKind::kFloat && op.result(dtype))
         within_bounds &= sweep.Run(op, dtype);

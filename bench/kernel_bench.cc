@@ -38,7 +38,7 @@ namespace tensorwire::bench {
 namespace {
 
 struct Case {
-  const plan::Op* op;
+  const ir::Op* op;
   DType dtype;
   std::string layout;
   plan::Plan plan = {};
@@ -81,7 +81,7 @@ void Lower(Case& test, std::size_t bytes, const std::byte* somewhere) {
 std::vector<Case> Cases() {
   const std::string filter = absl::GetFlag(FLAGS_filter);
   std::vector<Case> cases;
-  for (const plan::Op& op : absl::GetFlag(FLAGS_every_op) ? plan::Catalogue() : plan::CoreOps()) {
+  for (const ir::Op& op : absl::GetFlag(FLAGS_every_op) ? ir::Catalogue() : ir::CoreOps()) {
     for (const DType dtype :
          {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kComplex64}) {
       for (const std::string layout :
@@ -163,7 +163,7 @@ class Bench {
   const std::unique_ptr<DeviceStream> stream_;
   const Memory out_;
   std::array<Memory, 3> operands_;
-  const plan::Op* filled_op_ = nullptr;
+  const ir::Op* filled_op_ = nullptr;
   DType filled_dtype_ = DType::kBool;
 };
 

@@ -2,17 +2,25 @@
 add_library(tensorwire_ops INTERFACE)
 target_compile_options(tensorwire_ops INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
+# Apart from the rest of ir/, because it compiles every op and seldom changes.
 tensorwire_library(tensorwire_catalogue
-  SOURCES plan/accumulators.cc plan/catalogue.cc plan/scalar.cc
+  SOURCES ir/accumulators.cc ir/catalogue.cc ir/scalar.cc
   LIBRARIES tensorwire_core
   PRIVATE tensorwire_ops)
 
-tensorwire_library(tensorwire_plan
-  SOURCES plan/arguments.cc plan/bounds.cc plan/builder.cc plan/functions.cc plan/graph.cc
-          plan/lexer.cc plan/literal.cc plan/lower.cc plan/numbers.cc plan/parser.cc
-          plan/program.cc plan/promotion.cc plan/reductions.cc plan/schedule.cc plan/sources.cc
-          plan/stage.cc plan/suggest.cc plan/views.cc plan/worst_case.cc
+tensorwire_library(tensorwire_ir
+  SOURCES ir/builder.cc ir/promotion.cc
   LIBRARIES tensorwire_catalogue)
+
+tensorwire_library(tensorwire_lang
+  SOURCES lang/arguments.cc lang/check.cc lang/functions.cc lang/lexer.cc lang/literal.cc
+          lang/parser.cc lang/reductions.cc lang/sources.cc lang/suggest.cc
+  LIBRARIES tensorwire_ir)
+
+tensorwire_library(tensorwire_plan
+  SOURCES plan/bounds.cc plan/graph.cc plan/lower.cc plan/numbers.cc plan/schedule.cc plan/stage.cc
+          plan/views.cc plan/worst_case.cc
+  LIBRARIES tensorwire_ir)
 
 tensorwire_library(tensorwire_cpu
   SOURCES cpu/block.cc cpu/cpu_backend.cc cpu/fold_kernel.cc cpu/interpreter.cc cpu/lanes.cc

@@ -10,8 +10,10 @@ from pathlib import Path
 # but the two that NVRTC compiles.
 WIRE = ("core/wire/", "google/", "grpc/", "grpcpp/", "tensorwire/v1/")
 CUDA = ("cuda", "nvml", "nvrtc", "nvtx")
-PLAN = ("kernels/ops/", "kernels/plan/", "kernels/element_types.h")
+IR = ("kernels/ops/", "kernels/ir/", "kernels/element_types.h")
+PLAN = (*IR, "kernels/plan/")
 BACKEND = (*PLAN, "kernels/backend.h")
+LANG = "kernels/lang/"
 GUARDED = ("access/", "client/", "inference/", "kernels/", "server/", *WIRE, *CUDA)
 FOR_NVRTC = ("kernels/ops/", "kernels/cuda/device/")
 
@@ -23,19 +25,21 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "kernels/": PLAN,
     "kernels/ops/": (),
     "kernels/ops/math.h": ("kernels/ops/", "cmath"),
-    "kernels/plan/": PLAN,
+    "kernels/ir/": IR,
+    "kernels/lang/": IR,
+    "kernels/plan/": IR,
     "kernels/cpu/": BACKEND,
     "kernels/cuda/": (*BACKEND, *CUDA),
     "kernels/cuda/device/": ("kernels/ops/",),
-    "server/": BACKEND,
+    "server/": (*BACKEND, LANG),
     "server/main.cc": ("server/", "kernels/"),
-    "server/engine/": BACKEND,
+    "server/engine/": (*BACKEND, LANG),
     "server/monitor/": ("server/engine/", "server/rpc/report.h"),
-    "server/rpc/": ("server/engine/", "server/log.h", "access/", "inference/", *PLAN, *WIRE),
+    "server/rpc/": ("server/engine/", "server/log.h", "access/", "inference/", LANG, *PLAN, *WIRE),
     "client/include/": (),
     "client/src/": ("access/", *WIRE),
     "client/cli/": ("access/user_secret.h",),
-    "client/load/": ("client/cli/", "kernels/cpu/", *BACKEND),
+    "client/load/": ("client/cli/", "kernels/cpu/", LANG, *BACKEND),
 }
 
 

@@ -3,7 +3,7 @@ tensorwire_library(tensorwire_engine
           engine/handle.cc engine/host_pool.cc engine/inbox.cc engine/job.cc engine/kernel_cache.cc
           engine/pacer.cc engine/program_cache.cc engine/tensor_locks.cc engine/tensor_store.cc
           engine/wait_queue.cc engine/transfers.cc engine/warm_up.cc
-  LIBRARIES absl::flat_hash_map tensorwire_plan
+  LIBRARIES absl::flat_hash_map tensorwire_lang tensorwire_plan
   PRIVATE OpenSSL::Crypto)
 
 tensorwire_library(tensorwire_log SOURCES log.cc PRIVATE absl::str_format absl::strings spdlog::spdlog)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "kernels/lang/check.h"
 #include "server/log.h"
 
 namespace tensorwire::server {
@@ -14,10 +15,10 @@ namespace {
 Task<absl::Status> RunTrialKernel(engine::Engine& engine) {
   constexpr std::array<float, 4> kInput = {-1, 0, 3, 10};
   constexpr std::array<float, 4> kRight = {0.5, 1, 8, 1024};
-  const plan::Source source{"exp2(x)", {{"x", DType::kFloat32}}};
+  const lang::Source source{"exp2(x)", {{"x", DType::kFloat32}}};
   const std::array<plan::Argument, 1> arguments = {plan::TensorArgument{{std::ssize(kInput)}}};
   const std::array<std::size_t, 1> sizes = {sizeof(kInput)};
-  TW_CO_ASSIGN_OR_RETURN(const plan::Program program, plan::Check(source));
+  TW_CO_ASSIGN_OR_RETURN(const ir::Program program, lang::Check(source));
   TW_CO_ASSIGN_OR_RETURN(plan::Plan plan, plan::Lower(program, arguments, sizes));
 
   const engine::CallContext context;

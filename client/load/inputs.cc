@@ -10,9 +10,9 @@
 
 #include "core/status.h"
 #include "kernels/element_types.h"
+#include "kernels/ir/catalogue.h"
+#include "kernels/lang/parser.h"
 #include "kernels/ops/cast.h"
-#include "kernels/plan/catalogue.h"
-#include "kernels/plan/parser.h"
 
 namespace tensorwire::load {
 namespace {
@@ -27,9 +27,9 @@ ops::Range Narrow(const std::optional<ops::Range>& first, ops::Range second) {
 }
 
 // Whether it has the values of its first operand.
-bool IsView(const plan::Expression& expression) {
+bool IsView(const lang::Expression& expression) {
   constexpr std::array<std::string_view, 3> kFunctions = {"reshape", "transpose", "take"};
-  return !expression.operands.empty() && (expression.kind == plan::Expression::Kind::kSubscript ||
+  return !expression.operands.empty() && (expression.kind == lang::Expression::Kind::kSubscript ||
                                           std::ranges::count(kFunctions, expression.name) > 0);
 }
 
@@ -54,15 +54,15 @@ void Fill(T* values, std::int64_t count, ops::Range range, Random& random) {
 }  // namespace
 
 absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program) {
-  using Kind = plan::Expression::Kind;
-  TW_ASSIGN_OR_RETURN(const plan::Syntax syntax, plan::Parse(program));
+  using Kind = lang::Expression::Kind;
+  TW_ASSIGN_OR_RETURN(const lang::Syntax syntax, lang::Parse(program));
 
   // A name or an expression maps to the free name whose value it has, or else to an empty name.
   std::map<std::string_view, std::string_view> bound;
   std::vector<std::string_view> source_of;
   std::vector<std::string_view> order;
   std::map<std::string_view, std::optional<ops::Range>> ranges;
-  for (const plan::Expression& expression : syntax.expressions) {
+  for (const lang::Expression& expression : syntax.expressions) {
     std::string_view source;
     if (expression.kind == Kind::kName && !DTypeNamed(expression.name)) {
       const auto [entry, is_new] = bound.emplace(expression.name, expression.name);
@@ -72,7 +72,7 @@ absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program) {
       source = bound[expression.name] = source_of[expression.operands.front()];
     } else if (IsView(expression)) {
       source = source_of[expression.operands.front()];
-    } else if (const plan::Op* op = plan::FindOp(expression.name)) {
+    } else if (const ir::Op* op = ir::FindOp(expression.name)) {
       for (const int operand : expression.operands) {
         std::optional<ops::Range>& range = ranges[source_of[operand]];
         range = Narrow(range, op->traits.useful_range);

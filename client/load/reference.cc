@@ -43,7 +43,7 @@ double ToleranceOf(const plan::Plan& plan) {
 
 }  // namespace
 
-Reference::Reference(plan::Program program, std::vector<Number> numbers)
+Reference::Reference(ir::Program program, std::vector<Number> numbers)
     : backend_(cpu::NewBackend()), program_(std::move(program)), numbers_(std::move(numbers)) {}
 
 absl::StatusOr<Reference::Answer> Reference::Compute(std::span<Tensor> vectors, std::int64_t first,

@@ -24,7 +24,7 @@ class Reference {
   };
 
   // The program's parameters are vectors, and after them `numbers`.
-  Reference(plan::Program program, std::vector<Number> numbers);
+  Reference(ir::Program program, std::vector<Number> numbers);
 
   // Runs it on `count` elements of each of `vectors`, from element `first`.
   absl::StatusOr<Answer> Compute(std::span<Tensor> vectors, std::int64_t first,
@@ -34,7 +34,7 @@ class Reference {
   absl::Status Run(const plan::Plan& plan, std::vector<std::byte*> buffers) const;
 
   const std::unique_ptr<Backend> backend_;
-  const plan::Program program_;
+  const ir::Program program_;
   const std::vector<Number> numbers_;
 };
 

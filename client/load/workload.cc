@@ -10,7 +10,8 @@
 #include "core/host.h"
 #include "core/memory.h"
 #include "core/status.h"
-#include "kernels/plan/literal.h"
+#include "kernels/lang/check.h"
+#include "kernels/lang/literal.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire::load {
@@ -27,7 +28,7 @@ absl::StatusOr<std::vector<FreeName>> FindVectors(const WorkloadOptions& options
   // These are inputs only if --set names them.
   std::erase_if(names, [&](const FreeName& name) {
     const auto sets_it = [&](const auto& number) { return number.first == name.name; };
-    return plan::FindMathConstant(name.name) && std::ranges::none_of(options.numbers, sets_it);
+    return lang::FindMathConstant(name.name) && std::ranges::none_of(options.numbers, sets_it);
   });
   if (names.empty()) {
     return InvalidArgument("%s has no input to send; name one, as in erfinv(x)",
@@ -42,14 +43,14 @@ absl::StatusOr<std::vector<FreeName>> FindVectors(const WorkloadOptions& options
   return names;
 }
 
-absl::StatusOr<plan::Program> Compile(const WorkloadOptions& options,
-                                      const std::vector<FreeName>& vectors) {
-  plan::Source source{.text = options.program};
+absl::StatusOr<ir::Program> Compile(const WorkloadOptions& options,
+                                    const std::vector<FreeName>& vectors) {
+  lang::Source source{.text = options.program};
   for (const FreeName& name : vectors) source.parameters.push_back({name.name, options.dtype});
   for (const auto& [name, number] : options.numbers) {
-    source.parameters.push_back({name, plan::ScalarFrom(number).dtype, true});
+    source.parameters.push_back({name, ir::ScalarFrom(number).dtype, true});
   }
-  return plan::Check(source);
+  return lang::Check(source);
 }
 
 // One op's results may leave the domain of the op that they feed, and a reply of NaN checks little.
@@ -94,7 +95,7 @@ absl::Status CheckWorkload(const WorkloadOptions& options, const Mix& mix) {
 absl::StatusOr<Workload> Workload::Make(const WorkloadOptions& options, Share share) {
   TW_RETURN_IF_ERROR(CheckWorkload(options, {share}));
   TW_ASSIGN_OR_RETURN(const std::vector<FreeName> names, FindVectors(options));
-  TW_ASSIGN_OR_RETURN(const plan::Program program, Compile(options, names));
+  TW_ASSIGN_OR_RETURN(const ir::Program program, Compile(options, names));
   if (share.operand_bytes > UsableMemory() / (names.size() + program.outputs.size())) {
     return ResourceExhausted("%d inputs and results of %s each do not fit in this machine's %s",
                              names.size() + program.outputs.size(),

@@ -80,7 +80,7 @@ void Block::Gather(const plan::Stage::Table& table, DType dtype, const std::byte
   }
 }
 
-void Block::Fill(const plan::Scalar& scalar, std::byte* to) const {
+void Block::Fill(const ir::Scalar& scalar, std::byte* to) const {
   CopyRun(scalar.bytes.data(), 0, to, 1, RoundUp<std::int64_t>(count_, kGroupSize),
           SizeOf(scalar.dtype));
 }

@@ -34,7 +34,7 @@ class Block {
   void Load(const plan::Stage::Operand& operand, std::byte* to) const;
   void Gather(const plan::Stage::Table& table, DType dtype, const std::byte* offsets,
               std::byte* to) const;
-  void Fill(const plan::Scalar& scalar, std::byte* to) const;
+  void Fill(const ir::Scalar& scalar, std::byte* to) const;
   void Store(const std::byte* from, const plan::Stage::Operand& operand) const;
 
  private:

@@ -129,7 +129,7 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
     }
     for (const std::int64_t d : order) add(view.strides[d]);
   }
-  for (const plan::Scalar& scalar : stage.scalars) {
+  for (const ir::Scalar& scalar : stage.scalars) {
     for (const std::uint64_t word : scalar.As<std::array<std::uint64_t, 2>>()) add(word);
   }
   for (const plan::Stage::Table& table : stage.tables) {

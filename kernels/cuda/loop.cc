@@ -8,7 +8,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "core/layout.h"
-#include "kernels/plan/limits.h"
+#include "kernels/ir/limits.h"
 
 namespace tensorwire::cuda {
 namespace {
@@ -19,7 +19,7 @@ constexpr int kVectorBytes = 16;
 constexpr int kSectorBytes = 32;
 // Roughly how many instructions a thread's inlined bodies may add up to. Compile time grows faster
 // than their number.
-constexpr std::int64_t kInlineBudget = plan::kMostInlinedCost;
+constexpr std::int64_t kInlineBudget = ir::kMostInlinedCost;
 // More than this a thread, over all operands, and registers spill.
 constexpr int kFragmentBytes = 256;
 // The most that a thread holds of partial results, which a block passes through shared memory.

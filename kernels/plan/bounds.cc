@@ -57,13 +57,13 @@ absl::Status CheckDestination(DType dtype, const TensorArgument& tensor,
 
 }  // namespace
 
-absl::Status CheckViews(const Program& program, std::span<const Argument> arguments,
+absl::Status CheckViews(const ir::Program& program, std::span<const Argument> arguments,
                         std::span<const std::size_t> input_bytes, const Residents& residents) {
   std::vector<bool> named(input_bytes.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const auto* tensor = std::get_if<TensorArgument>(&arguments[i]);
     if (tensor == nullptr) continue;
-    const Source::Parameter& parameter = program.parameters[i];
+    const ir::Parameter& parameter = program.parameters[i];
     const absl::Status status =
         CheckBounds(parameter.dtype, *tensor, tensor->resident ? residents.bytes : input_bytes);
     if (!status.ok()) return Within("input " + Quote(parameter.name), status);
@@ -88,7 +88,7 @@ absl::Status RunChecks(const Plan& plan, std::span<std::byte* const> buffers) {
   for (const Plan::Check& check : plan.checks) {
     std::int64_t index = 0;
     std::memcpy(&index, buffers[check.buffer], sizeof(index));
-    if (index != 0) return ErrorAt(check.position, OutOfRange(index, check.extent));
+    if (index != 0) return ir::ErrorAt(check.position, OutOfRange(index, check.extent));
   }
   return absl::OkStatus();
 }

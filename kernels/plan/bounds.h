@@ -14,7 +14,7 @@
 namespace tensorwire::plan {
 
 // Checks every tensor argument and destination, and that each payload is used.
-absl::Status CheckViews(const Program& program, std::span<const Argument> arguments,
+absl::Status CheckViews(const ir::Program& program, std::span<const Argument> arguments,
                         std::span<const std::size_t> input_bytes, const Residents& residents);
 
 // The message for an index that is not in [-extent, extent).

@@ -12,7 +12,7 @@ int Graph::Add(Term term) {
   return static_cast<int>(terms_.size()) - 1;
 }
 
-int Graph::Constant(const Scalar& scalar) {
+int Graph::Constant(const ir::Scalar& scalar) {
   return Add({.kind = Instruction::Kind::kScalar, .dtype = scalar.dtype, .scalar = scalar});
 }
 
@@ -21,13 +21,13 @@ int Graph::Cast(int term, DType dtype) {
   return Add({.kind = Instruction::Kind::kCast, .dtype = dtype, .operands = {term}});
 }
 
-int Graph::Apply(const Op& op, NodeList operands) {
+int Graph::Apply(const ir::Op& op, ir::NodeList operands) {
   const DType dtype = op.result(terms_[operands.back()].dtype).value();
   return Add({Instruction::Kind::kApply, dtype, &op, std::move(operands)});
 }
 
-int Graph::Apply(std::string_view op, NodeList operands) {
-  return Apply(OpNamed(op), std::move(operands));
+int Graph::Apply(std::string_view op, ir::NodeList operands) {
+  return Apply(ir::OpNamed(op), std::move(operands));
 }
 
 Value Graph::Load(DType dtype, const Shape& shape, View view) {

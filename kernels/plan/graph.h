@@ -19,10 +19,10 @@ namespace tensorwire::plan {
 struct Term {
   Instruction::Kind kind;
   DType dtype;
-  const Op* op = nullptr;
-  NodeList operands = {};  // Earlier terms.
-  View view = {};          // Of a load. Of a gather, the buffer alone.
-  Scalar scalar = {};
+  const ir::Op* op = nullptr;
+  ir::NodeList operands = {};  // Earlier terms.
+  View view = {};              // Of a load. Of a gather, the buffer alone.
+  ir::Scalar scalar = {};
 };
 
 struct Value {
@@ -36,12 +36,12 @@ class Graph {
   std::size_t size() const { return terms_.size(); }
 
   int Add(Term term);
-  int Constant(const Scalar& scalar);
-  int Integer(std::int64_t value) { return Constant(ScalarFrom(value)); }
+  int Constant(const ir::Scalar& scalar);
+  int Integer(std::int64_t value) { return Constant(ir::ScalarFrom(value)); }
   int Cast(int term, DType dtype);
   // The operands have the dtypes that the op computes in.
-  int Apply(const Op& op, NodeList operands);
-  int Apply(std::string_view op, NodeList operands);
+  int Apply(const ir::Op& op, ir::NodeList operands);
+  int Apply(std::string_view op, ir::NodeList operands);
 
   // No strides means row-major.
   Value Load(DType dtype, const Shape& shape, View view);

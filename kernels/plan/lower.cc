@@ -5,9 +5,9 @@
 
 #include "core/layout.h"
 #include "core/status.h"
+#include "kernels/ir/limits.h"
 #include "kernels/plan/bounds.h"
 #include "kernels/plan/graph.h"
-#include "kernels/plan/limits.h"
 #include "kernels/plan/numbers.h"
 #include "kernels/plan/plan.h"
 #include "kernels/plan/schedule.h"
@@ -17,11 +17,11 @@ namespace tensorwire::plan {
 namespace {
 
 class Lowering {
-  using Kind = Node::Kind;
+  using Kind = ir::Node::Kind;
 
  public:
   // `plan` has its input buffers, and from `first_resident` its resident ones.
-  Lowering(const Program& program, std::span<const Argument> arguments, Plan plan,
+  Lowering(const ir::Program& program, std::span<const Argument> arguments, Plan plan,
            int first_resident)
       : program_(program),
         arguments_(arguments),
@@ -31,16 +31,16 @@ class Lowering {
   // Works out every node, and schedules all but the outputs.
   absl::Status Walk() {
     values_.reserve(program_.nodes.size());
-    for (const Node& node : program_.nodes) {
+    for (const ir::Node& node : program_.nodes) {
       absl::StatusOr<Value> value = node.is_number ? NumberValue(node) : TensorValue(node);
       absl::Status status = value.status();
       if (status.ok()) status = CheckedByteSize(node.dtype, value->shape).status();
       if (!status.ok() && node.kind == Kind::kParameter) {
         return Within("input " + Quote(program_.parameters[node.parameter].name), status);
       }
-      if (!status.ok()) return ErrorAt(node.position, std::string(status.message()));
+      if (!status.ok()) return ir::ErrorAt(node.position, std::string(status.message()));
       TW_RETURN_IF_ERROR(schedule_.status());
-      if (graph_.size() > 4 * kMaxPlanSize) return PlanIsTooLarge();
+      if (graph_.size() > 4 * ir::kMaxPlanSize) return PlanIsTooLarge();
       values_.push_back(*std::move(value));
     }
     return absl::OkStatus();
@@ -54,7 +54,7 @@ class Lowering {
     const Shape& shape = description.outputs.front().shape;
     description.chunkable =
         std::ranges::all_of(program_.nodes,
-                            [](const Node& node) { return node.kind <= Kind::kApply; }) &&
+                            [](const ir::Node& node) { return node.kind <= Kind::kApply; }) &&
         std::ranges::all_of(description.outputs,
                             [&](const TensorType& output) { return output.shape == shape; }) &&
         std::ranges::all_of(std::span(values_).first(arguments_.size()),
@@ -81,45 +81,45 @@ class Lowering {
   }
 
  private:
-  const Scalar& NumberAt(int node) const { return graph_[values_[node].term].scalar; }
+  const ir::Scalar& NumberAt(int node) const { return graph_[values_[node].term].scalar; }
   std::int64_t IntegerAt(int node) const { return NumberAt(node).As<std::int64_t>(); }
 
-  Shape ExtentsOf(const Node& node) const {
+  Shape ExtentsOf(const ir::Node& node) const {
     Shape shape;
     for (const int extent : std::span(node.operands).subspan(1)) shape.push_back(IntegerAt(extent));
     return shape;
   }
 
-  absl::StatusOr<Value> NumberValue(const Node& node) {
-    TW_ASSIGN_OR_RETURN(const Scalar number, WorkOut(node));
+  absl::StatusOr<Value> NumberValue(const ir::Node& node) {
+    TW_ASSIGN_OR_RETURN(const ir::Scalar number, WorkOut(node));
     return Value{graph_.Constant(number)};
   }
 
-  absl::StatusOr<Scalar> WorkOut(const Node& node) const {
-    absl::InlinedVector<Scalar, 3> operands;
+  absl::StatusOr<ir::Scalar> WorkOut(const ir::Node& node) const {
+    absl::InlinedVector<ir::Scalar, 3> operands;
     for (const int operand : node.operands) operands.push_back(NumberAt(operand));
     switch (node.kind) {
       case Kind::kParameter:
-        return ScalarFrom(std::get<Number>(arguments_[node.parameter]));
+        return ir::ScalarFrom(std::get<Number>(arguments_[node.parameter]));
       case Kind::kCast:
-        return ConvertNumber(operands[0], node.dtype);
+        return ir::ConvertNumber(operands[0], node.dtype);
       case Kind::kApply:
         return ApplyToNumbers(*node.op, operands);
       case Kind::kCount: {
         const Shape& shape = values_[node.operands[0]].shape;
         TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, shape.size()));
-        return ScalarFrom(ElementCount(Only(shape, axes)));
+        return ir::ScalarFrom(ElementCount(Only(shape, axes)));
       }
       case Kind::kRangeLength: {
         TW_ASSIGN_OR_RETURN(const auto length, RangeLength(operands[0], operands[1], operands[2]));
-        return ScalarFrom(length);
+        return ir::ScalarFrom(length);
       }
       default:
         return node.literal;
     }
   }
 
-  absl::StatusOr<Value> TensorValue(const Node& node) {
+  absl::StatusOr<Value> TensorValue(const ir::Node& node) {
     if (node.kind == Kind::kParameter) return Input(node);
     const Value& first = values_[node.operands[0]];
     switch (node.kind) {
@@ -156,19 +156,19 @@ class Lowering {
     }
   }
 
-  absl::StatusOr<Value> Input(const Node& node) {
+  absl::StatusOr<Value> Input(const ir::Node& node) {
     const auto& [shape, view, resident] = std::get<TensorArgument>(arguments_[node.parameter]);
     TW_RETURN_IF_ERROR(CheckedByteSize(node.dtype, shape).status());
     return graph_.Load(node.dtype, shape,
                        {view.buffer + (resident ? first_resident_ : 0), view.offset, view.strides});
   }
 
-  absl::StatusOr<Value> Applied(const Node& node) {
+  absl::StatusOr<Value> Applied(const ir::Node& node) {
     if (const int last = node.operands.back(); program_.nodes[last].is_number) {
       TW_RETURN_IF_ERROR(CheckLastOperand(*node.op, NumberAt(last)));
     }
     Shape shape;
-    NodeList terms;
+    ir::NodeList terms;
     for (const int operand : node.operands) {
       std::optional<Shape> both = BroadcastShapes(shape, values_[operand].shape);
       if (!both) {
@@ -205,15 +205,15 @@ class Lowering {
   }
 
   // A tensor among the indices first selects its whole axis, and is then taken along it.
-  absl::StatusOr<Value> Subscripted(const Node& node) {
+  absl::StatusOr<Value> Subscripted(const ir::Node& node) {
     std::vector<Selection> selections;
     std::vector<std::size_t> tensors;
     for (const auto& [kind, parts] : node.selectors) {
       Selection& selection = selections.emplace_back(Selection{kind});
-      if (kind == Selector::Kind::kIndex && !program_.nodes[*parts[0]].is_number) {
-        selection.kind = Selector::Kind::kSlice;
+      if (kind == ir::Selector::Kind::kIndex && !program_.nodes[*parts[0]].is_number) {
+        selection.kind = ir::Selector::Kind::kSlice;
         tensors.push_back(selections.size() - 1);
-        const bool alone = std::ranges::count(node.selectors, kind, &Selector::kind) == 1;
+        const bool alone = std::ranges::count(node.selectors, kind, &ir::Selector::kind) == 1;
         if (alone || values_[*parts[0]].shape.empty()) continue;
         return InvalidArgument(
             "a tensor of indices cannot stand beside other integer indices; use take for each "
@@ -233,7 +233,8 @@ class Lowering {
     return value;
   }
 
-  absl::StatusOr<Value> Taken(const Value& value, int node, std::size_t axis, Position position) {
+  absl::StatusOr<Value> Taken(const Value& value, int node, std::size_t axis,
+                              ir::Position position) {
     const Value indices = Viewable(node);
     const std::int64_t extent = value.shape[axis];
     if (program_.nodes[node].is_number) {
@@ -247,7 +248,7 @@ class Lowering {
     return Take(graph_, value, indices, axis);
   }
 
-  absl::StatusOr<Value> BeginFold(const Node& node) {
+  absl::StatusOr<Value> BeginFold(const ir::Node& node) {
     const Value& operand = values_[node.operands[0]];
     TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, operand.shape.size()));
     if (node.needs_elements && ElementCount(Only(operand.shape, axes)) == 0) {
@@ -271,7 +272,7 @@ class Lowering {
     return shape;
   }
 
-  const Program& program_;
+  const ir::Program& program_;
   const std::span<const Argument> arguments_;
   const int first_resident_;
   Plan plan_;
@@ -289,7 +290,8 @@ absl::Status CheckFit(std::size_t index, const Shape& result, const Shape& desti
                          index, ToString(destination), ToString(result));
 }
 
-absl::StatusOr<Description> Describe(const Program& program, std::span<const Argument> arguments) {
+absl::StatusOr<Description> Describe(const ir::Program& program,
+                                     std::span<const Argument> arguments) {
   // Layouts change no shape, so one stand-in buffer will do for all.
   std::vector<Argument> plain(arguments.begin(), arguments.end());
   for (Argument& argument : plain) {
@@ -300,7 +302,7 @@ absl::StatusOr<Description> Describe(const Program& program, std::span<const Arg
   return lowering.Describe();
 }
 
-absl::StatusOr<Plan> Lower(const Program& program, std::span<const Argument> arguments,
+absl::StatusOr<Plan> Lower(const ir::Program& program, std::span<const Argument> arguments,
                            std::span<const std::size_t> input_bytes, const Residents& residents) {
   TW_RETURN_IF_ERROR(CheckViews(program, arguments, input_bytes, residents));
   Plan plan;

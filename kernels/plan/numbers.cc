@@ -9,28 +9,30 @@
 #include <absl/numeric/int128.h>
 
 #include "core/status.h"
-#include "kernels/plan/promotion.h"
+#include "kernels/ir/promotion.h"
 
 namespace tensorwire::plan {
 namespace {
 
-double AsReal(const Scalar& number) { return ConvertNumber(number, DType::kFloat64)->As<double>(); }
+double AsReal(const ir::Scalar& number) {
+  return ir::ConvertNumber(number, DType::kFloat64)->As<double>();
+}
 
 // A result that has wrapped is 2^64 or more from the true one, which float64 shows well enough.
-bool Wrapped(const Op& op, std::span<const Scalar> operands, const Scalar& result) {
+bool Wrapped(const ir::Op& op, std::span<const ir::Scalar> operands, const ir::Scalar& result) {
   constexpr auto kGrowing = std::to_array<std::string_view>(
       {"abs", "add", "subtract", "multiply", "negative", "square", "pow", "fma"});
-  absl::InlinedVector<Scalar, 3> reals;
-  for (const Scalar& operand : operands) reals.push_back(ScalarFrom(AsReal(operand)));
+  absl::InlinedVector<ir::Scalar, 3> reals;
+  for (const ir::Scalar& operand : operands) reals.push_back(ir::ScalarFrom(AsReal(operand)));
   double truth = AsReal(result);
   if (std::ranges::find(kGrowing, op.traits.name) != kGrowing.end()) {
     truth = op.apply(reals).As<double>();
-  } else if (&op == &OpNamed("bitwise_left_shift")) {
+  } else if (&op == &ir::OpNamed("bitwise_left_shift")) {
     truth = std::ldexp(AsReal(operands[0]),
                        static_cast<int>(std::clamp(AsReal(operands[1]), 0.0, 64.0)));
-  } else if (&op == &OpNamed("bitwise_invert")) {
+  } else if (&op == &ir::OpNamed("bitwise_invert")) {
     truth = -AsReal(operands[0]) - 1;
-  } else if (&op == &OpNamed("floor_divide") && AsReal(operands[1]) == -1) {
+  } else if (&op == &ir::OpNamed("floor_divide") && AsReal(operands[1]) == -1) {
     truth = -AsReal(operands[0]);
   }
   return std::abs(truth - AsReal(result)) > 0x1p63;
@@ -38,8 +40,8 @@ bool Wrapped(const Op& op, std::span<const Scalar> operands, const Scalar& resul
 
 }  // namespace
 
-absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> operands) {
-  const Scalar result = op.apply(operands);
+absl::StatusOr<ir::Scalar> ApplyToNumbers(const ir::Op& op, std::span<const ir::Scalar> operands) {
+  const ir::Scalar result = op.apply(operands);
   if (KindOf(result.dtype) != DTypeKind::kInteger) return result;
   TW_RETURN_IF_ERROR(CheckLastOperand(op, operands.back()));
   if (!Wrapped(op, operands, result)) return result;
@@ -47,15 +49,15 @@ absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> oper
                          op.traits.name, NameOf(result.dtype));
 }
 
-absl::Status CheckLastOperand(const Op& op, const Scalar& number) {
-  if (!IsSignedInteger(number.dtype) || &op != &OpNamed("pow")) return absl::OkStatus();
+absl::Status CheckLastOperand(const ir::Op& op, const ir::Scalar& number) {
+  if (!ir::IsSignedInteger(number.dtype) || &op != &ir::OpNamed("pow")) return absl::OkStatus();
   const std::byte highest = number.bytes[SizeOf(number.dtype) - 1];
   if (std::to_integer<int>(highest) < 0x80) return absl::OkStatus();
   return InvalidArgument("an integer has no negative powers; write the exponent as a float");
 }
 
-absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
-                                         const Scalar& step) {
+absl::StatusOr<std::int64_t> RangeLength(const ir::Scalar& start, const ir::Scalar& stop,
+                                         const ir::Scalar& step) {
   if (AsReal(step) == 0) return InvalidArgument("the step of arange is 0");
   if (step.dtype == DType::kFloat64) {
     const double length = std::ceil((stop.As<double>() - start.As<double>()) / step.As<double>());

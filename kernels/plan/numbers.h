@@ -7,7 +7,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
 namespace tensorwire::plan {
 
@@ -15,13 +15,13 @@ namespace tensorwire::plan {
 inline constexpr std::int64_t kLastPosition = std::int64_t{1} << 61;
 
 // As Op::apply, but refuses an integer result that is not the one that Python would give.
-absl::StatusOr<Scalar> ApplyToNumbers(const Op& op, std::span<const Scalar> operands);
+absl::StatusOr<ir::Scalar> ApplyToNumbers(const ir::Op& op, std::span<const ir::Scalar> operands);
 
 // Refuses a negative exponent of integers. `number` has the dtype that the op computes in.
-absl::Status CheckLastOperand(const Op& op, const Scalar& number);
+absl::Status CheckLastOperand(const ir::Op& op, const ir::Scalar& number);
 
 // How many elements `arange` has. The three are all int64 or all float64.
-absl::StatusOr<std::int64_t> RangeLength(const Scalar& start, const Scalar& stop,
-                                         const Scalar& step);
+absl::StatusOr<std::int64_t> RangeLength(const ir::Scalar& start, const ir::Scalar& stop,
+                                         const ir::Scalar& step);
 
 }  // namespace tensorwire::plan

@@ -14,7 +14,7 @@
 #include <tensorwire/shape.h>
 #include <tensorwire/tensor.h>
 
-#include "kernels/plan/program.h"
+#include "kernels/ir/program.h"
 #include "kernels/plan/stage.h"
 
 namespace tensorwire::plan {
@@ -42,7 +42,7 @@ struct Plan {
   struct Check {
     int buffer;
     std::int64_t extent;
-    Position position;
+    ir::Position position;
   };
 
   bool Reads(int buffer) const {
@@ -90,11 +90,12 @@ struct Description {
 absl::Status CheckFit(std::size_t index, const Shape& result, const Shape& destination);
 
 // What the program would give. The arguments' views are not read.
-absl::StatusOr<Description> Describe(const Program& program, std::span<const Argument> arguments);
+absl::StatusOr<Description> Describe(const ir::Program& program,
+                                     std::span<const Argument> arguments);
 
 // Broadcasts, fuses and coalesces, for arguments in buffers of `input_bytes`. No stage of the
 // result reaches outside a buffer, whatever the arguments say. A pure function.
-absl::StatusOr<Plan> Lower(const Program& program, std::span<const Argument> arguments,
+absl::StatusOr<Plan> Lower(const ir::Program& program, std::span<const Argument> arguments,
                            std::span<const std::size_t> input_bytes,
                            const Residents& residents = {});
 

@@ -6,7 +6,7 @@
 
 #include "core/layout.h"
 #include "core/status.h"
-#include "kernels/plan/limits.h"
+#include "kernels/ir/limits.h"
 
 namespace tensorwire::plan {
 namespace {
@@ -85,10 +85,10 @@ bool ReadsMemory(const Term& term) {
 }  // namespace
 
 absl::Status PlanIsTooLarge() {
-  return ProgramTooLarge(
+  return ir::ProgramTooLarge(
       "the program needs too much compiled code: the limit is about %d machine instructions, where "
       "each pass over memory counts as %d more; split it, and keep what the parts share resident",
-      kMaxPlanSize, kSizeOfAnyStage);
+      ir::kMaxPlanSize, ir::kSizeOfAnyStage);
 }
 
 Value Schedule::Store(const Value& value) {
@@ -104,7 +104,7 @@ Value Schedule::Fold(const Folding& folding, const Value& finish) {
 }
 
 // An index that is out of range is not 0, so as an unsigned number it is greater.
-void Schedule::CheckIndices(const Value& indices, std::int64_t extent, Position position) {
+void Schedule::CheckIndices(const Value& indices, std::int64_t extent, ir::Position position) {
   const int index = indices.term;
   const int outside =
       graph_.Apply("logical_or", {graph_.Apply("less", {index, graph_.Integer(-extent)}),
@@ -115,7 +115,7 @@ void Schedule::CheckIndices(const Value& indices, std::int64_t extent, Position 
   AddFold({{graph_.Cast(culprit, DType::kUInt64)},
            indices.shape,
            ResolveAxisSet(std::nullopt, indices.shape.size()).value(),
-           &AccumulatorNamed("max", DType::kUInt64)},
+           &ir::AccumulatorNamed("max", DType::kUInt64)},
           write);
   plan_.checks.push_back({write.view.buffer, extent, position});
   plan_.stages_before_checks = plan_.stages.size();
@@ -221,10 +221,10 @@ Schedule::Write Schedule::WriteToNew(Role role, const Value& value) {
 // Comes before any arithmetic on a stage's extents, which the limit keeps from overflowing. It also
 // bounds the temporaries, and so the strides of their views.
 bool Schedule::CountPass(const Shape& shape) {
-  if (ElementCount(shape) > kMaxElements - elements_) {
+  if (ElementCount(shape) > ir::kMaxElements - elements_) {
     status_ =
         ResourceExhausted("one of its passes has shape %s; the limit is %d elements a request",
-                          ToString(shape), kMaxElements);
+                          ToString(shape), ir::kMaxElements);
     return false;
   }
   elements_ += ElementCount(shape);
@@ -266,12 +266,13 @@ void Schedule::AddFold(const Folding& folding, const Write& write) {
 }
 
 void Schedule::AddStage(Stage stage) {
-  size_ += kSizeOfAnyStage + stage.body.size() + (stage.fold ? stage.fold->finish.size() : 0);
-  size_ += std::min<std::size_t>(BodyCost(stage), kMostInlinedCost);
-  if (size_ > kMaxPlanSize || stage.scalars.size() > kMaxStageScalars) status_ = PlanIsTooLarge();
-  if (stage.inputs.size() + stage.tables.size() > kMaxStageInputs) {
-    status_ = ProgramTooLarge("one pass over memory would read %d views; the limit is %d",
-                              stage.inputs.size() + stage.tables.size(), kMaxStageInputs);
+  size_ += ir::kSizeOfAnyStage + stage.body.size() + (stage.fold ? stage.fold->finish.size() : 0);
+  size_ += std::min<std::size_t>(BodyCost(stage), ir::kMostInlinedCost);
+  if (size_ > ir::kMaxPlanSize || stage.scalars.size() > ir::kMaxStageScalars)
+    status_ = PlanIsTooLarge();
+  if (stage.inputs.size() + stage.tables.size() > ir::kMaxStageInputs) {
+    status_ = ir::ProgramTooLarge("one pass over memory would read %d views; the limit is %d",
+                                  stage.inputs.size() + stage.tables.size(), ir::kMaxStageInputs);
   }
   plan_.stages.push_back(std::move(stage));
 }

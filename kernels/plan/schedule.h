@@ -14,10 +14,10 @@ namespace tensorwire::plan {
 
 // A fold whose stage has not been made yet.
 struct Folding {
-  NodeList operands;  // Terms.
+  ir::NodeList operands;  // Terms.
   Shape shape;
   AxisSet axes;
-  const Accumulator* accumulator;
+  const ir::Accumulator* accumulator;
   bool running = false;
 };
 
@@ -36,7 +36,7 @@ class Schedule {
   Value Fold(const Folding& folding, const Value& finish);
 
   // Makes the request fail unless all of the int64 `indices` lie in [-extent, extent).
-  void CheckIndices(const Value& indices, std::int64_t extent, Position position);
+  void CheckIndices(const Value& indices, std::int64_t extent, ir::Position position);
 
   // Ends the plan. Each destination has strides and names a buffer of the plan, and its result
   // broadcasts to it.

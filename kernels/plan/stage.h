@@ -10,8 +10,8 @@
 #include <tensorwire/shape.h>
 
 #include "core/layout.h"
-#include "kernels/plan/accumulators.h"
-#include "kernels/plan/program.h"
+#include "kernels/ir/accumulators.h"
+#include "kernels/ir/program.h"
 
 namespace tensorwire::plan {
 
@@ -48,8 +48,8 @@ struct Instruction {
   Kind kind;
   DType dtype;
   int index = 0;
-  const Op* op = nullptr;
-  NodeList operands = {};  // Earlier instructions.
+  const ir::Op* op = nullptr;
+  ir::NodeList operands = {};  // Earlier instructions.
 };
 
 // For each index of `shape`, run the body and store some of its values, or else fold them.
@@ -67,8 +67,8 @@ struct Stage {
   };
 
   struct Accumulation {
-    const Accumulator* accumulator;
-    NodeList
+    const ir::Accumulator* accumulator;
+    ir::NodeList
         operands;  // Instructions of the body: the value, and the second operand if it has one.
   };
 
@@ -100,7 +100,7 @@ struct Stage {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   std::vector<Table> tables;
-  std::vector<Scalar> scalars;
+  std::vector<ir::Scalar> scalars;
 };
 
 // How many folds a stage has, and how many values each one takes.

@@ -45,7 +45,7 @@ Value Rearrange(Graph& graph, const Value& value, const Rearrangement& how) {
 absl::Status AddSelection(const Selection& selection, std::size_t from, std::int64_t extent,
                           Rearrangement& how) {
   const auto& [first, stop, step] = selection.parts;
-  if (selection.kind == Selector::Kind::kIndex) {
+  if (selection.kind == ir::Selector::Kind::kIndex) {
     if (*first < -extent || *first >= extent) {
       return absl::InvalidArgumentError(OutOfRange(*first, extent));
     }
@@ -75,7 +75,7 @@ int OffsetsByDivision(Graph& graph, Shape old_shape, View view, const Shape& sha
 
 }  // namespace
 
-absl::StatusOr<Shape> ResolveAxes(const Axes& axes, std::size_t rank) {
+absl::StatusOr<Shape> ResolveAxes(const ir::Axes& axes, std::size_t rank) {
   Shape resolved(axes ? 0 : rank);
   std::iota(resolved.begin(), resolved.end(), 0);
   if (!axes) return resolved;
@@ -93,7 +93,7 @@ absl::StatusOr<Shape> ResolveAxes(const Axes& axes, std::size_t rank) {
   return resolved;
 }
 
-absl::StatusOr<AxisSet> ResolveAxisSet(const Axes& axes, std::size_t rank) {
+absl::StatusOr<AxisSet> ResolveAxisSet(const ir::Axes& axes, std::size_t rank) {
   TW_ASSIGN_OR_RETURN(const Shape resolved, ResolveAxes(axes, rank));
   AxisSet set;
   for (const std::int64_t axis : resolved) set.set(axis);
@@ -102,12 +102,14 @@ absl::StatusOr<AxisSet> ResolveAxisSet(const Axes& axes, std::size_t rank) {
 
 absl::StatusOr<Value> Select(Graph& graph, const Value& value,
                              std::span<const Selection> selections, Shape& places) {
-  const auto count = [&](Selector::Kind kind) -> std::size_t {
+  const auto count = [&](ir::Selector::Kind kind) -> std::size_t {
     return std::ranges::count(selections, kind, &Selection::kind);
   };
   const std::size_t rank = value.shape.size();
-  const std::size_t selected = count(Selector::Kind::kIndex) + count(Selector::Kind::kSlice);
-  if (count(Selector::Kind::kEllipsis) > 1) return InvalidArgument("only one index may be '...'");
+  const std::size_t selected =
+      count(ir::Selector::Kind::kIndex) + count(ir::Selector::Kind::kSlice);
+  if (count(ir::Selector::Kind::kEllipsis) > 1)
+    return InvalidArgument("only one index may be '...'");
   if (selected > rank) {
     return InvalidArgument("too many indices: %d for shape %s", selected, ToString(value.shape));
   }
@@ -119,9 +121,9 @@ absl::StatusOr<Value> Select(Graph& graph, const Value& value,
   };
   for (const Selection& selection : selections) {
     places.push_back(std::ssize(how.dimensions));
-    if (selection.kind == Selector::Kind::kNewAxis) {
+    if (selection.kind == ir::Selector::Kind::kNewAxis) {
       how.dimensions.emplace_back();
-    } else if (selection.kind == Selector::Kind::kEllipsis) {
+    } else if (selection.kind == ir::Selector::Kind::kEllipsis) {
       keep(rank - selected);
     } else {
       TW_RETURN_IF_ERROR(AddSelection(selection, from, value.shape[from], how));
@@ -136,7 +138,7 @@ absl::StatusOr<Value> Select(Graph& graph, const Value& value,
   return Rearrange(graph, value, how);
 }
 
-absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const Axes& axes) {
+absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const ir::Axes& axes) {
   TW_ASSIGN_OR_RETURN(Shape order, ResolveAxes(axes, value.shape.size()));
   if (!axes) std::ranges::reverse(order);
   if (order.size() != value.shape.size()) {

@@ -16,12 +16,12 @@ namespace tensorwire::plan {
 using AxisSet = std::bitset<kMaxRank>;
 
 // Counted from the front, in the order given. INVALID_ARGUMENT if one is out of range or repeated.
-absl::StatusOr<Shape> ResolveAxes(const Axes& axes, std::size_t rank);
-absl::StatusOr<AxisSet> ResolveAxisSet(const Axes& axes, std::size_t rank);
+absl::StatusOr<Shape> ResolveAxes(const ir::Axes& axes, std::size_t rank);
+absl::StatusOr<AxisSet> ResolveAxisSet(const ir::Axes& axes, std::size_t rank);
 
 // A Selector with its numbers worked out.
 struct Selection {
-  Selector::Kind kind;
+  ir::Selector::Kind kind;
   std::array<std::optional<std::int64_t>, 3> parts = {};
 };
 
@@ -31,7 +31,7 @@ absl::StatusOr<Value> Select(Graph& graph, const Value& value,
                              std::span<const Selection> selections, Shape& places);
 
 // No axes reverses them.
-absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const Axes& axes);
+absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const ir::Axes& axes);
 
 Value Squeeze(Graph& graph, const Value& value, AxisSet axes);
 

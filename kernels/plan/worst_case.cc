@@ -1,6 +1,6 @@
 #include "kernels/plan/worst_case.h"
 
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
 namespace tensorwire::plan {
 
@@ -8,7 +8,7 @@ namespace tensorwire::plan {
 // other op stays within a small multiple of its usual cost.
 double WorstWorkOf(const Stage& stage) {
   constexpr double kInstructionsPerBit = 8;
-  static const Op* const remainder = &OpNamed("remainder");
+  static const ir::Op* const remainder = &ir::OpNamed("remainder");
   double bits = 0;
   for (const Instruction& instruction : stage.body) {
     if (instruction.op != remainder || KindOf(instruction.dtype) != DTypeKind::kFloat) continue;

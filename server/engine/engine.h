@@ -17,6 +17,7 @@
 #include "core/task.h"
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
+#include "kernels/lang/check.h"
 #include "server/engine/allocator.h"
 #include "server/engine/budget.h"
 #include "server/engine/call_context.h"
@@ -90,7 +91,7 @@ class Engine {
                                                         const Options& options = {});
   ~Engine();
 
-  absl::StatusOr<std::shared_ptr<const plan::Program>> Check(const plan::Source& source) {
+  absl::StatusOr<std::shared_ptr<const ir::Program>> Check(const lang::Source& source) {
     return programs_.Get(source);
   }
 

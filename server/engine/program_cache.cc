@@ -6,14 +6,15 @@
 #include <absl/strings/str_cat.h>
 
 #include "core/status.h"
+#include "kernels/lang/check.h"
 
 namespace tensorwire::engine {
 namespace {
 
 // Each string goes with its length, so that no text or name can pass for another source's key.
-std::string KeyOf(const plan::Source& source) {
+std::string KeyOf(const lang::Source& source) {
   std::string key = absl::StrCat(source.text.size(), ":", source.text);
-  for (const plan::Source::Parameter& parameter : source.parameters) {
+  for (const ir::Parameter& parameter : source.parameters) {
     absl::StrAppend(&key, parameter.is_number ? "n" : "t", static_cast<int>(parameter.dtype), ":",
                     parameter.name.size(), ":", parameter.name);
   }
@@ -25,7 +26,7 @@ std::string KeyOf(const plan::Source& source) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const plan::Program>> ProgramCache::Get(const plan::Source& source) {
+absl::StatusOr<std::shared_ptr<const ir::Program>> ProgramCache::Get(const lang::Source& source) {
   std::string key = KeyOf(source);
   std::unique_lock lock(mutex_);
   auto program = cache_.Find(key);
@@ -33,8 +34,8 @@ absl::StatusOr<std::shared_ptr<const plan::Program>> ProgramCache::Get(const pla
   ++(program != nullptr ? hits_ : misses_);
   if (program != nullptr) return program;
 
-  TW_ASSIGN_OR_RETURN(plan::Program checked, plan::Check(source));
-  program = std::make_shared<const plan::Program>(std::move(checked));
+  TW_ASSIGN_OR_RETURN(ir::Program checked, lang::Check(source));
+  program = std::make_shared<const ir::Program>(std::move(checked));
   lock.lock();
   const auto displaced = cache_.Insert(std::move(key), program);
   lock.unlock();

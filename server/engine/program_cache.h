@@ -9,17 +9,17 @@
 #include <absl/status/statusor.h>
 
 #include "core/brief_mutex.h"
-#include "kernels/plan/program.h"
+#include "kernels/lang/check.h"
 #include "server/engine/lru_cache.h"
 
 namespace tensorwire::engine {
 
-// plan::Check, remembered. Thread-safe.
+// lang::Check, remembered. Thread-safe.
 class ProgramCache {
  public:
   explicit ProgramCache(std::size_t capacity) : cache_(capacity) {}
 
-  absl::StatusOr<std::shared_ptr<const plan::Program>> Get(const plan::Source& source);
+  absl::StatusOr<std::shared_ptr<const ir::Program>> Get(const lang::Source& source);
 
   std::int64_t hits() const { return hits_; }
   std::int64_t misses() const { return misses_; }
@@ -28,7 +28,7 @@ class ProgramCache {
   std::atomic<std::int64_t> hits_ = 0;
   std::atomic<std::int64_t> misses_ = 0;
   BriefMutex mutex_;
-  LruCache<std::shared_ptr<const plan::Program>> cache_;
+  LruCache<std::shared_ptr<const ir::Program>> cache_;
 };
 
 }  // namespace tensorwire::engine

@@ -7,15 +7,16 @@
 #include <absl/strings/str_join.h>
 
 #include "core/status.h"
+#include "kernels/lang/check.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire::engine {
 namespace {
 
 // `op` applied to contiguous operands of one dtype.
-absl::StatusOr<plan::Plan> PlainPlan(const plan::Op& op, DType dtype) {
+absl::StatusOr<plan::Plan> PlainPlan(const ir::Op& op, DType dtype) {
   constexpr std::int64_t kCount = 1024;
-  plan::Source source;
+  lang::Source source;
   std::vector<std::string> names;
   std::vector<plan::Argument> arguments;
   for (int i = 0; i < op.traits.arity; ++i) {
@@ -24,7 +25,7 @@ absl::StatusOr<plan::Plan> PlainPlan(const plan::Op& op, DType dtype) {
     arguments.emplace_back(plan::TensorArgument{{kCount}, {.buffer = i}});
   }
   source.text = absl::StrFormat("%s(%s)", op.traits.name, absl::StrJoin(names, ", "));
-  TW_ASSIGN_OR_RETURN(const plan::Program program, plan::Check(source));
+  TW_ASSIGN_OR_RETURN(const ir::Program program, lang::Check(source));
   return plan::Lower(program, arguments, std::vector(names.size(), kCount * SizeOf(dtype)));
 }
 
@@ -33,7 +34,7 @@ absl::StatusOr<plan::Plan> PlainPlan(const plan::Op& op, DType dtype) {
 Task<absl::Status> CompileCommonKernels(KernelCache& cache, std::stop_token stop) {
   const CallContext context{.stop = std::move(stop)};
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
-    for (const plan::Op& op : plan::CoreOps()) {
+    for (const ir::Op& op : ir::CoreOps()) {
       TW_CO_ASSIGN_OR_RETURN(const plan::Plan plan, PlainPlan(op, dtype));
       const auto kernels = co_await cache.Get(plan.stages, 0, context);
       TW_CO_RETURN_IF_ERROR(kernels.status());

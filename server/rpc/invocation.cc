@@ -6,6 +6,7 @@
 #include "core/layout.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
+#include "kernels/lang/check.h"
 #include "server/rpc/handles.h"
 
 namespace tensorwire::rpc {
@@ -18,7 +19,7 @@ class Invocation::Reader {
   absl::Status AddInput(const v1::Input& input) {
     if (input.has_number()) {
       TW_ASSIGN_OR_RETURN(const Number number, wire::FromProto(input.number()));
-      source_.parameters.push_back({input.name(), plan::ScalarFrom(number).dtype, true});
+      source_.parameters.push_back({input.name(), ir::ScalarFrom(number).dtype, true});
       read_.arguments_.emplace_back(number);
     } else if (input.has_resident()) {
       TW_ASSIGN_OR_RETURN(plan::TensorArgument view, Resolve(input.resident()));
@@ -87,7 +88,7 @@ class Invocation::Reader {
 
   engine::Engine& engine_;
   const engine::CallContext& context_;
-  plan::Source source_;
+  lang::Source source_;
   Invocation read_;
 };
 

@@ -37,7 +37,7 @@ class Invocation {
  private:
   class Reader;
 
-  std::shared_ptr<const plan::Program> program_;
+  std::shared_ptr<const ir::Program> program_;
   std::vector<plan::Argument> arguments_;
   std::vector<engine::SharedTensor> residents_;  // Each once.
   // These two are empty, or have an entry for each result.

@@ -7,13 +7,13 @@
 #include <tensorwire/version.h>
 
 #include "core/wire/convert.h"
-#include "kernels/plan/functions.h"
-#include "kernels/plan/limits.h"
+#include "kernels/ir/limits.h"
+#include "kernels/lang/functions.h"
 
 namespace tensorwire::rpc {
 namespace {
 
-void ToProto(const plan::Op& op, v1::Op& proto) {
+void ToProto(const ir::Op& op, v1::Op& proto) {
   proto.set_name(op.traits.name);
   if (*op.traits.alias != '\0') proto.add_aliases(op.traits.alias);
   proto.set_summary(op.traits.summary);
@@ -22,12 +22,12 @@ void ToProto(const plan::Op& op, v1::Op& proto) {
   proto.set_useful_low(op.traits.useful_range.low);
   proto.set_useful_high(op.traits.useful_range.high);
   for (const DType dtype : AllDTypes()) {
-    const std::optional<DType> computed = plan::ComputeDType(op, dtype);
+    const std::optional<DType> computed = ir::ComputeDType(op, dtype);
     if (!computed) continue;
     v1::OpSignature& signature = *proto.add_signatures();
     signature.set_input(wire::ToProto(dtype));
     signature.set_output(wire::ToProto(op.result(*computed).value()));
-    signature.set_max_ulp(plan::MaxUlp(op, dtype));
+    signature.set_max_ulp(ir::MaxUlp(op, dtype));
   }
 }
 
@@ -35,8 +35,8 @@ void ToProto(const plan::Op& op, v1::Op& proto) {
 
 v1::ListOpsResponse OpList() {
   v1::ListOpsResponse response;
-  for (const plan::Op& op : plan::Catalogue()) ToProto(op, *response.add_ops());
-  for (const plan::Function& function : plan::AllFunctions()) {
+  for (const ir::Op& op : ir::Catalogue()) ToProto(op, *response.add_ops());
+  for (const lang::Function& function : lang::AllFunctions()) {
     v1::Function& proto = *response.add_functions();
     proto.set_name(std::string(function.name));
     proto.set_parameters(std::string(function.parameters));
@@ -59,13 +59,13 @@ v1::GetServerInfoResponse ServerInfoFor(const engine::CallContext& context, engi
   limits.set_max_message_bytes(static_cast<std::int64_t>(engine.inbox().max_message_bytes()));
   limits.set_host_memory_bytes(static_cast<std::int64_t>(engine.host_pool().capacity()));
   limits.set_memory_bytes(static_cast<std::int64_t>(engine.budget().limit()));
-  limits.set_max_program_bytes(plan::kMaxProgramBytes);
-  limits.set_max_program_nodes(plan::kMaxProgramNodes);
-  limits.set_max_program_nesting(plan::kMaxProgramNesting);
-  limits.set_max_inputs(plan::kMaxInputs);
-  limits.set_max_outputs(plan::kMaxOutputs);
+  limits.set_max_program_bytes(ir::kMaxProgramBytes);
+  limits.set_max_program_nodes(ir::kMaxProgramNodes);
+  limits.set_max_program_nesting(ir::kMaxProgramNesting);
+  limits.set_max_inputs(ir::kMaxInputs);
+  limits.set_max_outputs(ir::kMaxOutputs);
   limits.set_max_rank(kMaxRank);
-  limits.set_max_elements(plan::kMaxElements);
+  limits.set_max_elements(ir::kMaxElements);
   limits.set_max_resident_tensors(static_cast<std::int64_t>(engine.budget().max_tensors()));
   limits.set_max_ttl_millis(engine::kMaxTtl.count());
   limits.set_receive_bytes(static_cast<std::int64_t>(state.inbox.limit));

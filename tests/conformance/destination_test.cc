@@ -23,7 +23,7 @@ Floats Negatives(std::size_t count) {
 TEST_P(Conformance, RandomDestinationsMatchANaiveEvaluator) {
   ThreadPool("test", 7).ParallelFor(160, [&](std::int64_t seed) {
     Random random(1000 + seed);
-    const plan::Op& op = plan::CoreOps()[random() % plan::CoreOps().size()];
+    const ir::Op& op = ir::CoreOps()[random() % ir::CoreOps().size()];
     const Shape shape = RandomShape(random);
     const Shape result_shape = random() % 4 == 0 ? RandomlyBroadcastFrom(shape, random) : shape;
     std::vector<Strided> operands;
@@ -123,7 +123,7 @@ TEST_P(Conformance, UnlikePyTorchAnyOverlapReadsAllInputsFirst) {
       data = Negatives(2 * kCount);
       const TensorView x = make_input(data.data());
       const MutableTensorView out = make_output(data.data());
-      const Tensor want = EvaluateNaively(*plan::FindOp("abs"), {x}, out.shape(), out.dtype());
+      const Tensor want = EvaluateNaively(*ir::FindOp("abs"), {x}, out.shape(), out.dtype());
       ASSERT_TRUE(IsOk(client.AbsInto(x, out)));
       EXPECT_TRUE(Same(out, want)) << Describe(x) << " into " << Describe(out);
     };

@@ -38,7 +38,7 @@ TEST_P(Conformance, GoldenVectorsAreWithinTheBoundsThatListOpsGives) {
         if (rows.empty()) continue;
         ++files;
         ASSERT_LE(signature.max_ulp, signature.output == DType::kFloat64 ? 2 : 1);
-        const Tensor got = Evaluate(PlainProgram(*plan::FindOp(op.name)),
+        const Tensor got = Evaluate(PlainProgram(*ir::FindOp(op.name)),
                                     {{"x", Column(signature.input, rows, false)},
                                      {"y", Column(signature.input, rows, true)}});
         ASSERT_EQ(got.dtype(), signature.output);
@@ -111,7 +111,7 @@ TEST_P(Conformance, BroadcastsNumbersAndOddRanks) {
   const Tensor y = RandomTensor(DType::kFloat32, {2, 3, 5}, -9, 9, 1);
   const TensorView column(six.data(), {2, 3, 1});
   EXPECT_TRUE(Same(client_.Logaddexp2(column, y).value(),
-                   EvaluateNaively(*plan::FindOp("logaddexp2"), {column, y}, y.shape())));
+                   EvaluateNaively(*ir::FindOp("logaddexp2"), {column, y}, y.shape())));
 
   const float three = 3;
   const float four = 4;
@@ -157,14 +157,14 @@ TEST_P(Conformance, SixtyFourCallersGetTheirOwnAnswersAmongBadRequests) {
   constexpr std::int64_t kPool = 400'000;
   const Tensor x = RandomTensor(DType::kFloat32, {kPool}, -1, 1, 1);
   std::vector<Tensor> want;
-  for (const plan::Op& op : plan::CoreOps()) {
+  for (const ir::Op& op : ir::CoreOps()) {
     want.push_back(EvaluateNaively(op, std::vector<TensorView>(op.traits.arity, x), x.shape()));
   }
   ThreadPool("callers", 63).ParallelFor(64, [&](std::int64_t caller) {
     Random random(caller);
     const Client own(served_->address);
     for (int i = 0; i < 40; ++i) {
-      const plan::Op& op = plan::CoreOps()[random() % plan::CoreOps().size()];
+      const ir::Op& op = ir::CoreOps()[random() % ir::CoreOps().size()];
       const auto count = static_cast<std::int64_t>(random() % (i % 10 == 0 ? 300'000 : 3000));
       const auto first = static_cast<std::int64_t>(random() % (kPool - count));
       const TensorView part(&x.values<float>()[first], {count});

@@ -7,6 +7,7 @@
 
 #include "core/memory.h"
 #include "core/overload.h"
+#include "kernels/lang/check.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
@@ -22,9 +23,7 @@ bool IsReady(const Pending& pending) {
   return pending.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-Tensor Exp2Of(const TensorView& x) {
-  return EvaluateNaively(*plan::FindOp("exp2"), {x}, x.shape());
-}
+Tensor Exp2Of(const TensorView& x) { return EvaluateNaively(*ir::FindOp("exp2"), {x}, x.shape()); }
 
 class EngineTest : public ::testing::Test {
  protected:
@@ -371,7 +370,7 @@ TEST_F(EngineTest, TheKernelCacheDropsTheLeastRecentlyUsedEvenWhileItRuns) {
 
 TEST_F(EngineTest, ProgramsAreCachedByTextNamesAndDtypes) {
   Start();
-  const auto check = [&](const plan::Source& source) { return engine_->Check(source).value(); };
+  const auto check = [&](const lang::Source& source) { return engine_->Check(source).value(); };
   const auto program = check({"x", {{"x", DType::kInt64}}});
   EXPECT_EQ(check({"x", {{"x", DType::kInt64}}}), program);
   EXPECT_NE(check({"x", {{"x", DType::kInt32}}}), program);

@@ -16,6 +16,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/lang/check.h"
 #include "tests/fuzz/require.h"
 
 namespace tensorwire::fuzz {
@@ -86,7 +87,7 @@ struct Request {
     }
     for (const auto& [name, number] : kNumbers) {
       if (text.find(name) == std::string_view::npos) continue;
-      source.parameters.push_back({{name}, plan::ScalarFrom(number).dtype, true});
+      source.parameters.push_back({{name}, ir::ScalarFrom(number).dtype, true});
       numbers.push_back(number);
     }
   }
@@ -111,7 +112,7 @@ struct Request {
     return sizes;
   }
 
-  plan::Source source;
+  lang::Source source;
   std::vector<Operand> tensors;
   std::vector<Number> numbers;
 };
@@ -189,7 +190,7 @@ std::optional<std::vector<Bytes>> Run(const Plan& plan, const Request& request, 
   return results;
 }
 
-void CompareWithPacked(const plan::Program& program, Request request,
+void CompareWithPacked(const ir::Program& program, Request request,
                        const std::optional<std::vector<Bytes>>& results, bool exact) {
   for (Operand& tensor : request.tensors) {
     tensor.bytes = Packed(tensor.view(), tensor.type.shape);
@@ -205,7 +206,7 @@ void CompareWithPacked(const plan::Program& program, Request request,
 }
 
 // Writes the first result over the first operand that can hold it.
-void CompareWithInPlace(const plan::Program& program, const Request& request,
+void CompareWithInPlace(const ir::Program& program, const Request& request,
                         const TensorView& result, bool exact) {
   const auto found = std::ranges::find_if(request.tensors, [&](const Operand& tensor) {
     return tensor.type.dtype == result.dtype() && !tensor.bytes.empty() &&
@@ -230,7 +231,7 @@ void CompareWithInPlace(const plan::Program& program, const Request& request,
 
 void TryProgram(std::string_view text) {
   const Request request(text);
-  const absl::StatusOr<plan::Program> program = plan::Check(request.source);
+  const absl::StatusOr<ir::Program> program = lang::Check(request.source);
   if (!program.ok()) return RequireRefusal(program.status());
   const auto description = plan::Describe(*program, request.Arguments());
   const absl::StatusOr<Plan> plan = plan::Lower(*program, request.Arguments(), request.Sizes());

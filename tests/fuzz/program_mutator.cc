@@ -13,9 +13,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include "kernels/plan/catalogue.h"
-#include "kernels/plan/functions.h"
-#include "kernels/plan/lexer.h"
+#include "kernels/ir/catalogue.h"
+#include "kernels/lang/functions.h"
+#include "kernels/lang/lexer.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
 
@@ -31,14 +31,14 @@ class Mutator {
   explicit Mutator(unsigned seed) : random_(seed) {}
 
   std::string Mutate(std::string text) {
-    std::vector<plan::Token> leaves = plan::Tokenize(text);
-    std::erase_if(leaves, [](const plan::Token& token) {
+    std::vector<lang::Token> leaves = lang::Tokenize(text);
+    std::erase_if(leaves, [](const lang::Token& token) {
       const bool is_operand = token.text.size() == 1 && absl::ascii_isupper(token.text[0]);
-      return !is_operand && token.kind != plan::Token::Kind::kNumber;
+      return !is_operand && token.kind != lang::Token::Kind::kNumber;
     });
     if (leaves.empty()) return Expand("$");
-    const plan::Token& leaf = Pick(leaves);
-    const bool is_number = leaf.kind == plan::Token::Kind::kNumber;
+    const lang::Token& leaf = Pick(leaves);
+    const bool is_number = leaf.kind == lang::Token::Kind::kNumber;
     if (random_() % 4 == 0) return Expand(Form(), text);
     const std::string replacement = is_number ? Expand("#") : Expand(Form(), leaf.text);
     return text.replace(leaf.text.data() - text.data(), leaf.text.size(), replacement);
@@ -61,11 +61,11 @@ class Mutator {
                                   ",dtype=!"};
     switch (random_() % 4) {
       case 0: {
-        const ops::Traits& op = Pick(plan::Catalogue()).traits;
+        const ops::Traits& op = Pick(ir::Catalogue()).traits;
         return absl::StrCat(op.name, std::string("(@,$,$", std::size_t{2} * op.arity), ")");
       }
       case 1:
-        return absl::StrCat(std::string(Pick(plan::Reductions()).name), "(@", Pick(options), ")");
+        return absl::StrCat(std::string(Pick(lang::Reductions()).name), "(@", Pick(options), ")");
       default:
         return Pick(forms);
     }

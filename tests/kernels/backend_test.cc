@@ -15,11 +15,11 @@
 namespace tensorwire::testing {
 namespace {
 
-const plan::Op& Op(const char* name) { return *plan::FindOp(name); }
+const ir::Op& Op(const char* name) { return *ir::FindOp(name); }
 
 class BackendTest : public OnEachBackend {
  protected:
-  void ExpectAsNaive(const plan::Op& op, const std::vector<TensorView>& operands,
+  void ExpectAsNaive(const ir::Op& op, const std::vector<TensorView>& operands,
                      std::optional<DType> dtype = {}) {
     const Shape shape = BroadcastShapes(operands.front().shape(), operands.back().shape()).value();
     std::vector<Input> inputs = {{"x", operands.front()}};
@@ -36,8 +36,8 @@ TW_ON_EACH_BACKEND(BackendTest);
 TEST_P(BackendTest, RandomShapesStridesAndDtypesMatchANaiveEvaluator) {
   helpers_.ParallelFor(300, [&](std::int64_t seed) {
     Random random(seed);
-    const plan::Op& op =
-        seed % 2 == 0 ? Op("logaddexp2") : plan::CoreOps()[random() % plan::CoreOps().size()];
+    const ir::Op& op =
+        seed % 2 == 0 ? Op("logaddexp2") : ir::CoreOps()[random() % ir::CoreOps().size()];
     const Shape shape = RandomShape(random);
     std::vector<Strided> operands;
     std::vector<TensorView> views;
@@ -135,8 +135,8 @@ TEST_P(BackendTest, GivesTheBitsOfEveryCpuInstructionSetInEveryDtype) {
         engine::Engine::Create(cpu::NewBackend({.instruction_set = set}), {64_MiB});
     helpers_.ParallelFor(std::ssize(AllDTypes()), [&](std::int64_t i) {
       const DType dtype = AllDTypes()[i];
-      for (const plan::Op& op : plan::CoreOps()) {
-        if (!plan::ComputeDType(op, dtype)) continue;
+      for (const ir::Op& op : ir::CoreOps()) {
+        if (!ir::ComputeDType(op, dtype)) continue;
         const auto [low, high] = op.traits.useful_range;
         for (const Tensor& x :
              {RandomBits(dtype, {8193}, i), RandomTensor(dtype, {8193}, low, high, i)}) {

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/plan/promotion.h"
+#include "kernels/ir/promotion.h"
+#include "kernels/lang/check.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
 
@@ -34,7 +35,7 @@ DType ResultDType(const std::string& program, const std::vector<Input>& inputs) 
 template <class T>
 void ExpectNumber(const std::string& program, T want) {
   TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local, LowerLocal(program, {}));
-  const plan::Scalar& scalar = local.plan.stages.at(0).scalars.at(0);
+  const ir::Scalar& scalar = local.plan.stages.at(0).scalars.at(0);
   EXPECT_TRUE(Same({scalar.dtype, scalar.bytes.data(), {}}, TensorView(&want, {}))) << program;
 }
 
@@ -258,8 +259,8 @@ TEST(Promotion, FollowsNumPyAndThenPyTorch) {
            {kBFloat16, kComplex32, kComplex64},
            {kFloat64, kComplex64, kComplex128},
        }) {
-    EXPECT_EQ(plan::Promote(a, b), want) << a << " with " << b;
-    EXPECT_EQ(plan::Promote(b, a), want) << b << " with " << a;
+    EXPECT_EQ(ir::Promote(a, b), want) << a << " with " << b;
+    EXPECT_EQ(ir::Promote(b, a), want) << b << " with " << a;
   }
 }
 
@@ -367,7 +368,7 @@ TEST(Lowering, ViewsOfViewsDoNotMultiplyWithoutBound) {
 TEST(Describing, OnlyElementwiseProgramsAreChunkable) {
   const auto chunkable = [](const std::string& text) {
     const plan::Argument x = plan::TensorArgument{{4, 4}};
-    return plan::Describe(plan::Check({text, {{"x", kFloat32}}}).value(), {&x, 1})
+    return plan::Describe(lang::Check({text, {{"x", kFloat32}}}).value(), {&x, 1})
         .value()
         .chunkable;
   };
@@ -378,7 +379,7 @@ TEST(Describing, OnlyElementwiseProgramsAreChunkable) {
 }
 
 TEST(Lowering, AcceptsAViewExactlyIfItStaysInItsBuffer) {
-  TW_ASSERT_OK_AND_ASSIGN(const plan::Program program, plan::Check({"x", {{"x", kInt16}}}));
+  TW_ASSERT_OK_AND_ASSIGN(const ir::Program program, lang::Check({"x", {{"x", kInt16}}}));
   const auto lower = [&](const Shape& shape, const Strides& strides, std::int64_t offset) {
     const plan::Argument x = plan::TensorArgument{shape, {0, offset, strides}};
     return plan::Lower(program, {&x, 1}, std::vector<std::size_t>{20});

@@ -1,4 +1,4 @@
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
 #include <string>
 #include <vector>
@@ -6,7 +6,7 @@
 #include <absl/strings/str_split.h>
 #include <gtest/gtest.h>
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 TEST(Catalogue, HasTheElementwiseFunctionsOfTheArrayApi) {
@@ -63,4 +63,4 @@ TEST(Catalogue, AppliesAnOpInTheDTypeOfItsLastOperand) {
 }
 
 }  // namespace
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

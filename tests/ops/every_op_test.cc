@@ -47,14 +47,14 @@ TEST_P(EveryOp, MeetsItsBoundAndKeepsItsPromiseOfBits) {
     TW_ASSERT_OK_AND_ASSIGN(const auto findings,
                             Survey(*tested, *baseline, groups[i], dtype, count, 0));
     for (const Finding& finding : findings) {
-      EXPECT_LE(finding.worst_ulp, plan::MaxUlp(*finding.op, dtype)) << finding.worst_case;
+      EXPECT_LE(finding.worst_ulp, ir::MaxUlp(*finding.op, dtype)) << finding.worst_case;
       EXPECT_EQ(finding.difference, "") << finding.op->traits.name;
     }
   });
 }
 
 TEST(References, HaveARowForEveryOp) {
-  for (const plan::Op& op : plan::Catalogue()) {
+  for (const ir::Op& op : ir::Catalogue()) {
     EXPECT_NE(FindReference(op.traits.name), nullptr)
         << op.traits.name << " needs a row in tests/ops/references.cc";
   }
@@ -69,7 +69,7 @@ double ErrorOf(const char* op, const std::vector<T>& operands, T result) {
   std::vector<Tensor> tensors;
   tensors.reserve(operands.size());
   for (const T& operand : operands) tensors.push_back(tensor_of(operand));
-  return Measure(plan::OpNamed(op), tensors, tensor_of(result)).worst_ulp;
+  return Measure(ir::OpNamed(op), tensors, tensor_of(result)).worst_ulp;
 }
 
 TEST(References, CountUlpsInTheResultsFormat) {

@@ -11,7 +11,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels/cuda/compiler.h"
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 #include "tests/support/matchers.h"
 
 namespace tensorwire::testing {
@@ -20,7 +20,7 @@ namespace {
 #ifdef TENSORWIRE_HAS_CUDA
 
 // A kernel that applies the op once in each of its dtypes, to operands that it cannot know.
-std::string KernelFor(const plan::Op& op) {
+std::string KernelFor(const ir::Op& op) {
   constexpr auto kTypes = std::to_array<std::string_view>(
       {"bool", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "Half", "BFloat16", "float",
        "double", "Complex<Half>", "Complex<float>", "Complex<double>"});
@@ -47,8 +47,7 @@ std::string KernelFor(const plan::Op& op) {
 // One source for each header, which also shows that an op is where its traits say.
 TEST(OpHeaders, CompileForTheGpuInEveryDType) {
   std::map<std::string, std::string> kernels;
-  for (const plan::Op& op : plan::ListedAndUnlistedOps())
-    kernels[op.traits.header] += KernelFor(op);
+  for (const ir::Op& op : ir::ListedAndUnlistedOps()) kernels[op.traits.header] += KernelFor(op);
   TW_ASSERT_OK_AND_ASSIGN(const cuda::Compiler compiler, cuda::Compiler::Load());
   for (const auto& [header, text] : kernels) {
     const std::string source = absl::StrFormat(

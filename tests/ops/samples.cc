@@ -39,7 +39,7 @@ class Combination {
 
 class Sampler {
  public:
-  Sampler(const plan::Op& op, DType dtype, std::uint64_t seed)
+  Sampler(const ir::Op& op, DType dtype, std::uint64_t seed)
       : dtype_(dtype),
         format_(FormatOf(dtype)),
         range_(op.traits.useful_range),
@@ -151,7 +151,7 @@ FloatFormat FormatOf(DType dtype) {
   return dtype == DType::kFloat32 || dtype == DType::kComplex64 ? kFloat32Format : kFloat64Format;
 }
 
-std::vector<Tensor> SampleOperands(const plan::Op& op, DType dtype, std::int64_t count,
+std::vector<Tensor> SampleOperands(const ir::Op& op, DType dtype, std::int64_t count,
                                    std::uint64_t seed) {
   const int conditions = op.traits.conditions;
   std::vector<Tensor> operands;
@@ -160,7 +160,7 @@ std::vector<Tensor> SampleOperands(const plan::Op& op, DType dtype, std::int64_t
     operands.push_back(Tensor::Allocate(k < conditions ? DType::kBool : dtype, {count}).value());
   }
   const int slots = (op.traits.arity - conditions) * (KindOf(dtype) == DTypeKind::kComplex ? 2 : 1);
-  Sampler sampler(op, dtype, seed * plan::Catalogue().size() + op.id);
+  Sampler sampler(op, dtype, seed * ir::Catalogue().size() + op.id);
   for (std::int64_t i = 0; i < count; ++i) {
     Combination special(seed == 0 ? i : std::numeric_limits<std::int64_t>::max(), slots);
     sampler.ChooseKind();

@@ -8,9 +8,9 @@
 
 #include <gtest/gtest.h>
 
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 template <class T>
@@ -115,4 +115,4 @@ TEST(SpecialValues, OfIntegersAreAsStated) {
 }
 
 }  // namespace
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

@@ -116,9 +116,9 @@ std::string InWords(LongComplex value, DType dtype) {
 
 }  // namespace
 
-std::vector<std::vector<const plan::Op*>> OpGroups(DType dtype) {
-  std::vector<std::vector<const plan::Op*>> groups;
-  for (const plan::Op& op : plan::Catalogue()) {
+std::vector<std::vector<const ir::Op*>> OpGroups(DType dtype) {
+  std::vector<std::vector<const ir::Op*>> groups;
+  for (const ir::Op& op : ir::Catalogue()) {
     if (!op.result(dtype)) continue;
     if (groups.empty() || groups.back().size() == kOpsInGroup) groups.emplace_back();
     groups.back().push_back(&op);
@@ -126,7 +126,7 @@ std::vector<std::vector<const plan::Op*>> OpGroups(DType dtype) {
   return groups;
 }
 
-Finding Measure(const plan::Op& op, std::span<const Tensor> operands, const Tensor& results) {
+Finding Measure(const ir::Op& op, std::span<const Tensor> operands, const Tensor& results) {
   const Reference& row = *FindReference(op.traits.name);
   const DType dtype = operands.back().dtype();
   Finding finding{&op};
@@ -151,12 +151,12 @@ Finding Measure(const plan::Op& op, std::span<const Tensor> operands, const Tens
 }
 
 absl::StatusOr<std::vector<Finding>> Survey(engine::Engine& tested, engine::Engine& other,
-                                            std::span<const plan::Op* const> group, DType dtype,
+                                            std::span<const ir::Op* const> group, DType dtype,
                                             std::int64_t count, std::uint64_t seed) {
   std::vector<std::vector<Tensor>> operands;
   std::vector<Input> inputs;
   std::vector<std::string> calls;
-  for (const plan::Op* op : group) {
+  for (const ir::Op* op : group) {
     if (!Covers(FindReference(op->traits.name), dtype)) {
       return absl::NotFoundError(absl::StrFormat("tests/ops/references.cc has nothing for %s of %s",
                                                  op->traits.name, NameOf(dtype)));

@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/lang/check.h"
 
 namespace tensorwire::testing {
 
@@ -18,13 +19,13 @@ absl::StatusOr<std::unique_ptr<Backend>> NewBackend(std::string_view name) {
 
 absl::StatusOr<LocalPlan> LowerLocal(const std::string& program, const std::vector<Input>& inputs,
                                      const std::vector<std::optional<DType>>& output_dtypes) {
-  plan::Source source{program, {}, output_dtypes};
+  lang::Source source{program, {}, output_dtypes};
   std::vector<plan::Argument> arguments;
   std::vector<std::size_t> sizes;
   LocalPlan local;
   for (const Input& input : inputs) {
     if (const Number* number = input.value.number()) {
-      source.parameters.push_back({input.name, plan::ScalarFrom(*number).dtype, true});
+      source.parameters.push_back({input.name, ir::ScalarFrom(*number).dtype, true});
       arguments.emplace_back(*number);
       continue;
     }
@@ -38,7 +39,7 @@ absl::StatusOr<LocalPlan> LowerLocal(const std::string& program, const std::vect
     sizes.push_back(view.size() == 0 ? 0 : (reach.highest - reach.lowest + 1) * size);
     local.input_buffers.emplace_back(view.data() + reach.lowest * size, sizes.back());
   }
-  TW_ASSIGN_OR_RETURN(const plan::Program checked, plan::Check(source));
+  TW_ASSIGN_OR_RETURN(const ir::Program checked, lang::Check(source));
   TW_ASSIGN_OR_RETURN(local.plan, plan::Lower(checked, arguments, sizes));
   return local;
 }
@@ -74,7 +75,7 @@ absl::StatusOr<std::vector<Tensor>> EvaluateLocal(
   return StartFuture(RunLocal(engine, std::move(plan))).get();
 }
 
-std::string PlainProgram(const plan::Op& op) {
+std::string PlainProgram(const ir::Op& op) {
   return absl::StrFormat("%s(%s)", op.traits.name, op.traits.arity == 1 ? "x" : "x, y");
 }
 

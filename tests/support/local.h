@@ -37,6 +37,6 @@ absl::StatusOr<std::vector<Tensor>> EvaluateLocal(
     const std::vector<std::optional<DType>>& output_dtypes = {});
 
 // "erfinv(x)" or "logaddexp2(x, y)".
-std::string PlainProgram(const plan::Op& op);
+std::string PlainProgram(const ir::Op& op);
 
 }  // namespace tensorwire::testing

@@ -8,8 +8,8 @@
 #include <absl/strings/str_format.h>
 
 #include "kernels/element_types.h"
+#include "kernels/ir/promotion.h"
 #include "kernels/ops/all.h"
-#include "kernels/plan/promotion.h"
 #include "tests/support/elements.h"
 
 namespace tensorwire::testing {
@@ -32,11 +32,11 @@ Element Convert(const std::byte* value, DType from, DType to) {
   return result;
 }
 
-DType DTypeToComputeIn(const plan::Op& op, const std::vector<TensorView>& operands) {
-  std::vector<plan::OperandType> types;
+DType DTypeToComputeIn(const ir::Op& op, const std::vector<TensorView>& operands) {
+  std::vector<ir::OperandType> types;
   types.reserve(operands.size());
   for (const TensorView& operand : operands) types.push_back({operand.dtype(), false});
-  return plan::ComputeDType(op, types).value();
+  return ir::ComputeDType(op, types).value();
 }
 
 template <class Functor>
@@ -55,7 +55,7 @@ Element ApplyFunctor(DType dtype, const std::vector<Element>& operands) {
   return result;
 }
 
-Element Apply(const plan::Op& op, DType dtype, const std::vector<Element>& operands) {
+Element Apply(const ir::Op& op, DType dtype, const std::vector<Element>& operands) {
   return [&]<class... Functors>(ops::OpList<Functors...>) {
     return std::array{&ApplyFunctor<Functors>...}[op.id](dtype, operands);
   }(ops::OpList<ops::Abs, ops::Exp2, ops::Erfinv, ops::I0e, ops::Logaddexp2>{});
@@ -119,7 +119,7 @@ Strided RandomView(DType dtype, const Shape& shape, Random& random) {
   return {std::move(storage), view};
 }
 
-DType RandomDType(const plan::Op& op, Random& random) {
+DType RandomDType(const ir::Op& op, Random& random) {
   while (true) {
     const DType dtype = AllDTypes()[random() % AllDTypes().size()];
     const bool exact = KindOf(dtype) < DTypeKind::kFloat;
@@ -127,7 +127,7 @@ DType RandomDType(const plan::Op& op, Random& random) {
   }
 }
 
-Tensor EvaluateNaively(const plan::Op& op, const std::vector<TensorView>& operands,
+Tensor EvaluateNaively(const ir::Op& op, const std::vector<TensorView>& operands,
                        const Shape& shape, std::optional<DType> dtype) {
   const DType computed = DTypeToComputeIn(op, operands);
   const DType natural = op.result(computed).value();

@@ -8,7 +8,7 @@
 
 #include <tensorwire/tensor.h>
 
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
 namespace tensorwire::testing {
 
@@ -30,11 +30,11 @@ Shape RandomlyBroadcastFrom(Shape shape, Random& random);
 Strided RandomView(DType dtype, const Shape& shape, Random& random);
 
 // A dtype that the op accepts.
-DType RandomDType(const plan::Op& op, Random& random);
+DType RandomDType(const ir::Op& op, Random& random);
 
 // The op applied one element at a time to operands that broadcast to `shape`, and cast to `dtype`
 // if that is given. It shares the scalar functors with the product, and no planning or indexing.
-Tensor EvaluateNaively(const plan::Op& op, const std::vector<TensorView>& operands,
+Tensor EvaluateNaively(const ir::Op& op, const std::vector<TensorView>& operands,
                        const Shape& shape, std::optional<DType> dtype = {});
 
 std::string Describe(const TensorView& view);

@@ -7,22 +7,22 @@
 #include <absl/strings/str_join.h>
 
 #include "core/status.h"
-#include "kernels/plan/catalogue.h"
-#include "kernels/plan/suggest.h"
+#include "kernels/ir/catalogue.h"
+#include "kernels/lang/suggest.h"
 #include "server/rpc/inference/datatypes.h"
 
 namespace tensorwire::rpc {
 namespace {
 
 // Nothing if the op does not take that dtype, or the protocol cannot carry its result.
-std::optional<DType> ResultOf(const plan::Op& op, DType dtype) {
-  const std::optional<DType> computed = plan::ComputeDType(op, dtype);
+std::optional<DType> ResultOf(const ir::Op& op, DType dtype) {
+  const std::optional<DType> computed = ir::ComputeDType(op, dtype);
   const std::optional<DType> result = computed ? op.result(*computed) : std::nullopt;
   return result && DatatypeOf(*result) ? result : std::nullopt;
 }
 
 // `op` is null for `eval`.
-void AddModel(std::map<std::string, Model>& models, const std::string& name, const plan::Op* op,
+void AddModel(std::map<std::string, Model>& models, const std::string& name, const ir::Op* op,
               DType dtype, bool takes_any_dtype) {
   const std::optional<DType> result = op != nullptr ? ResultOf(*op, dtype) : dtype;
   if (!result || models.contains(name)) return;
@@ -39,7 +39,7 @@ void AddModel(std::map<std::string, Model>& models, const std::string& name, con
     model.program = absl::StrFormat("%s(%s)", op->traits.name, absl::StrJoin(names, ", "));
 }
 
-void AddFamily(std::map<std::string, Model>& models, const std::string& name, const plan::Op* op) {
+void AddFamily(std::map<std::string, Model>& models, const std::string& name, const ir::Op* op) {
   for (const DType usual : {DType::kFloat32, DType::kInt32})
     AddModel(models, name, op, usual, true);
   for (const DType dtype : AllDTypes()) {
@@ -78,7 +78,7 @@ inference::ModelStatisticsResponse::Model ModelStatistics::Get() const {
 
 Models::Models() {
   AddFamily(models_, "eval", nullptr);
-  for (const plan::Op& op : plan::Catalogue()) {
+  for (const ir::Op& op : ir::Catalogue()) {
     AddFamily(models_, op.traits.name, &op);
     if (*op.traits.alias != '\0') AddFamily(models_, op.traits.alias, &op);
   }
@@ -93,7 +93,7 @@ absl::StatusOr<Model*> Models::Find(const std::string& name, const std::string& 
     }
     return absl::NotFoundError(absl::StrFormat(
         "there is no model %s (the models are eval and the ops, as in abs or abs_fp16)%s",
-        Quote(name), plan::Suggest(name, names)));
+        Quote(name), lang::Suggest(name, names)));
   }
   if (!version.empty() && version != kModelVersion) {
     return absl::NotFoundError(

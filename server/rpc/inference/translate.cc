@@ -12,7 +12,7 @@
 
 #include "core/status.h"
 #include "core/wire/convert.h"
-#include "kernels/plan/limits.h"
+#include "kernels/ir/limits.h"
 #include "server/rpc/inference/datatypes.h"
 
 namespace tensorwire::rpc {
@@ -132,13 +132,13 @@ absl::StatusOr<std::vector<int>> RequestedOutputs(const ModelInferRequest& reque
 absl::StatusOr<v1::EvaluateRequest> ToEvaluateRequest(const ModelInferRequest& request,
                                                       const Model& model,
                                                       wire::Payloads& payloads) {
-  if (request.inputs_size() > static_cast<int>(plan::kMaxInputs)) {
-    return plan::ProgramTooLarge("the request has %d inputs; the limit is %d",
-                                 request.inputs_size(), plan::kMaxInputs);
+  if (request.inputs_size() > static_cast<int>(ir::kMaxInputs)) {
+    return ir::ProgramTooLarge("the request has %d inputs; the limit is %d", request.inputs_size(),
+                               ir::kMaxInputs);
   }
-  if (request.outputs_size() > static_cast<int>(plan::kMaxOutputs)) {
-    return plan::ProgramTooLarge("the request asks for %d outputs; the limit is %d",
-                                 request.outputs_size(), plan::kMaxOutputs);
+  if (request.outputs_size() > static_cast<int>(ir::kMaxOutputs)) {
+    return ir::ProgramTooLarge("the request asks for %d outputs; the limit is %d",
+                               request.outputs_size(), ir::kMaxOutputs);
   }
   const auto raw = static_cast<int>(payloads.sizes().size());
   v1::EvaluateRequest translated;

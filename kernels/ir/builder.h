@@ -6,9 +6,9 @@
 #include <absl/status/status.h>
 #include <tensorwire/tensor.h>
 
-#include "kernels/plan/program.h"
+#include "kernels/ir/program.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
 // Appends typed nodes to a program, with the casts that promotion calls for.
 //
@@ -65,4 +65,4 @@ class Builder {
   absl::Status status_;
 };
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

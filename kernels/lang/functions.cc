@@ -1,42 +1,45 @@
-#include "kernels/plan/functions.h"
+#include "kernels/lang/functions.h"
 
 #include <algorithm>
 #include <vector>
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
-int ExpandReshape(const Arguments& arguments, Builder& builder) {
-  return builder.View(Node::Kind::kReshape, arguments.WithExtents(arguments.Value("x"), "shape"));
+int ExpandReshape(const Arguments& arguments, ir::Builder& builder) {
+  return builder.View(ir::Node::Kind::kReshape,
+                      arguments.WithExtents(arguments.Value("x"), "shape"));
 }
 
-int ExpandBroadcast(const Arguments& arguments, Builder& builder) {
-  return builder.View(Node::Kind::kBroadcast, arguments.WithExtents(arguments.Value("x"), "shape"));
+int ExpandBroadcast(const Arguments& arguments, ir::Builder& builder) {
+  return builder.View(ir::Node::Kind::kBroadcast,
+                      arguments.WithExtents(arguments.Value("x"), "shape"));
 }
 
-int ExpandTranspose(const Arguments& arguments, Builder& builder) {
-  return builder.View(Node::Kind::kTranspose, {arguments.Value("x")}, arguments.AxisList("axes"));
+int ExpandTranspose(const Arguments& arguments, ir::Builder& builder) {
+  return builder.View(ir::Node::Kind::kTranspose, {arguments.Value("x")},
+                      arguments.AxisList("axes"));
 }
 
-int ExpandTake(const Arguments& arguments, Builder& builder) {
-  const Axes axis = arguments.OneAxis();
+int ExpandTake(const Arguments& arguments, ir::Builder& builder) {
+  const ir::Axes axis = arguments.OneAxis();
   const int x = axis ? arguments.Value("x") : builder.Flatten(arguments.Value("x"));
-  return builder.View(Node::Kind::kTake, {x, arguments.Indices("indices")},
-                      axis ? axis : Axes{{0}});
+  return builder.View(ir::Node::Kind::kTake, {x, arguments.Indices("indices")},
+                      axis ? axis : ir::Axes{{0}});
 }
 
 // As in NumPy, an integer number that is too far out to limit x need not fit in its dtype.
-int ExpandClip(const Arguments& arguments, Builder& builder) {
+int ExpandClip(const Arguments& arguments, ir::Builder& builder) {
   const int x = arguments.Value("x");
-  const auto limit = [&](std::string_view name, int (Builder::*into_range)(int, DType)) {
+  const auto limit = [&](std::string_view name, int (ir::Builder::*into_range)(int, DType)) {
     const int node = arguments.Value(name);
     const bool may_not_fit = builder.IsNumber(node) && builder.IsInteger(node) &&
                              !builder.IsNumber(x) && builder.IsInteger(x);
     return may_not_fit ? (builder.*into_range)(node, builder.DTypeOf(x)) : node;
   };
-  NodeList operands = {x};
-  if (arguments.Has("min")) operands.push_back(limit("min", &Builder::RaiseInto));
-  if (arguments.Has("max")) operands.push_back(limit("max", &Builder::LowerInto));
+  ir::NodeList operands = {x};
+  if (arguments.Has("min")) operands.push_back(limit("min", &ir::Builder::RaiseInto));
+  if (arguments.Has("max")) operands.push_back(limit("max", &ir::Builder::LowerInto));
   if (operands.size() == 1) return x;
   if (operands.size() == 3) return builder.Apply("clip", operands);
   return builder.Apply(arguments.Has("min") ? "maximum" : "minimum", operands);
@@ -68,4 +71,4 @@ const Function* FindFunction(std::string_view name) {
   return found != AllFunctions().end() ? &*found : nullptr;
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

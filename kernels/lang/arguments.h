@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/plan/builder.h"
-#include "kernels/plan/parser.h"
+#include "kernels/ir/builder.h"
+#include "kernels/lang/parser.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 
 // What an expression stands for, with names looked up.
 struct Meaning {
@@ -22,7 +22,7 @@ struct Meaning {
 // The meanings of the expressions checked so far. Errors go to the builder.
 class Scope {
  public:
-  explicit Scope(Builder& builder) : builder_(builder) {}
+  explicit Scope(ir::Builder& builder) : builder_(builder) {}
 
   // False if the name was bound already.
   bool Bind(std::string_view name, Meaning meaning);
@@ -43,7 +43,7 @@ class Scope {
   int Indices(int expression);
 
  private:
-  Builder& builder_;
+  ir::Builder& builder_;
   std::map<std::string_view, Meaning> names_;
   std::vector<Meaning> meanings_;
 };
@@ -53,7 +53,8 @@ class Arguments {
  public:
   // `parameters` reads like "x, axis?, *, keepdims?": those with a ? may be left out, and those
   // after the * are given by keyword only.
-  Arguments(const Expression& call, std::string_view parameters, Scope& scope, Builder& builder);
+  Arguments(const Expression& call, std::string_view parameters, Scope& scope,
+            ir::Builder& builder);
 
   std::string_view function() const { return function_; }
   bool Has(std::string_view name) const { return given_.contains(name); }
@@ -64,11 +65,11 @@ class Arguments {
   int RealNumber(std::string_view name) const;
   int IntegerNumber(std::string_view name, DType dtype = DType::kInt64) const;
   // `first`, and then the extents in a tuple or the one extent given alone.
-  NodeList WithExtents(int first, std::string_view name) const;
+  ir::NodeList WithExtents(int first, std::string_view name) const;
 
   // These are part of the program, so they must be literals.
-  Axes AxisList(std::string_view name) const;
-  Axes OneAxis() const;
+  ir::Axes AxisList(std::string_view name) const;
+  ir::Axes OneAxis() const;
   bool Flag(std::string_view name, bool otherwise = false) const;
   std::optional<DType> GivenDType() const;
 
@@ -78,8 +79,8 @@ class Arguments {
 
   std::string_view function_;
   Scope& scope_;
-  Builder& builder_;
+  ir::Builder& builder_;
   std::map<std::string_view, int> given_;
 };
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

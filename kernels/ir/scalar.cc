@@ -1,4 +1,4 @@
-#include "kernels/plan/scalar.h"
+#include "kernels/ir/scalar.h"
 
 #include <cmath>
 #include <utility>
@@ -8,7 +8,7 @@
 #include "kernels/element_types.h"
 #include "kernels/ops/cast.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 template <class To>
@@ -48,4 +48,4 @@ absl::StatusOr<Scalar> ConvertNumber(const Scalar& number, DType dtype) {
   return result;
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

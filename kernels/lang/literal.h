@@ -8,9 +8,9 @@
 #include <absl/status/statusor.h>
 #include <tensorwire/tensor.h>
 
-#include "kernels/plan/lexer.h"
+#include "kernels/lang/lexer.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 
 // The literals that are spelled like names: True, False, true, false, inf and nan.
 std::optional<Number> FindConstant(std::string_view name);
@@ -24,4 +24,4 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative);
 // The constants and Python's keywords, which cannot name a value.
 bool IsReserved(std::string_view name);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

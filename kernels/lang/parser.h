@@ -8,9 +8,9 @@
 #include <absl/status/statusor.h>
 #include <tensorwire/tensor.h>
 
-#include "kernels/plan/lexer.h"
+#include "kernels/lang/lexer.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 
 struct Expression {
   enum class Kind {
@@ -29,7 +29,7 @@ struct Expression {
   };
 
   Kind kind;
-  Position position;
+  ir::Position position;
   std::string_view name = {};
   Number literal = {};
   std::vector<int> operands = {};  // Earlier expressions.
@@ -50,4 +50,4 @@ struct Syntax {
 // The result points into `text`.
 absl::StatusOr<Syntax> Parse(std::string_view text);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

@@ -1,9 +1,9 @@
-#include "kernels/plan/promotion.h"
+#include "kernels/ir/promotion.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 DType Wider(DType a, DType b) { return SizeOf(a) >= SizeOf(b) ? a : b; }
@@ -81,4 +81,4 @@ std::optional<DType> ComputeDType(const Op& op, std::span<const OperandType> ope
   return lifts_each ? PromoteTensors(DType::kFloat32, operands) : dtype;
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

@@ -8,7 +8,7 @@
 #include <tensorwire/dtype.h>
 #include <tensorwire/tensor.h>
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
 // One element of any dtype.
 struct Scalar {
@@ -37,4 +37,4 @@ Scalar ScalarFrom(const Number& number);
 // integer that would wrap or become infinite.
 absl::StatusOr<Scalar> ConvertNumber(const Scalar& number, DType dtype);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

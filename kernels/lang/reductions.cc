@@ -6,10 +6,10 @@
 #include <absl/functional/function_ref.h>
 #include <absl/strings/str_format.h>
 
+#include "kernels/lang/functions.h"
 #include "kernels/ops/squares.h"
-#include "kernels/plan/functions.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 // The widest dtype of the same sort. Bools count as signed.
@@ -24,7 +24,7 @@ class Reduction {
   using Finish = absl::FunctionRef<int(int folded)>;
 
  public:
-  Reduction(const Arguments& arguments, Builder& builder)
+  Reduction(const Arguments& arguments, ir::Builder& builder)
       : arguments_(arguments),
         b_(builder),
         x_(arguments.Value("x")),
@@ -39,10 +39,10 @@ class Reduction {
   }
 
   int Cumsum() {
-    fold_kind_ = Node::Kind::kRunningFold;
+    fold_kind_ = ir::Node::Kind::kRunningFold;
     if (!arguments_.OneAxis()) {
       x_ = b_.Flatten(x_);
-      axes_ = Axes{{0}};
+      axes_ = ir::Axes{{0}};
     }
     const DType result = TotalDType();
     return Total(b_.Cast(x_, result), result, CastTo(result));
@@ -89,21 +89,22 @@ class Reduction {
 
   struct Caster {
     int operator()(int node) const { return builder->Cast(node, dtype); }
-    Builder* builder;
+    ir::Builder* builder;
     DType dtype;
   };
   Caster CastTo(DType dtype) { return {&b_, dtype}; }
 
-  int Fold(std::string_view name, NodeList operands, Finish finish, bool needs_elements = false) {
+  int Fold(std::string_view name, ir::NodeList operands, Finish finish,
+           bool needs_elements = false) {
     if (!b_.status().ok()) return x_;
-    const Accumulator& accumulator = AccumulatorNamed(name, b_.DTypeOf(operands[0]));
+    const ir::Accumulator& accumulator = ir::AccumulatorNamed(name, b_.DTypeOf(operands[0]));
     const int folded = b_.Add({.kind = fold_kind_,
                                .dtype = accumulator.empty.dtype,
                                .operands = std::move(operands),
                                .accumulator = &accumulator,
                                .axes = axes_,
                                .needs_elements = needs_elements});
-    return b_.View(Node::Kind::kFinish, {finish(folded)});
+    return b_.View(ir::Node::Kind::kFinish, {finish(folded)});
   }
 
   // Adds in a type wider than `result`. For float64 that is a pair: the sum and its error.
@@ -171,13 +172,15 @@ class Reduction {
 
   int PositionOfExtreme(std::string_view name) {
     RefuseComplex(dtype_);
-    const int position = b_.Add(
-        {.kind = Node::Kind::kPosition, .dtype = DType::kInt64, .operands = {x_}, .axes = axes_});
+    const int position = b_.Add({.kind = ir::Node::Kind::kPosition,
+                                 .dtype = DType::kInt64,
+                                 .operands = {x_},
+                                 .axes = axes_});
     return Shaped(Fold(name, {x_, position}, Keep, /*needs_elements=*/true));
   }
 
   int Count() {
-    return b_.Add({.kind = Node::Kind::kCount,
+    return b_.Add({.kind = ir::Node::Kind::kCount,
                    .dtype = DType::kInt64,
                    .is_number = true,
                    .operands = {x_},
@@ -189,7 +192,7 @@ class Reduction {
   }
 
   int Shaped(int kept) {
-    return arguments_.Flag("keepdims") ? kept : b_.View(Node::Kind::kSqueeze, {kept}, axes_);
+    return arguments_.Flag("keepdims") ? kept : b_.View(ir::Node::Kind::kSqueeze, {kept}, axes_);
   }
 
   DType TotalDType() const {
@@ -214,15 +217,15 @@ class Reduction {
   }
 
   const Arguments& arguments_;
-  Builder& b_;
+  ir::Builder& b_;
   int x_;
   const DType dtype_;
-  Axes axes_;
-  Node::Kind fold_kind_ = Node::Kind::kFold;
+  ir::Axes axes_;
+  ir::Node::Kind fold_kind_ = ir::Node::Kind::kFold;
 };
 
 template <int (Reduction::*kMethod)()>
-int Reduce(const Arguments& arguments, Builder& builder) {
+int Reduce(const Arguments& arguments, ir::Builder& builder) {
   Reduction reduction(arguments, builder);
   return (reduction.*kMethod)();
 }
@@ -252,4 +255,4 @@ std::span<const Function> Reductions() {
   return kFunctions;
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

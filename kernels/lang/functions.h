@@ -6,15 +6,15 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/plan/arguments.h"
-#include "kernels/plan/builder.h"
+#include "kernels/ir/builder.h"
+#include "kernels/lang/arguments.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 
 struct Function {
   std::string_view name;
   std::string_view parameters;  // As Arguments takes them.
-  int (*expand)(const Arguments& arguments, Builder& builder);
+  int (*expand)(const Arguments& arguments, ir::Builder& builder);
   std::string_view summary;
 };
 
@@ -27,4 +27,4 @@ std::span<const Function> AllFunctions();
 // Null if there is none.
 const Function* FindFunction(std::string_view name);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

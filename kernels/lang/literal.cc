@@ -1,4 +1,4 @@
-#include "kernels/plan/literal.h"
+#include "kernels/lang/literal.h"
 
 #include <algorithm>
 #include <array>
@@ -14,7 +14,7 @@
 
 #include "core/status.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 // As in Python, an underscore stands between digits, and a decimal integer has no leading zero.
@@ -55,7 +55,7 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
     if (digits.starts_with(prefix)) base = prefix_base;
   }
   if (base != 10) digits.erase(0, 2);
-  absl::Status malformed = ErrorAt(token.position, Quote(token.text) + " is not a number");
+  absl::Status malformed = ir::ErrorAt(token.position, Quote(token.text) + " is not a number");
   if (!IsSpelledLikePython(token.text, base)) return malformed;
 
   if (base == 10 && digits.find_first_of(".e") != std::string::npos) {
@@ -68,8 +68,8 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
     const auto [rest, error] = std::from_chars(digits.data(), end, magnitude, base);
     if (rest != end || error == std::errc::invalid_argument) return malformed;
     if (error != std::errc() || (negative && magnitude > kSignBit)) {
-      return ErrorAt(token.position, Quote(token.text) + " does not fit in " +
-                                         (negative ? "int64" : "uint64") + "; write a float");
+      return ir::ErrorAt(token.position, Quote(token.text) + " does not fit in " +
+                                             (negative ? "int64" : "uint64") + "; write a float");
     }
     if (!negative && magnitude >= kSignBit) return magnitude;
     return static_cast<std::int64_t>(negative ? -magnitude : magnitude);
@@ -86,4 +86,4 @@ bool IsReserved(std::string_view name) {
   return FindConstant(name) || std::ranges::find(kKeywords, name) != kKeywords.end();
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

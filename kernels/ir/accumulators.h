@@ -9,10 +9,10 @@
 
 #include <tensorwire/dtype.h>
 
+#include "kernels/ir/scalar.h"
 #include "kernels/ops/accumulator.h"
-#include "kernels/plan/scalar.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
 // One accumulator, for values of one dtype.
 struct Accumulator {
@@ -29,4 +29,4 @@ std::span<const Accumulator> AllAccumulators();
 // It must exist, so neither argument may come from a request unchecked.
 const Accumulator& AccumulatorNamed(std::string_view name, DType values);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

@@ -8,10 +8,10 @@
 
 #include <tensorwire/dtype.h>
 
+#include "kernels/ir/scalar.h"
 #include "kernels/ops/traits.h"
-#include "kernels/plan/scalar.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
 struct Op {
   int id;  // Its place in ops::AllOps.
@@ -46,4 +46,4 @@ std::optional<DType> ComputeDType(const Op& op, DType dtype);
 // The op's error bound in ULP, for operands of a dtype that it accepts.
 double MaxUlp(const Op& op, DType dtype);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

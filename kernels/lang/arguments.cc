@@ -1,15 +1,15 @@
-#include "kernels/plan/arguments.h"
+#include "kernels/lang/arguments.h"
 
 #include <algorithm>
 #include <set>
 #include <string>
 
 #include "core/status.h"
-#include "kernels/plan/functions.h"
-#include "kernels/plan/literal.h"
-#include "kernels/plan/suggest.h"
+#include "kernels/lang/functions.h"
+#include "kernels/lang/literal.h"
+#include "kernels/lang/suggest.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 struct Signature {
@@ -43,7 +43,7 @@ Meaning Scope::LookUp(const Expression& name) const {
   if (const std::optional<double> constant = FindMathConstant(name.name))
     return {.node = builder_.Real(*constant)};
   if (DTypeNamed(name.name)) return {&name};
-  if (FindOp(name.name) != nullptr || FindFunction(name.name) != nullptr) {
+  if (ir::FindOp(name.name) != nullptr || FindFunction(name.name) != nullptr) {
     builder_.Fail(
         absl::StrFormat("%s is an op; call it, as in %s(x)", Quote(name.name), name.name));
     return {};
@@ -98,7 +98,7 @@ int Scope::Indices(int expression) {
 }
 
 Arguments::Arguments(const Expression& call, std::string_view parameters, Scope& scope,
-                     Builder& builder)
+                     ir::Builder& builder)
     : function_(call.name), scope_(scope), builder_(builder) {
   const auto fail = [&](const std::string& problem) {
     builder.Fail(absl::StrFormat("%s(%s) %s", function_, parameters, problem));
@@ -141,13 +141,13 @@ int Arguments::IntegerNumber(std::string_view name, DType dtype) const {
   return scope_.IntegerNumber(given_.at(name), name, dtype);
 }
 
-NodeList Arguments::WithExtents(int first, std::string_view name) const {
+ir::NodeList Arguments::WithExtents(int first, std::string_view name) const {
   const std::vector<int> extents = scope_.Items(given_.at(name));
   if (extents.size() > kMaxRank) {
     return {builder_.Fail(
         absl::StrFormat("the shape has %d dimensions; the limit is %d", extents.size(), kMaxRank))};
   }
-  NodeList nodes = {first};
+  ir::NodeList nodes = {first};
   for (const int extent : extents) nodes.push_back(scope_.IntegerNumber(extent, "an extent"));
   return nodes;
 }
@@ -158,9 +158,9 @@ const T* Arguments::LiteralOf(int expression) const {
   return std::get_if<T>(&scope_[expression].expression->literal);
 }
 
-Axes Arguments::AxisList(std::string_view name) const {
+ir::Axes Arguments::AxisList(std::string_view name) const {
   if (!Has(name)) return std::nullopt;
-  Axes axes(std::in_place);
+  ir::Axes axes(std::in_place);
   for (const int item : scope_.Items(given_.at(name))) {
     const auto* axis = LiteralOf<std::int64_t>(item);
     if (axis == nullptr || axes->size() == kMaxRank) {
@@ -175,8 +175,8 @@ Axes Arguments::AxisList(std::string_view name) const {
   return axes;
 }
 
-Axes Arguments::OneAxis() const {
-  Axes axes = AxisList("axis");
+ir::Axes Arguments::OneAxis() const {
+  ir::Axes axes = AxisList("axis");
   if (axes && axes->size() != 1) builder_.Fail(absl::StrFormat("%s takes one axis", function_));
   return axes;
 }
@@ -198,4 +198,4 @@ std::optional<DType> Arguments::GivenDType() const {
   return std::nullopt;
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

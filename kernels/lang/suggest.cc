@@ -1,4 +1,4 @@
-#include "kernels/plan/suggest.h"
+#include "kernels/lang/suggest.h"
 
 #include <algorithm>
 #include <numeric>
@@ -9,7 +9,7 @@
 
 #include "core/status.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 // Levenshtein's distance, ignoring case.
@@ -44,4 +44,4 @@ std::string Suggest(std::string_view name, std::span<const std::string_view> kno
   return nearest.empty() ? "" : absl::StrFormat("; did you mean %s?", Quote(nearest));
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

@@ -1,4 +1,4 @@
-#include "kernels/plan/accumulators.h"
+#include "kernels/ir/accumulators.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,7 +7,7 @@
 #include "kernels/element_types.h"
 #include "kernels/ops/all.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 template <template <class> class Template, class T>
@@ -49,4 +49,4 @@ const Accumulator& AccumulatorNamed(std::string_view name, DType values) {
   std::abort();
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

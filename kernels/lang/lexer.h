@@ -6,18 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include <absl/status/statusor.h>
+#include "kernels/ir/position.h"
 
-namespace tensorwire::plan {
-
-// A place in a program's text. Both count from 1.
-struct Position {
-  int line = 1;
-  int column = 1;
-};
-
-// INVALID_ARGUMENT, as "column 5: message".
-absl::Status ErrorAt(Position position, std::string_view message);
+namespace tensorwire::lang {
 
 struct Token {
   enum class Kind {
@@ -29,7 +20,7 @@ struct Token {
 
   Kind kind;
   std::string_view text;
-  Position position;
+  ir::Position position;
 };
 
 // The tokens point into `text`, and the last is kEnd. Comments, from # to the end of the line, are
@@ -38,4 +29,4 @@ std::vector<Token> Tokenize(std::string_view text);
 
 bool IsName(std::string_view text);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

@@ -7,7 +7,7 @@
 
 #include "core/status.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
 inline constexpr std::size_t kMaxProgramBytes = std::size_t{64} << 10;
 inline constexpr std::size_t kMaxProgramNodes = 1024;  // Calls, operators, subscripts and literals.
@@ -31,4 +31,4 @@ absl::Status ProgramTooLarge(const absl::FormatSpec<Args...>& format, const Args
   return WithReason(Reason::kProgramTooLarge, InvalidArgument(format, args...));
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

@@ -1,4 +1,4 @@
-#include "kernels/plan/lexer.h"
+#include "kernels/lang/lexer.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 #include "core/status.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 bool IsDigit(char c) { return absl::ascii_isdigit(static_cast<unsigned char>(c)); }
@@ -34,14 +34,9 @@ std::size_t SymbolLength(std::string_view text) {
 
 }  // namespace
 
-absl::Status ErrorAt(Position position, std::string_view message) {
-  if (position.line == 1) return InvalidArgument("column %d: %s", position.column, message);
-  return InvalidArgument("line %d, column %d: %s", position.line, position.column, message);
-}
-
 std::vector<Token> Tokenize(std::string_view text) {
   std::vector<Token> tokens;
-  Position position;
+  ir::Position position;
   int depth = 0;
   while (!text.empty()) {
     const char c = text[0];
@@ -73,4 +68,4 @@ bool IsName(std::string_view text) {
   return !text.empty() && !IsDigit(text[0]) && std::ranges::all_of(text, IsNameChar);
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

@@ -7,9 +7,9 @@
 
 #include <tensorwire/dtype.h>
 
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
 struct OperandType {
   DType dtype;  // For a number: bool, int64, uint64 or float64.
@@ -27,4 +27,4 @@ DType CommonDType(std::span<const OperandType> operands);
 // The dtype in which an op computes on the backend. Nothing if it does not take such operands.
 std::optional<DType> ComputeDType(const Op& op, std::span<const OperandType> operands);
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

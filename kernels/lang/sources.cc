@@ -7,40 +7,40 @@
 
 #include <absl/strings/str_format.h>
 
-#include "kernels/plan/functions.h"
+#include "kernels/lang/functions.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 // `operands` are the offset and the extents.
-int AddIota(Builder& builder, NodeList operands) {
+int AddIota(ir::Builder& builder, ir::NodeList operands) {
   return builder.Add(
-      {.kind = Node::Kind::kIota, .dtype = DType::kInt64, .operands = std::move(operands)});
+      {.kind = ir::Node::Kind::kIota, .dtype = DType::kInt64, .operands = std::move(operands)});
 }
 
 // start + position * step, in the dtype of the two numbers.
-int Progression(Builder& b, int start, int step, int position) {
+int Progression(ir::Builder& b, int start, int step, int position) {
   return b.Apply("add", {b.Apply("multiply", {b.Cast(position, b.DTypeOf(step)), step}), start});
 }
 
-int ExpandFull(const Arguments& arguments, Builder& b) {
+int ExpandFull(const Arguments& arguments, ir::Builder& b) {
   const int value = arguments.Value("fill_value");
   const int typed = b.CastToTensor(value, arguments.GivenDType().value_or(b.DTypeOf(value)));
-  return b.View(Node::Kind::kBroadcast, arguments.WithExtents(typed, "shape"));
+  return b.View(ir::Node::Kind::kBroadcast, arguments.WithExtents(typed, "shape"));
 }
 
-int ExpandArange(const Arguments& arguments, Builder& b) {
+int ExpandArange(const Arguments& arguments, ir::Builder& b) {
   const bool from_zero = !arguments.Has("stop") || !arguments.Has("start");
   if (!arguments.Has("stop") && !arguments.Has("start")) return b.Fail("arange needs a stop");
-  NodeList range = {from_zero ? b.Integer(0) : arguments.RealNumber("start"),
-                    arguments.RealNumber(arguments.Has("stop") ? "stop" : "start"),
-                    arguments.Has("step") ? arguments.RealNumber("step") : b.Integer(1)};
+  ir::NodeList range = {from_zero ? b.Integer(0) : arguments.RealNumber("start"),
+                        arguments.RealNumber(arguments.Has("stop") ? "stop" : "start"),
+                        arguments.Has("step") ? arguments.RealNumber("step") : b.Integer(1)};
   DType dtype = DType::kInt64;
   for (const int number : range) {
     if (b.DTypeOf(number) == DType::kFloat64) dtype = DType::kFloat64;
   }
   for (int& number : range) number = b.Cast(number, dtype);
-  const int length = b.Add({.kind = Node::Kind::kRangeLength,
+  const int length = b.Add({.kind = ir::Node::Kind::kRangeLength,
                             .dtype = DType::kInt64,
                             .is_number = true,
                             .operands = range});
@@ -48,7 +48,7 @@ int ExpandArange(const Arguments& arguments, Builder& b) {
   return b.Cast(values, arguments.GivenDType().value_or(dtype));
 }
 
-int ExpandLinspace(const Arguments& arguments, Builder& b) {
+int ExpandLinspace(const Arguments& arguments, ir::Builder& b) {
   const int start = b.Cast(arguments.RealNumber("start"), DType::kFloat64);
   const int stop = b.Cast(arguments.RealNumber("stop"), DType::kFloat64);
   const int count = arguments.Has("num") ? arguments.IntegerNumber("num") : b.Integer(50);
@@ -64,7 +64,7 @@ int ExpandLinspace(const Arguments& arguments, Builder& b) {
   return b.Cast(values, dtype);
 }
 
-DType RandomDType(const Arguments& arguments, Builder& b) {
+DType RandomDType(const Arguments& arguments, ir::Builder& b) {
   const DType dtype = arguments.GivenDType().value_or(DType::kFloat64);
   if (KindOf(dtype) != DTypeKind::kFloat) {
     b.Fail(absl::StrFormat("%s gives floats, not %s", arguments.function(), NameOf(dtype)));
@@ -79,7 +79,7 @@ int SignificantBits(DType dtype) {
 }
 
 // Whole numbers below 2^bits, in float32 if that holds them and otherwise in float64.
-int RandomWholes(const Arguments& arguments, Builder& b, int bits) {
+int RandomWholes(const Arguments& arguments, ir::Builder& b, int bits) {
   const bool wide = bits > SignificantBits(DType::kFloat32);
   const int offset = arguments.Has("offset") ? arguments.IntegerNumber("offset") : b.Integer(0);
   const int position = AddIota(b, arguments.WithExtents(offset, "shape"));
@@ -91,7 +91,7 @@ int RandomWholes(const Arguments& arguments, Builder& b, int bits) {
 }
 
 // As many bits as the dtype holds exactly, so that none rounds up to 1.
-int ExpandUniform(const Arguments& arguments, Builder& b) {
+int ExpandUniform(const Arguments& arguments, ir::Builder& b) {
   const DType dtype = RandomDType(arguments, b);
   const int bits = SignificantBits(dtype);
   const int wholes = RandomWholes(arguments, b, bits);
@@ -100,7 +100,7 @@ int ExpandUniform(const Arguments& arguments, Builder& b) {
 
 // The inverse of the distribution function at the middles of 2^bits equal cells of (-1, 1). Those
 // are exact and symmetric, and none is an end.
-int ExpandNormal(const Arguments& arguments, Builder& b) {
+int ExpandNormal(const Arguments& arguments, ir::Builder& b) {
   const DType dtype = RandomDType(arguments, b);
   const int bits = SignificantBits(dtype == DType::kFloat64 ? dtype : DType::kFloat32);
   const double cell = std::ldexp(2.0, -bits);
@@ -128,4 +128,4 @@ std::span<const Function> Sources() {
   return kFunctions;
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

@@ -1,4 +1,4 @@
-#include "kernels/plan/parser.h"
+#include "kernels/lang/parser.h"
 
 #include <algorithm>
 #include <array>
@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "core/status.h"
-#include "kernels/plan/limits.h"
-#include "kernels/plan/literal.h"
+#include "kernels/ir/limits.h"
+#include "kernels/lang/literal.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 struct Operator {
@@ -107,9 +107,9 @@ class Parser {
     for (bool compared = false;;) {
       const Operator* binary = FindOperator(kBinaryOperators, Peek());
       if (binary == nullptr || binary->precedence < least_precedence) return left;
-      const Position position = tokens_[next_++].position;
+      const ir::Position position = tokens_[next_++].position;
       if (std::exchange(compared, binary->precedence == kComparison)) {
-        return ErrorAt(position, "comparisons cannot be chained; write (a < b) & (b < c)");
+        return ir::ErrorAt(position, "comparisons cannot be chained; write (a < b) & (b < c)");
       }
       TW_ASSIGN_OR_RETURN(const int right, ParseBinary(binary->precedence + 1));
       TW_ASSIGN_OR_RETURN(left, Add({Kind::kOperator, position, binary->op, {}, {left, right}}));
@@ -119,10 +119,10 @@ class Parser {
   // Every recursion that has no bound of its own passes through here.
   Parsed ParseUnary() {
     // The outermost expression is not nested in anything.
-    if (depth_ > kMaxProgramNesting) {
+    if (depth_ > ir::kMaxProgramNesting) {
       const std::string problem =
-          absl::StrFormat("nesting is deeper than the limit of %d", kMaxProgramNesting);
-      return WithReason(Reason::kProgramTooLarge, ErrorAt(Peek().position, problem));
+          absl::StrFormat("nesting is deeper than the limit of %d", ir::kMaxProgramNesting);
+      return WithReason(Reason::kProgramTooLarge, ir::ErrorAt(Peek().position, problem));
     }
     ++depth_;
     const Operator* unary = FindOperator(kUnaryOperators, Peek());
@@ -132,7 +132,7 @@ class Parser {
   }
 
   Parsed ParsePrefixed(const Operator& unary) {
-    const Position position = tokens_[next_++].position;
+    const ir::Position position = tokens_[next_++].position;
     if (unary.symbol != "~" && Peek().kind == Token::Kind::kNumber && Peek(1).text != "**") {
       return ParseLiteral(position, unary.symbol == "-");
     }
@@ -145,14 +145,14 @@ class Parser {
     while (AtOneOf({"[", "."})) {
       TW_ASSIGN_OR_RETURN(base, Peek().text == "[" ? ParseSubscript(base) : ParseAttribute(base));
     }
-    const Position position = Peek().position;
+    const ir::Position position = Peek().position;
     if (!Accept("**")) return base;
     TW_ASSIGN_OR_RETURN(const int exponent, ParseUnary());
     return Add({Kind::kOperator, position, "pow", {}, {base, exponent}});
   }
 
   Parsed ParseSubscript(int target) {
-    const Position position = tokens_[next_++].position;
+    const ir::Position position = tokens_[next_++].position;
     TW_ASSIGN_OR_RETURN(std::vector<int> operands, ParseList(&Parser::ParseIndex));
     if (operands.empty()) return Expected("an index");
     if (!Accept("]")) return Expected("',' or ']'");
@@ -161,7 +161,7 @@ class Parser {
   }
 
   Parsed ParseIndex() {
-    const Position position = Peek().position;
+    const ir::Position position = Peek().position;
     if (Accept("...")) return Add({Kind::kEllipsis, position});
     std::vector<int> parts;
     do {
@@ -175,10 +175,10 @@ class Parser {
   }
 
   Parsed ParseAttribute(int target) {
-    const Position position = tokens_[next_++].position;
+    const ir::Position position = tokens_[next_++].position;
     if (Accept("T")) return Add({Kind::kCall, position, "transpose", {}, {target}});
-    return ErrorAt(position,
-                   "the only attribute is .T; call functions by name alone, as in sum(x, axis=0)");
+    return ir::ErrorAt(
+        position, "the only attribute is .T; call functions by name alone, as in sum(x, axis=0)");
   }
 
   Parsed ParsePrimary() {
@@ -202,14 +202,14 @@ class Parser {
     return StartsBinding() ? ParseBinding(Kind::kKeyword) : ParseExpression();
   }
 
-  Parsed ParseEnclosed(Position position) {
+  Parsed ParseEnclosed(ir::Position position) {
     TW_ASSIGN_OR_RETURN(std::vector<int> items, ParseList(&Parser::ParseExpression));
     const bool is_tuple = items.size() != 1 || tokens_[next_ - 1].text == ",";
     if (!Accept(")")) return Expected(is_tuple ? "',' or ')'" : "')'");
     return is_tuple ? Add({Kind::kTuple, position, {}, {}, std::move(items)}) : items[0];
   }
 
-  Parsed ParseLiteral(Position position, bool negative) {
+  Parsed ParseLiteral(ir::Position position, bool negative) {
     TW_ASSIGN_OR_RETURN(const Number number, ParseNumber(tokens_[next_++], negative));
     return Add({Kind::kLiteral, position, {}, number});
   }
@@ -218,10 +218,10 @@ class Parser {
     const Kind kind = expression.kind;
     const bool is_node = kind == Kind::kLiteral || kind == Kind::kCall || kind == Kind::kOperator ||
                          kind == Kind::kSubscript;
-    if (is_node && ++nodes_ > kMaxProgramNodes) {
-      return ProgramTooLarge(
+    if (is_node && ++nodes_ > ir::kMaxProgramNodes) {
+      return ir::ProgramTooLarge(
           "the program has more than the limit of %d nodes (calls, operators and literals)",
-          kMaxProgramNodes);
+          ir::kMaxProgramNodes);
     }
     syntax_.expressions.push_back(std::move(expression));
     return static_cast<int>(syntax_.expressions.size()) - 1;
@@ -250,8 +250,8 @@ class Parser {
   absl::Status Expected(std::string_view what) const {
     const Token& found = Peek();
     const std::string name = found.kind == Token::Kind::kEnd ? "the end" : Quote(found.text);
-    return ErrorAt(found.position,
-                   absl::StrFormat("expected %s, but found %s%s", what, name, HintFor(found.text)));
+    return ir::ErrorAt(found.position, absl::StrFormat("expected %s, but found %s%s", what, name,
+                                                       HintFor(found.text)));
   }
 
   const std::vector<Token> tokens_;
@@ -264,11 +264,11 @@ class Parser {
 }  // namespace
 
 absl::StatusOr<Syntax> Parse(std::string_view text) {
-  if (text.size() > kMaxProgramBytes) {
-    return ProgramTooLarge("the program has %d bytes; the limit is %d", text.size(),
-                           kMaxProgramBytes);
+  if (text.size() > ir::kMaxProgramBytes) {
+    return ir::ProgramTooLarge("the program has %d bytes; the limit is %d", text.size(),
+                               ir::kMaxProgramBytes);
   }
   return Parser(text).ParseProgram();
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

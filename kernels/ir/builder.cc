@@ -1,4 +1,4 @@
-#include "kernels/plan/builder.h"
+#include "kernels/ir/builder.h"
 
 #include <algorithm>
 #include <span>
@@ -9,9 +9,9 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
-#include "kernels/plan/promotion.h"
+#include "kernels/ir/promotion.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 // "integer or float".
@@ -176,4 +176,4 @@ int Builder::View(Node::Kind kind, NodeList operands, Axes axes) {
       {.kind = kind, .dtype = dtype, .operands = std::move(operands), .axes = std::move(axes)});
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

@@ -1,4 +1,4 @@
-#include "kernels/plan/catalogue.h"
+#include "kernels/ir/catalogue.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "kernels/element_types.h"
 #include "kernels/ops/all.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 namespace {
 
 template <class Functor, class T>
@@ -127,4 +127,4 @@ double MaxUlp(const Op& op, DType dtype) {
   }
 }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

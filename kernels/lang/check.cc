@@ -1,23 +1,23 @@
-#include "kernels/plan/program.h"
+#include "kernels/lang/check.h"
 
 #include <string_view>
 #include <utility>
 
 #include "core/status.h"
-#include "kernels/plan/arguments.h"
-#include "kernels/plan/builder.h"
-#include "kernels/plan/functions.h"
-#include "kernels/plan/limits.h"
-#include "kernels/plan/literal.h"
-#include "kernels/plan/parser.h"
-#include "kernels/plan/suggest.h"
+#include "kernels/ir/builder.h"
+#include "kernels/ir/limits.h"
+#include "kernels/lang/arguments.h"
+#include "kernels/lang/functions.h"
+#include "kernels/lang/literal.h"
+#include "kernels/lang/parser.h"
+#include "kernels/lang/suggest.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::lang {
 namespace {
 
 std::string UnknownOp(std::string_view name) {
   std::vector<std::string_view> names;
-  for (const Op& op : Catalogue()) {
+  for (const ir::Op& op : ir::Catalogue()) {
     names.emplace_back(op.traits.name);
     if (*op.traits.alias != '\0') names.emplace_back(op.traits.alias);
   }
@@ -32,7 +32,7 @@ class Checker {
   using Kind = Expression::Kind;
 
  public:
-  absl::StatusOr<Program> Check(const Source& source) && {
+  absl::StatusOr<ir::Program> Check(const Source& source) && {
     TW_RETURN_IF_ERROR(AddParameters(source.parameters));
     TW_ASSIGN_OR_RETURN(const Syntax syntax, Parse(source.text));
     for (const Expression& expression : syntax.expressions) {
@@ -45,19 +45,20 @@ class Checker {
   }
 
  private:
-  absl::Status AddParameters(const std::vector<Source::Parameter>& parameters) {
-    if (parameters.size() > kMaxInputs) {
-      return ProgramTooLarge("there are %d inputs; the limit is %d", parameters.size(), kMaxInputs);
+  absl::Status AddParameters(const std::vector<ir::Parameter>& parameters) {
+    if (parameters.size() > ir::kMaxInputs) {
+      return ir::ProgramTooLarge("there are %d inputs; the limit is %d", parameters.size(),
+                                 ir::kMaxInputs);
     }
-    for (const Source::Parameter& parameter : parameters) {
-      if (!IsName(parameter.name) || parameter.name.size() > kMaxInputNameBytes ||
+    for (const ir::Parameter& parameter : parameters) {
+      if (!IsName(parameter.name) || parameter.name.size() > ir::kMaxInputNameBytes ||
           IsReserved(parameter.name)) {
         return InvalidArgument(
             "%s cannot name an input: a name has up to %d letters, digits and underscores, does "
             "not start with a digit, and is not a Python keyword, true, false, inf or nan",
-            Quote(parameter.name), kMaxInputNameBytes);
+            Quote(parameter.name), ir::kMaxInputNameBytes);
       }
-      const int node = builder_.Add({.kind = Node::Kind::kParameter,
+      const int node = builder_.Add({.kind = ir::Node::Kind::kParameter,
                                      .dtype = parameter.dtype,
                                      .is_number = parameter.is_number,
                                      .parameter = static_cast<int>(program_.nodes.size())});
@@ -80,7 +81,7 @@ class Checker {
       case Kind::kOperator:
         return {&expression, expression.name == "pow"
                                  ? AddPower(expression)
-                                 : AddOp(OpNamed(expression.name), expression)};
+                                 : AddOp(ir::OpNamed(expression.name), expression)};
       case Kind::kSubscript:
         return {&expression, AddSubscript(expression)};
       case Kind::kAssignment:
@@ -102,17 +103,17 @@ class Checker {
       const Arguments arguments(call, "x", scope_, builder_);
       return builder_.status().ok() ? builder_.CastToTensor(arguments.Value("x"), *dtype) : 0;
     }
-    const Op* op = FindOp(call.name);
+    const ir::Op* op = ir::FindOp(call.name);
     return op != nullptr ? AddOp(*op, call) : builder_.Fail(UnknownOp(call.name));
   }
 
-  int AddOp(const Op& op, const Expression& call) {
+  int AddOp(const ir::Op& op, const Expression& call) {
     if (std::ssize(call.operands) != op.traits.arity) {
       return builder_.Fail(absl::StrFormat("%s takes %d operand%s, not %d", call.name,
                                            op.traits.arity, op.traits.arity == 1 ? "" : "s",
                                            call.operands.size()));
     }
-    NodeList operands;
+    ir::NodeList operands;
     for (const int operand : call.operands) {
       if (scope_.Is(operand, Kind::kKeyword)) {
         return builder_.Fail(absl::StrFormat("%s takes no keywords", call.name));
@@ -124,11 +125,11 @@ class Checker {
 
   // Some literal exponents have a faster op that is as accurate.
   int AddPower(const Expression& power) {
-    const Op& pow = OpNamed("pow");
+    const ir::Op& pow = ir::OpNamed("pow");
     if (!scope_.Is(power.operands[1], Kind::kLiteral)) return AddOp(pow, power);
     const double exponent = std::visit([](auto value) { return static_cast<double>(value); },
                                        scope_[power.operands[1]].expression->literal);
-    NodeList operands = {scope_.Value(power.operands[0]), scope_.Value(power.operands[1])};
+    ir::NodeList operands = {scope_.Value(power.operands[0]), scope_.Value(power.operands[1])};
     if (builder_.IsNumber(operands[0])) {
       if (exponent < 0) operands[1] = builder_.Cast(operands[1], DType::kFloat64);
       return builder_.Apply(pow, operands);
@@ -147,8 +148,9 @@ class Checker {
 
   int AddSubscript(const Expression& subscript) {
     const int target = scope_.Value(subscript.operands[0]);
-    Node node{
-        .kind = Node::Kind::kSubscript, .dtype = builder_.DTypeOf(target), .operands = {target}};
+    ir::Node node{.kind = ir::Node::Kind::kSubscript,
+                  .dtype = builder_.DTypeOf(target),
+                  .operands = {target}};
     // Each dimension may be dropped and another added, beside one ellipsis.
     if (subscript.operands.size() > 2 * kMaxRank + 2) return builder_.Fail("too many indices");
     for (const int item : std::span(subscript.operands).subspan(1)) {
@@ -157,11 +159,11 @@ class Checker {
     return builder_.Add(std::move(node));
   }
 
-  Selector SelectorOf(int item) {
-    if (scope_.Is(item, Kind::kNone)) return {Selector::Kind::kNewAxis};
-    if (scope_.Is(item, Kind::kEllipsis)) return {Selector::Kind::kEllipsis};
-    if (!scope_.Is(item, Kind::kSlice)) return {Selector::Kind::kIndex, {scope_.Indices(item)}};
-    Selector slice{Selector::Kind::kSlice};
+  ir::Selector SelectorOf(int item) {
+    if (scope_.Is(item, Kind::kNone)) return {ir::Selector::Kind::kNewAxis};
+    if (scope_.Is(item, Kind::kEllipsis)) return {ir::Selector::Kind::kEllipsis};
+    if (!scope_.Is(item, Kind::kSlice)) return {ir::Selector::Kind::kIndex, {scope_.Indices(item)}};
+    ir::Selector slice{ir::Selector::Kind::kSlice};
     for (std::size_t i = 0; i < slice.parts.size(); ++i) {
       const int part = scope_[item].expression->operands[i];
       if (scope_.Is(part, Kind::kNone)) continue;
@@ -175,8 +177,9 @@ class Checker {
         syntax.results.size() == 1 ? scope_.Items(syntax.results[0]) : syntax.results;
     const std::size_t count = results.size();
     if (count == 0) builder_.Fail("expected a result, such as erfinv(x), but found ()");
-    if (count > kMaxOutputs) {
-      return ProgramTooLarge("the program has %d results; the limit is %d", count, kMaxOutputs);
+    if (count > ir::kMaxOutputs) {
+      return ir::ProgramTooLarge("the program has %d results; the limit is %d", count,
+                                 ir::kMaxOutputs);
     }
     if (!dtypes.empty() && dtypes.size() != count) {
       return InvalidArgument("the program has %d result%s, but the request has %d output%s", count,
@@ -199,13 +202,13 @@ class Checker {
     return builder_.status();
   }
 
-  Program program_;
-  Builder builder_{program_};
+  ir::Program program_;
+  ir::Builder builder_{program_};
   Scope scope_{builder_};
 };
 
 }  // namespace
 
-absl::StatusOr<Program> Check(const Source& source) { return Checker().Check(source); }
+absl::StatusOr<ir::Program> Check(const Source& source) { return Checker().Check(source); }
 
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::lang

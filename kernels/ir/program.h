@@ -12,25 +12,17 @@
 #include <absl/status/statusor.h>
 #include <tensorwire/dtype.h>
 
-#include "kernels/plan/accumulators.h"
-#include "kernels/plan/catalogue.h"
-#include "kernels/plan/lexer.h"
-#include "kernels/plan/scalar.h"
+#include "kernels/ir/accumulators.h"
+#include "kernels/ir/catalogue.h"
+#include "kernels/ir/position.h"
+#include "kernels/ir/scalar.h"
 
-namespace tensorwire::plan {
+namespace tensorwire::ir {
 
-// All that a Program depends on. Shapes, strides and the values of numbers are not part of it.
-struct Source {
-  struct Parameter {
-    std::string name;
-    DType dtype;  // For a number: bool, int64, uint64 or float64.
-    bool is_number = false;
-  };
-
-  std::string text;
-  std::vector<Parameter> parameters;
-  // None, or for each result the dtype to cast it to, if any.
-  std::vector<std::optional<DType>> output_dtypes = {};
+struct Parameter {
+  std::string name;
+  DType dtype;  // For a number: bool, int64, uint64 or float64.
+  bool is_number = false;
 };
 
 using NodeList = absl::InlinedVector<int, 3>;
@@ -96,12 +88,9 @@ struct Node {
 
 // A flat list in single-assignment form, which starts with the parameters.
 struct Program {
-  std::vector<Source::Parameter> parameters;
+  std::vector<Parameter> parameters;
   std::vector<Node> nodes;
   std::vector<int> outputs;
 };
 
-// INVALID_ARGUMENT, with the column, for anything wrong with the text or the dtypes.
-absl::StatusOr<Program> Check(const Source& source);
-
-}  // namespace tensorwire::plan
+}  // namespace tensorwire::ir

@@ -1,0 +1,27 @@
+// From a program's text to a typed Program. Nothing after this sees the caller's text.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <tensorwire/dtype.h>
+
+#include "kernels/ir/program.h"
+
+namespace tensorwire::lang {
+
+// All that a program depends on. Shapes, strides and the values of numbers are not part of it.
+struct Source {
+  std::string text;
+  std::vector<ir::Parameter> parameters;
+  // None, or for each result the dtype to cast it to, if any.
+  std::vector<std::optional<DType>> output_dtypes = {};
+};
+
+// INVALID_ARGUMENT, with the column, for anything wrong with the text or the dtypes.
+absl::StatusOr<ir::Program> Check(const Source& source);
+
+}  // namespace tensorwire::lang
