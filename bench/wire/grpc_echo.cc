@@ -116,7 +116,7 @@ double SecondsSince(Clock::time_point start) {
 }
 
 Task<std::vector<double>> UnaryCaller(const EchoLoad& load, Link& link) {
-  const std::string path = client::methods::kEvaluate;
+  const std::string path = client::methods::kEvaluate.path;
   grpc::GenericStub& stub = link.Next();
   EchoBuffers buffers(load.bytes);
   std::vector<double> latencies;
@@ -175,7 +175,7 @@ class Pipe {
     done.Set();
   }
 
-  const std::string path_ = client::methods::kEvaluateStream;
+  const std::string path_ = client::methods::kEvaluateStream.path;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
 };

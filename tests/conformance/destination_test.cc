@@ -87,12 +87,13 @@ TEST_P(Conformance, ARefusedCallLeavesItsDestinationsUntouched) {
   const Floats x = Negatives(9000);
   for (const Client& client : {client_, chunking_client_}) {
     Floats out(9000, 7);
+    Floats too_short(5, 7);
     std::vector<int> integers(9000, 7);
     EXPECT_TRUE(IsInvalid(client.AbsInto(x, integers), "float32 and cannot be cast to int32"));
     EXPECT_TRUE(IsInvalid(client.AbsInto(x, MutableTensorView(out.data(), {9000}, {0})),
                           "strides [0] names some element more than once"));
     EXPECT_TRUE(IsInvalid(client.Evaluate({"x, x", {{"x", x}}, {out}}), "has 2 results"));
-    EXPECT_TRUE(IsInvalid(client.Evaluate({"x, x", {{"x", x}}, {out, std::span(out).first(5)}}),
+    EXPECT_TRUE(IsInvalid(client.Evaluate({"x, x", {{"x", x}}, {out, too_short}}),
                           "destination 1"));
     EXPECT_TRUE(IsInvalid(client.AbsInto(x, static_cast<Tensor*>(nullptr)), "null pointer"));
     EXPECT_EQ(out, Floats(9000, 7));
