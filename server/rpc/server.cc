@@ -34,6 +34,11 @@ constexpr char kService[] = "tensorwire.v1.TensorService";
 
 std::chrono::milliseconds PingPeriod(const Options& options) { return options.peer_timeout / 3; }
 
+// An idle gRPC client looks at its connections only every five seconds.
+std::chrono::milliseconds PingTimeout(const Options& options) {
+  return std::max<std::chrono::milliseconds>(PingPeriod(options), std::chrono::seconds(6));
+}
+
 void Configure(grpc::ServerBuilder& builder, engine::Engine& engine, const Options& options) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(engine.inbox().max_message_bytes()));
   // The backstop for what the inbox cannot hold back. Past it, gRPC resets calls of its own choice.
@@ -45,12 +50,13 @@ void Configure(grpc::ServerBuilder& builder, engine::Engine& engine, const Optio
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // Drops a peer that has frozen or vanished, with or without calls, and one that never says hello.
   const auto ping_ms = static_cast<int>(PingPeriod(options).count());
-  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 2 * ping_ms);
+  const auto timeout_ms = static_cast<int>(PingTimeout(options).count());
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, ping_ms + timeout_ms);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, ping_ms);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, ping_ms);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout_ms);
   // Recent versions of gRPC go by this one, which no public header names.
-  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", ping_ms);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout_ms);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // Clients may ping as often as they like: a ping costs less than the health check that anyone may
   // send.
@@ -96,7 +102,7 @@ class GrpcServer final : public Server {
     TW_ASSIGN_OR_RETURN(Address address, Address::Parse(options_.listen));
     TW_RETURN_IF_ERROR(SetUpAccess());
     TW_ASSIGN_OR_RETURN(listener_, Listener::Open(std::move(address),
-                                                  {options_.max_connections, PingPeriod(options_)},
+                                                  {options_.max_connections, PingTimeout(options_)},
                                                   site_.activity));
     address_ = listener_->address().ToString();
 

@@ -18,7 +18,7 @@ struct Options {
   int threads = 0;                         // That read the network. 0 is the default.
   std::size_t max_connections = 0;         // 0 is the default.
   std::chrono::microseconds spin{200};     // See wire::Pollers.
-  // For a peer to send or take one message. One that stops answering pings gets two thirds of it.
+  // For a peer to send or take one message. It is pinged after a third of it.
   std::chrono::milliseconds peer_timeout{60'000};
   std::chrono::milliseconds shutdown_grace{10'000};
   std::function<void(const Report&)> on_report = {};  // From any thread.

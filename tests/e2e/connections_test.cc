@@ -79,13 +79,15 @@ TEST(Connections, ALimitThatTheDescriptorsCannotMeetIsAnError) {
   EXPECT_THAT(outcome.err, HasSubstr("allows only 768"));
 }
 
-TEST(Connections, FrozenAndSilentPeersAreDropped) {
+TEST(Connections, FrozenAndSilentPeersAreDroppedButNotIdleOnes) {
   const Monitored server({"--peer-timeout=3"});
+  ASSERT_TRUE(IsOk(server.client.Abs(1)));
   const Http2Client frozen(server.address);
   ASSERT_TRUE(frozen.Greet());
   const std::vector<Descriptor> silent = OpenSockets(server.address, 1);
-  ASSERT_TRUE(Eventually([&] { return server.Metric("connections") == 2; }));
-  EXPECT_TRUE(Eventually([&] { return server.Metric("connections") == 0; }));
+  ASSERT_TRUE(Eventually([&] { return server.Metric("connections") == 3; }));
+  EXPECT_TRUE(Eventually([&] { return server.Metric("connections") == 1; }));
+  EXPECT_TRUE(IsOk(server.client.Abs(1)));
 }
 
 TEST(Connections, AnIdleClientThatPingsIsKept) {
