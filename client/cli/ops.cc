@@ -48,8 +48,8 @@ constexpr auto kBoundColumns = std::to_array<BoundColumn>({
 
 constexpr std::string_view kBoundsLegend =
     "The columns give the largest error in ULP for each input dtype: 0 is exact, 0.5 is correctly\n"
-    "rounded, f32 is computed in float32, and - is refused. f16 covers bfloat16, and c64 "
-    "complex32.\n";
+    "rounded, and - is refused. f32 is computed in float32, or in float64 for integers of 32 bits\n"
+    "or more. f16 covers bfloat16, and c64 complex32.\n";
 
 std::string BoundCell(const OpInfo& op, const BoundColumn& column) {
   std::optional<double> largest;
