@@ -1,6 +1,7 @@
 """What the parts share: one way to start a server, to load it, and to record a figure."""
 
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -93,7 +94,11 @@ class Server:
 def serving(
     *command: Word, ready: str = "listening on", env: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
-    """Runs a server whose log will have a line with `ready` that ends in its port."""
+    """Runs a server whose log will have a line with `ready` that ends in its port.
+
+    It has no kernel cache, so that earlier runs do not change its figures.
+    """
+    env = {**(os.environ if env is None else env), "TENSORWIRE_KERNEL_CACHE": "off"}
     with (
         tempfile.NamedTemporaryFile("a") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=env) as process,

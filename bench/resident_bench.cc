@@ -101,13 +101,29 @@ double PipelinedMilliseconds(const Client& client, const Request& request) {
 }
 
 template <class T>
+Request RiceRequest(FreshServer& server) {
+  return {"sum(log(m/s2) - (m-a)**2/(2*s2) + log(i0e(m*a/s2)))",
+          {{"m", server.Put<T>(Shrunk(26), 0.5, 8)}, {"a", 4.0}, {"s2", 1.5}}};
+}
+
+template <class T>
 void Rice() {
   FreshServer server;
-  const RemoteTensor m = server.Put<T>(Shrunk(26), 0.5, 8);
-  const Request request{"sum(log(m/s2) - (m-a)**2/(2*s2) + log(i0e(m*a/s2)))",
-                        {{"m", m}, {"a", 4.0}, {"s2", 1.5}}};
+  const Request request = RiceRequest<T>(server);
+  const RemoteTensor& m = *request.inputs[0].value.remote();
   absl::PrintF("{\"job\": \"rice\", \"dtype\": \"%s\", \"count\": %d, %s}\n", NameOf(m.dtype()),
                m.size(), TimeCalls(server.client, request));
+}
+
+// The first server fills the kernel cache, and each later one finds it as the last one left it.
+void RiceAfterRestarts() {
+  const testing::TempDirectory cache;
+  for (int restarts = 0; restarts <= 3; ++restarts) {
+    FreshServer server({"--kernel-cache=" + cache.path().string()});
+    const Request request = RiceRequest<float>(server);
+    const double seconds = SecondsOf([&] { OrThrow(server.client.Evaluate(request)); });
+    if (restarts > 0) absl::PrintF("{\"job\": \"restart\", \"first_ms\": %g}\n", 1e3 * seconds);
+  }
 }
 
 void Chain() {
@@ -232,6 +248,7 @@ void EuropeanOption() {
 void MeasureAll() {
   Rice<float>();
   Rice<double>();
+  RiceAfterRestarts();
   Chain();
   {
     FreshServer server;

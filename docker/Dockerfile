@@ -48,9 +48,12 @@ USER 65532:65532
 
 FROM runtime AS gpu
 RUN --mount=type=bind,from=gpu-files,source=/out,target=/out /out/install
+# A volume at this folder keeps the kernel cache, which also lets it work under a read-only root.
+RUN install -d -o 65532 -g 65532 /var/cache/tensorwire
 # Some clusters mount the driver in /usr/local/nvidia. NVIDIA_VISIBLE_DEVICES is left to the runtime:
 # set here, it would hand every GPU of a node to a pod that asked for none.
 ENV TENSORWIRE_BACKEND=cuda \
+    TENSORWIRE_KERNEL_CACHE=/var/cache/tensorwire/kernels \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER 65532:65532

@@ -5,7 +5,11 @@ services:
     image: tensorwire-server-gpu
     pull_policy: build
     build: {target: gpu}
+    volumes: ["kernels:/var/cache/tensorwire"]
     deploy:
       resources:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+volumes:
+  kernels:

@@ -1,5 +1,5 @@
 // What the engine needs from a device. A backend allocates, compiles stages and runs streams; it
-// never promotes, broadcasts, fuses, queues or caches.
+// never promotes, broadcasts, fuses, queues or keeps kernels in memory.
 
 #pragma once
 
@@ -27,6 +27,8 @@ using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 class Kernel {
  public:
   virtual ~Kernel() = default;
+
+  bool is_from_disk = false;  // Found in the backend's disk cache, and so not compiled.
 };
 
 // How much of a stage has been launched, and what the backend needs in order to go on.
@@ -107,6 +109,7 @@ class Backend {
     std::size_t default_memory_limit = 0;
     // Whether kernels are much faster on device memory than on host memory.
     bool has_device_memory = false;
+    bool has_disk_cache = false;  // Of kernels.
   };
 
   // Of the whole device, other processes included.

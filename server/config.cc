@@ -87,6 +87,26 @@ void AddAccess(CLI::App& app, rpc::Options& options) {
       ->needs(cert);
 }
 
+void AddKernelCache(CLI::App& app, Config& config) {
+  const auto set = [&config](const std::string& text) {
+    config.kernel_cache = text;
+    if (text == "off") config.kernel_cache.reset();
+  };
+  app.add_option_function<std::string>(
+         "--kernel-cache", set,
+         "Keeps compiled GPU kernels for the next start, or off (default: "
+         "$XDG_CACHE_HOME/tensorwire/kernels, or ~/.cache/tensorwire/kernels)")
+      ->type_name("DIR")
+      ->check([](const std::string& text) -> std::string {
+        if (text.empty()) return "the path is empty; say off to go without";
+        return text.starts_with('~') ? "the shell did not expand the ~; write $HOME" : "";
+      });
+  app.add_option("--kernel-cache-limit", config.kernel_cache_limit,
+                 "Past it, the least recently used kernels go (default: 256MiB)")
+      ->type_name("SIZE")
+      ->transform(Size(1_MiB));
+}
+
 // CLI11 takes an empty variable for an unset one.
 void RefuseEmptyFileVariables(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
@@ -163,6 +183,7 @@ std::variant<Config, int> ParseConfig(int argc, const char* const* argv) {
                  "quarter of host memory, up to 2GiB)")
       ->type_name("SIZE")
       ->transform(Size(1_MiB));
+  AddKernelCache(app, config);
   app.add_option("--max-tensors", config.engine.max_tensors, "Resident tensors, of all callers")
       ->check(CLI::Range(0, 1 << 24))
       ->capture_default_str();

@@ -3,9 +3,13 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <variant>
 
+#include "core/memory.h"
 #include "server/engine/engine.h"
 #include "server/log.h"
 #include "server/rpc/server.h"
@@ -16,6 +20,9 @@ struct Config {
   std::string backend = "auto";  // "auto", "cuda" or "cpu".
   int device = 0;
   int cpu_threads = 0;
+  // Empty for the default folder, and nothing for no cache.
+  std::optional<std::filesystem::path> kernel_cache = std::filesystem::path();
+  std::size_t kernel_cache_limit = 256_MiB;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
   std::string metrics_listen;                // Empty for none.

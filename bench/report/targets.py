@@ -159,6 +159,7 @@ def resident_targets(f: Figures) -> list[Target]:
         Target("Upload", "≥", 5, "GB/s", value("transfer", "up_gb_s")),
         Target("Download", "≥", 5, "GB/s", value("transfer", "down_gb_s")),
         Target("First answer of Rice or the five ops", "<", 300, "ms", first_answer),
+        Target("First answer of Rice after a restart", "<", 30, "ms", value("restart", "first_ms")),
         Target("First answer of the largest programs", "<", 5, "s", largest_program),
         Target("European option, against PyTorch eager", "≥", 3, "times", option),
         Target("European option: memory", "<", 64, "MiB", option_memory),

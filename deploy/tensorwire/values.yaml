@@ -34,6 +34,9 @@ server:
   # The pod's memory beyond those limits: the idle process, the driver and NVRTC's compiles.
   # By default 2Gi with a GPU, and 256Mi on the CPU.
   memoryOverhead: ""
+  # Compiled GPU kernels, kept in an emptyDir of twice this size for when the container restarts.
+  # By default 256Mi. With 0 there is no cache and no emptyDir.
+  kernelCacheLimit: ""
   # After SIGTERM, how long to go on accepting calls, and then how long they have to finish and
   # clients have to hang up.
   drainDelay: 10

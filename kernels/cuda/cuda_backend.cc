@@ -125,7 +125,7 @@ class CudaStream final : public DeviceStream {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Options& options, Info info, Target target, Compiler compiler,
+  CudaBackend(const Options& options, Info info, Target target, CachingCompiler compiler,
               OwnedMemoryPool pool)
       : options_(options),
         info_(std::move(info)),
@@ -165,11 +165,13 @@ class CudaBackend final : public Backend {
     auto kernel = std::make_unique<CudaKernel>();
     kernel->loop = ChooseLoop(stage, options_.tuning);
     const std::string source = GenerateSource(stage, kernel->loop);
-    TW_ASSIGN_OR_RETURN(const std::vector<char> code, compiler_.Compile(source, target_));
+    TW_ASSIGN_OR_RETURN(const CachingCompiler::Code code, compiler_.Compile(source, target_));
+    kernel->is_from_disk = code.is_from_disk;
 
     cudaLibrary_t library = nullptr;
     TW_CUDA(cudaSetDevice(options_.device));
-    TW_CUDA(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    TW_CUDA(
+        cudaLibraryLoadData(&library, code.bytes.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     kernel->library.reset(library);
     for (const char* name : EntriesOf(stage)) {
       TW_CUDA(cudaLibraryGetKernel(&kernel->entries.emplace_back(), library, name));
@@ -202,7 +204,7 @@ class CudaBackend final : public Backend {
   const Options options_;
   const Info info_;
   const Target target_;
-  const Compiler compiler_;
+  const CachingCompiler compiler_;
   const OwnedMemoryPool pool_;
 };
 
@@ -252,7 +254,7 @@ absl::Status FindDevice(int device) {
 
 absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Options& options) {
   TW_RETURN_IF_ERROR(FindDevice(options.device));
-  TW_ASSIGN_OR_RETURN(Compiler compiler, Compiler::Load());
+  TW_ASSIGN_OR_RETURN(Compiler nvrtc, Compiler::Load());
   TW_CUDA(cudaSetDevice(options.device));
   cudaDeviceProp properties{};
   TW_CUDA(cudaGetDeviceProperties(&properties, options.device));
@@ -266,12 +268,15 @@ absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Options& options) {
   TW_ASSIGN_OR_RETURN(const int minor,
                       AttributeOf(options.device, cudaDevAttrComputeCapabilityMinor));
   const int capability = major * 10 + minor;
-  TW_ASSIGN_OR_RETURN(const Target target, compiler.TargetFor(capability));
+  TW_ASSIGN_OR_RETURN(const Target target, nvrtc.TargetFor(capability));
+  TW_ASSIGN_OR_RETURN(CachingCompiler compiler,
+                      CachingCompiler::Create(std::move(nvrtc), options.disk_cache));
   Backend::Info info{.name = "cuda",
                      .device = absl::StrFormat("%s (device %d, sm_%d, %s)", properties.name,
                                                options.device, capability, FormatBytes(total)),
                      .default_memory_limit = free / 5 * 4,
-                     .has_device_memory = true};
+                     .has_device_memory = true,
+                     .has_disk_cache = options.disk_cache.has_value()};
   return std::make_unique<CudaBackend>(options, std::move(info), target, std::move(compiler),
                                        std::move(pool));
 }

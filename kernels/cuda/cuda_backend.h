@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include <absl/status/statusor.h>
 
 #include "kernels/backend.h"
+#include "kernels/cuda/disk_cache.h"
 #include "kernels/cuda/loop.h"
 
 namespace tensorwire::cuda {
@@ -12,6 +14,7 @@ namespace tensorwire::cuda {
 struct Options {
   int device = 0;
   Tuning tuning = {};
+  std::optional<DiskCache::Options> disk_cache = {};
 };
 
 // NOT_FOUND if this machine has no GPU. Any other error is about a GPU that is there but cannot be

@@ -124,7 +124,7 @@ void KernelCache::Dispatch() {
     if (!FindOrJoin(order, stage)) {
       compiling_[order.keys[stage]] = {{&order, stage}};
       ++order.awaited;
-      ++state_.compiles;
+      ++state_.misses;
       parties_at_work_.insert(order.party);
       compilers_.Post([this, key = order.keys[stage], copy = order.stages[stage],
                        party = order.party] { Compile(key, copy, party); });
@@ -145,7 +145,12 @@ void KernelCache::Compile(const std::string& key, const plan::Stage& stage, Part
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   SharedKernel displaced;
   const std::lock_guard lock(mutex_);
-  state_.compile_seconds += took.count();
+  if (kernel != nullptr && kernel->kernel->is_from_disk) {
+    ++state_.disk_hits;
+  } else {
+    ++state_.compiles;
+    state_.compile_seconds += took.count();
+  }
   parties_at_work_.erase(parties_at_work_.find(party));
   if (compiled.ok()) displaced = cache_.Insert(key, kernel);
   // Ending an order takes it out of this list too.

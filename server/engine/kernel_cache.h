@@ -45,6 +45,8 @@ class KernelCache {
 
   struct State {
     std::int64_t hits = 0;
+    std::int64_t misses = 0;  // Once it ends, each is one of the next two.
+    std::int64_t disk_hits = 0;
     std::int64_t compiles = 0;
     double compile_seconds = 0;
     std::size_t compiling = 0;

@@ -96,18 +96,22 @@ void AddEngine(const engine::Engine& engine, Snapshot& snapshot) {
                                     {"tensors", state.waiting.tensors},
                                     {"executor", state.waiting.executor}}));
   AddResidents(state.residents, snapshot);
-  snapshot.Gauge("compiles_in_progress", "Kernels being compiled", One(state.kernels.compiling));
-  snapshot.Counter("compiles_total", "Compiles begun", One(state.kernels.compiles));
-  snapshot.Counter("compile_seconds_total", "Time spent compiling",
-                   One(state.kernels.compile_seconds));
-  snapshot.Counter(
-      "cache_hits_total", "Lookups that found what they wanted",
-      By<std::int64_t>("cache", {{"program", state.program_hits}, {"kernel", state.kernels.hits}}));
-  snapshot.Counter("cache_misses_total", "Lookups that had to make it",
-                   By<std::int64_t>("cache", {{"program", state.program_misses},
-                                              {"kernel", state.kernels.compiles}}));
-
   const Backend::Info& info = engine.backend().info();
+  const engine::KernelCache::State& kernels = state.kernels;
+  snapshot.Gauge("compiles_in_progress", "Kernels being compiled or loaded",
+                 One(kernels.compiling));
+  snapshot.Counter("compiles_total", "Compiles that have ended", One(kernels.compiles));
+  snapshot.Counter("compile_seconds_total", "Time spent compiling", One(kernels.compile_seconds));
+  snapshot.Counter("cache_hits_total", "Lookups that found what they wanted",
+                   By<std::int64_t>("cache", {{"program", state.program_hits},
+                                              {"kernel", kernels.hits},
+                                              {"disk", kernels.disk_hits}}));
+  snapshot.Counter(
+      "cache_misses_total", "Lookups that did not",
+      By<std::int64_t>("cache", {{"program", state.program_misses},
+                                 {"kernel", kernels.misses},
+                                 {"disk", info.has_disk_cache ? kernels.compiles : 0}}));
+
   snapshot.Gauge("info", "Always 1",
                  {{{{"version", kVersion}, {"backend", info.name}, {"device", info.device}}, 1}});
   const std::optional<Backend::DeviceUsage> device = engine.backend().MeasureDevice();

@@ -126,13 +126,14 @@ class Namespace:
         """Writes or updates the pod's Secrets as the kubelet does. Gives its command, for loopback."""
         (container,) = pod["spec"]["containers"]
         root = self.folder / pod["metadata"]["name"]
-        volumes = {volume["name"]: volume["secret"] for volume in pod["spec"].get("volumes", [])}
+        volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", [])}
         for mount in container.get("volumeMounts", []):
             assert "subPath" not in mount
             folder = Path(f"{root}{mount['mountPath']}")
             folder.mkdir(parents=True, exist_ok=True)
+            if not (volume := volumes[mount["name"]].get("secret")):
+                continue
             version = Path(tempfile.mkdtemp(prefix="..", dir=folder))
-            volume = volumes[mount["name"]]
             data = self.secret(volume["secretName"])
             chosen = {item["path"]: data[item["key"]] for item in volume.get("items", [])}
             for key, text in (chosen or data).items():

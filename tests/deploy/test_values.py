@@ -127,6 +127,30 @@ def test_null_empties_a_default_that_is_not():
     assert load["resources"] == {} and "--duration=30" not in load["args"]
 
 
+@pytest.mark.parametrize(
+    ("values", "flags", "size"),
+    [
+        ({}, ["=/var/cache/tensorwire/kernels", "-limit=256Mi"], "512Mi"),
+        (
+            {"server": {"kernelCacheLimit": "1GiB"}},
+            ["=/var/cache/tensorwire/kernels", "-limit=1GiB"],
+            "2048Mi",
+        ),
+        ({"server": {"kernelCacheLimit": 0}}, ["=off"], None),
+        ({"backend": "cpu"}, [], None),
+    ],
+)
+def test_a_gpu_pod_has_a_writable_place_for_its_kernels(values, flags, size):
+    pod = pod_of(values)
+    (server,) = pod["containers"]
+    prefix = "--kernel-cache"
+    assert [x.removeprefix(prefix) for x in server["args"] if x.startswith(prefix)] == flags
+    sizes = {x["name"]: x["emptyDir"]["sizeLimit"] for x in pod["volumes"] if "emptyDir" in x}
+    writable = [x for x in server["volumeMounts"] if not x.get("readOnly")]
+    places = {x["mountPath"]: sizes[x["name"]] for x in writable}
+    assert places == ({"/var/cache/tensorwire": size} if size else {})
+
+
 def test_the_server_is_open_only_on_request():
     values = {"tokens": {"enabled": False}, "allowUnauthenticated": True}
     assert "--allow-unauthenticated" in pod_of(values)["containers"][0]["args"]
@@ -147,7 +171,8 @@ def test_the_server_is_open_only_on_request():
 def test_the_server_and_the_load_test_agree_on_tls(values, secret, cleartext, flags):
     objects = render(yaml.safe_load(values) | {"loadTest": {"enabled": True}}, *flags)
     server, load = (objects[kind]["spec"]["template"]["spec"] for kind in ("Deployment", "Job"))
-    assert {x["name"]: x["secret"]["secretName"] for x in server["volumes"]}.get("tls") == secret
+    secrets = {x["name"]: x["secret"]["secretName"] for x in server["volumes"] if "secret" in x}
+    assert secrets.get("tls") == secret
     assert ("--tls" in load["containers"][0]["args"]) == bool(secret)
     for pod in (server, load):
         assert ("--allow-cleartext-tokens" in pod["containers"][0]["args"]) == cleartext

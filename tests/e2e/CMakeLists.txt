@@ -1,6 +1,6 @@
 tensorwire_test(e2e_test
   SOURCES callers_test.cc client_test.cc connections_test.cc drain_test.cc http2_client.cc
-          neighbours_test.cc operations_test.cc overlap_test.cc
+          kernel_cache_test.cc neighbours_test.cc operations_test.cc overlap_test.cc
           process_test.cc protocol_test.cc remote_tensor_test.cc resident_test.cc
   LIBRARIES tensorwire_test_support tensorwire_test_process tensorwire_rpc tensorwire::client
             tensorwire_access tensorwire_wire tensorwire_proto_service tensorwire_proto_health_service

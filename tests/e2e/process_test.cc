@@ -53,6 +53,9 @@ TEST(ServerProcess, BadUsageExitsWithTwo) {
   EXPECT_TRUE(ExitsWith(RunServer({}, {"TENSORWIRE_BACKEND=tpu"}), 2, "tpu"));
   EXPECT_TRUE(ExitsWith(RunServer({}, {"TENSORWIRE_MEMORY_LIMIT=lots"}), 2, "is not a size"));
   EXPECT_TRUE(ExitsWith(RunServer({"--host-memory-limit", "512"}), 2, "1 MiB"));
+  EXPECT_TRUE(ExitsWith(RunServer({"--kernel-cache", ""}), 2, "say off"));
+  EXPECT_TRUE(ExitsWith(RunServer({"--kernel-cache=~/kernels"}), 2, "$HOME"));
+  EXPECT_TRUE(ExitsWith(RunServer({"--kernel-cache-limit", "256"}), 2, "1 MiB"));
   EXPECT_TRUE(ExitsWith(RunServer({"--listen", "50051"}), 2, "HOST:PORT"));
   EXPECT_TRUE(ExitsWith(RunServer({"--listen", "0.0.0.0:0"}), 2, "--allow-unauthenticated"));
 }

@@ -301,7 +301,7 @@ TEST_F(EngineTest, AFloodOfNewExpressionsIsBoundedAndLeavesOthersACompiler) {
   }
   EXPECT_TRUE(Fails(flood.back().get(), StatusCode::kResourceExhausted, "to be compiled"));
   flood.pop_back();
-  EXPECT_EQ(engine_->state().kernels.compiles, 1);
+  EXPECT_EQ(engine_->state().kernels.misses, 1);
   Pending other = Submit(small_, {.caller = "other"});
   faults_.compiling.WaitUntilHolding(2);
   std::array queued = {Submit(small_, {.caller = "other"}, "-x"),
@@ -313,7 +313,7 @@ TEST_F(EngineTest, AFloodOfNewExpressionsIsBoundedAndLeavesOthersACompiler) {
   faults_.compiling.Open();
   EXPECT_TRUE(IsExp2Of(std::move(other), small_));
   for (Pending& pending : queued) EXPECT_TRUE(IsOk(pending.get()));
-  EXPECT_EQ(engine_->state().kernels.compiles, 4);
+  EXPECT_EQ(engine_->state().kernels.misses, 4);
 }
 
 TEST_F(EngineTest, CallsThatJoinACompileCannotTakeAllTheMemory) {
@@ -366,6 +366,18 @@ TEST_F(EngineTest, TheKernelCacheDropsTheLeastRecentlyUsedEvenWhileItRuns) {
   EXPECT_TRUE(IsExp2Of(std::move(running), large_));
   ASSERT_TRUE(IsExp2Of(Submit(small_), small_));
   EXPECT_EQ(engine_->state().kernels.compiles, 5);
+}
+
+TEST_F(EngineTest, AKernelFromDiskIsNotCountedAsACompile) {
+  Start();
+  faults_.kernels_on_disk = 1;
+  ASSERT_TRUE(IsExp2Of(Submit(small_), small_));
+  EXPECT_EQ(engine_->state().kernels.compile_seconds, 0);
+  ASSERT_TRUE(IsOk(Submit(small_, {}, "abs(x)").get()));
+  const auto kernels = engine_->state().kernels;
+  EXPECT_EQ(kernels.misses, 2);
+  EXPECT_EQ(kernels.disk_hits, 1);
+  EXPECT_EQ(kernels.compiles, 1);
 }
 
 TEST_F(EngineTest, ProgramsAreCachedByTextNamesAndDtypes) {

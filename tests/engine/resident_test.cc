@@ -124,7 +124,7 @@ TEST(Compilers, OneCallsKernelsCompileSideBySideButNeverOnEveryThread) {
   faults.compiling.WaitUntilHolding(3);
   auto one = submit("one", "i0e(i0e(a))");
   faults.compiling.WaitUntilHolding(4);
-  EXPECT_EQ(engine->state().kernels.compiles, 4);
+  EXPECT_EQ(engine->state().kernels.misses, 4);
   faults.compiling.Open();
   EXPECT_TRUE(IsOk(one.get()));
   EXPECT_TRUE(IsOk(many.get()));

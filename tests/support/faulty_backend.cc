@@ -127,7 +127,9 @@ class FaultyBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
     faults_.compiling.Pass();
     if (Strikes(faults_.compiles)) return absl::InternalError("the compile failed");
-    return real_->Compile(stage);
+    TW_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, real_->Compile(stage));
+    kernel->is_from_disk = Strikes(faults_.kernels_on_disk);
+    return kernel;
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {

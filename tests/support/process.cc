@@ -64,6 +64,7 @@ Process::Process(const std::string& name, const std::vector<std::string>& args,
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with("TENSORWIRE_")) envp.emplace_back(*entry);
   }
+  envp.emplace_back("TENSORWIRE_KERNEL_CACHE=off");  // An earlier entry, from `env`, wins.
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);

@@ -37,7 +37,8 @@ struct Outcome {
 };
 
 // A child process, killed if it is still running when this is destroyed. It inherits the
-// environment without its TENSORWIRE_ variables, and with the NAME=VALUE entries of `env`.
+// environment without its TENSORWIRE_ variables, and with the NAME=VALUE entries of `env`. A
+// server has no kernel cache unless it is given one, so that it never uses the developer's.
 class Process {
  public:
   // A name with no slash is one of the project's programs.

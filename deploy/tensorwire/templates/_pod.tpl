@@ -30,7 +30,6 @@ kubelet never updates a subPath.
 volumeMounts:
   {{- range $folder, $_ := . }}
   - {name: {{ $folder }}, mountPath: /etc/tensorwire/{{ $folder }}, readOnly: true}
-  {{- else }} []
   {{- end }}
 {{- end -}}
 
@@ -45,6 +44,5 @@ volumes:
       # The load test trusts the server's authority, and has no use for the server's key.
       items: [{key: ca.crt, path: ca.crt}]
       {{- end }}
-  {{- else }} []
   {{- end }}
 {{- end -}}

@@ -11,6 +11,12 @@
 {{ .Values.server.memoryLimit | default (ternary "" "2Gi" (eq .Values.backend "cuda")) }}
 {{- end -}}
 
+{{/* Empty if the pods have no kernel cache. */}}
+{{- define "tensorwire.kernelCacheLimit" -}}
+{{- $limit := .Values.server.kernelCacheLimit -}}
+{{- if and (eq .Values.backend "cuda") (ne (toString $limit) "0") }}{{ $limit | default "256Mi" }}{{ end -}}
+{{- end -}}
+
 {{- define "tensorwire.resources" -}}
 {{- $server := .Values.server -}}
 {{- $gpu := eq .Values.backend "cuda" -}}
@@ -55,12 +61,16 @@
 {{- fail "server.port and server.metricsPort must differ" -}}
 {{- end -}}
 {{- $tls := include "tensorwire.tlsSecret" . -}}
+{{- $cacheLimit := include "tensorwire.kernelCacheLimit" . -}}
+{{- /* Anyone may write to an emptyDir itself, so the server makes a private folder in it. */ -}}
 {{- $flags := dict
   "--listen" (printf "0.0.0.0:%d" (int $server.port))
   "--metrics-listen" (printf "0.0.0.0:%d" (int $server.metricsPort))
   "--backend" .Values.backend
   "--host-memory-limit" $server.hostMemoryLimit
   "--memory-limit" (include "tensorwire.memoryLimit" .)
+  "--kernel-cache" (and (eq .Values.backend "cuda") (ternary "off" "/var/cache/tensorwire/kernels" (empty $cacheLimit)))
+  "--kernel-cache-limit" $cacheLimit
   "--drain-delay" (int $server.drainDelay | toString)
   "--shutdown-grace" (int $server.shutdownGrace | toString)
   "--log-level" $server.logLevel

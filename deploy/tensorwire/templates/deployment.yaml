@@ -3,6 +3,7 @@
 {{- if regexMatch "^0%? 0%?$" (printf "%v %v" .Values.rollout.maxSurge .Values.rollout.maxUnavailable) }}
 {{- fail "rollout.maxSurge and rollout.maxUnavailable cannot both be 0" }}
 {{- end }}
+{{- $cacheLimit := include "tensorwire.kernelCacheLimit" . }}
 {{- $secrets := dict }}
 {{- if .Values.tokens.enabled }}{{ $_ := set $secrets "tokens" (include "tensorwire.tokenSecret" .) }}{{ end }}
 {{- with include "tensorwire.tlsSecret" . }}{{ $_ := set $secrets "tls" . }}{{ end }}
@@ -78,4 +79,12 @@ spec:
             failureThreshold: 6
           resources: {{- include "tensorwire.resources" . | nindent 12 }}
           {{- include "tensorwire.mounts" $secrets | nindent 10 }}
+            {{- if $cacheLimit }}
+            - {name: cache, mountPath: /var/cache/tensorwire}
+            {{- end }}
       {{- include "tensorwire.volumes" $secrets | nindent 6 }}
+        {{- with $cacheLimit }}
+        # The kubelet evicts a pod whose emptyDir passes its limit, so this one has room to spare.
+        - name: cache
+          emptyDir: {sizeLimit: {{ divf (include "tensorwire.number" .) 524288 | ceil | int64 }}Mi}
+        {{- end }}
