@@ -1,4 +1,5 @@
 tensorwire_program(kernel_bench SOURCES kernel_bench.cc LIBRARIES tensorwire_test_local absl::flags_parse)
+tensorwire_program(fold_bench SOURCES fold_bench.cc LIBRARIES tensorwire_test_local absl::flags_parse)
 tensorwire_program(engine_bench SOURCES engine_bench.cc LIBRARIES tensorwire_test_local)
 tensorwire_program(accuracy_sweep
   SOURCES accuracy_sweep.cc

@@ -13,6 +13,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "bench/on_stream.h"
 #include "bench/support.h"
 #include "core/host.h"
 #include "core/memory.h"
@@ -138,25 +139,11 @@ class Bench {
     const ops::Range range = is_condition ? ops::Range{0, 2} : test.op->traits.useful_range;
     const auto count = static_cast<std::int64_t>(std::min(bytes_, 2_MiB) / SizeOf(dtype));
     const Tensor sample = testing::RandomTensor(dtype, {count}, range.low, range.high, operand + 1);
-    Must(stream_->Copy(sample.bytes().data(), to, sample.bytes().size()));
-    for (std::size_t done = sample.bytes().size(); done < bytes_; done *= 2) {
-      Must(stream_->Copy(to, to + done, std::min(done, bytes_ - done)));
-    }
-    Must(stream_->Wait(DeviceStream::WaitMode::kSpin));
+    FillByRepeating(*stream_, sample, {to, bytes_});
   }
 
-  // The median of launches that run back to back, timed on the stream, in seconds.
   double Time(absl::FunctionRef<absl::Status()> launch) {
-    constexpr int kWarmUps = 3;
-    for (int i = 0; i < kWarmUps + absl::GetFlag(FLAGS_repeats); ++i) {
-      Must(launch());
-      if (i >= kWarmUps - 1) Must(stream_->Mark());
-    }
-    std::vector<double> seconds;
-    for (const auto interval : Must(stream_->Wait(DeviceStream::WaitMode::kSpin))) {
-      seconds.push_back(std::chrono::duration<double>(interval).count());
-    }
-    return Median(seconds);
+    return MedianSecondsOn(*stream_, absl::GetFlag(FLAGS_repeats), launch);
   }
 
   const std::size_t bytes_;
