@@ -13,8 +13,8 @@ tensorwire_library(tensorwire_ir
   LIBRARIES tensorwire_catalogue)
 
 tensorwire_library(tensorwire_lang
-  SOURCES lang/arguments.cc lang/check.cc lang/functions.cc lang/lexer.cc lang/literal.cc
-          lang/parser.cc lang/reductions.cc lang/sources.cc lang/suggest.cc
+  SOURCES lang/arguments.cc lang/build_program.cc lang/creation.cc lang/functions.cc lang/lexer.cc lang/literal.cc
+          lang/parser.cc lang/reductions.cc lang/suggest.cc
   LIBRARIES tensorwire_ir)
 
 tensorwire_library(tensorwire_plan

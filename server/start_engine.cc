@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/status.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "server/log.h"
 
 namespace tensorwire::server {
@@ -18,7 +18,7 @@ Task<absl::Status> RunTrialKernel(engine::Engine& engine) {
   const lang::Source source{"exp2(x)", {{"x", DType::kFloat32}}};
   const std::array<plan::Argument, 1> arguments = {plan::TensorArgument{{std::ssize(kInput)}}};
   const std::array<std::size_t, 1> sizes = {sizeof(kInput)};
-  TW_CO_ASSIGN_OR_RETURN(const ir::Program program, lang::Check(source));
+  TW_CO_ASSIGN_OR_RETURN(const ir::Program program, lang::BuildProgram(source));
   TW_CO_ASSIGN_OR_RETURN(plan::Plan plan, plan::Lower(program, arguments, sizes));
 
   const engine::CallContext context;

@@ -10,7 +10,7 @@
 #include "core/host.h"
 #include "core/memory.h"
 #include "core/status.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "kernels/lang/literal.h"
 #include "kernels/plan/plan.h"
 
@@ -50,7 +50,7 @@ absl::StatusOr<ir::Program> Compile(const WorkloadOptions& options,
   for (const auto& [name, number] : options.numbers) {
     source.parameters.push_back({name, ir::ScalarFrom(number).dtype, true});
   }
-  return lang::Check(source);
+  return lang::BuildProgram(source);
 }
 
 // One op's results may leave the domain of the op that they feed, and a reply of NaN checks little.

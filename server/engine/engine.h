@@ -17,7 +17,7 @@
 #include "core/task.h"
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "server/engine/allocator.h"
 #include "server/engine/budget.h"
 #include "server/engine/call_context.h"

@@ -6,7 +6,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "core/status.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 
 namespace tensorwire::engine {
 namespace {
@@ -34,7 +34,7 @@ absl::StatusOr<std::shared_ptr<const ir::Program>> ProgramCache::Get(const lang:
   ++(program != nullptr ? hits_ : misses_);
   if (program != nullptr) return program;
 
-  TW_ASSIGN_OR_RETURN(ir::Program checked, lang::Check(source));
+  TW_ASSIGN_OR_RETURN(ir::Program checked, lang::BuildProgram(source));
   program = std::make_shared<const ir::Program>(std::move(checked));
   lock.lock();
   const auto displaced = cache_.Insert(std::move(key), program);

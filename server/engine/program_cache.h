@@ -9,12 +9,12 @@
 #include <absl/status/statusor.h>
 
 #include "core/brief_mutex.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "server/engine/lru_cache.h"
 
 namespace tensorwire::engine {
 
-// lang::Check, remembered. Thread-safe.
+// lang::BuildProgram, remembered. Thread-safe.
 class ProgramCache {
  public:
   explicit ProgramCache(std::size_t capacity) : cache_(capacity) {}

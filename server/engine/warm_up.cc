@@ -7,7 +7,7 @@
 #include <absl/strings/str_join.h>
 
 #include "core/status.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire::engine {
@@ -25,7 +25,7 @@ absl::StatusOr<plan::Plan> PlainPlan(const ir::Op& op, DType dtype) {
     arguments.emplace_back(plan::TensorArgument{{kCount}, {.buffer = i}});
   }
   source.text = absl::StrFormat("%s(%s)", op.traits.name, absl::StrJoin(names, ", "));
-  TW_ASSIGN_OR_RETURN(const ir::Program program, lang::Check(source));
+  TW_ASSIGN_OR_RETURN(const ir::Program program, lang::BuildProgram(source));
   return plan::Lower(program, arguments, std::vector(names.size(), kCount * SizeOf(dtype)));
 }
 

@@ -6,7 +6,7 @@
 #include "core/layout.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "server/rpc/handles.h"
 
 namespace tensorwire::rpc {

@@ -7,7 +7,7 @@
 
 #include "core/memory.h"
 #include "core/overload.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "tests/support/faulty_backend.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"

@@ -16,7 +16,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/launch.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "tests/fuzz/require.h"
 
 namespace tensorwire::fuzz {
@@ -231,7 +231,7 @@ void CompareWithInPlace(const ir::Program& program, const Request& request,
 
 void TryProgram(std::string_view text) {
   const Request request(text);
-  const absl::StatusOr<ir::Program> program = lang::Check(request.source);
+  const absl::StatusOr<ir::Program> program = lang::BuildProgram(request.source);
   if (!program.ok()) return RequireRefusal(program.status());
   const auto description = plan::Describe(*program, request.Arguments());
   const absl::StatusOr<Plan> plan = plan::Lower(*program, request.Arguments(), request.Sizes());

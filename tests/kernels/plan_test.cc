@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/ir/promotion.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
 
@@ -368,7 +368,7 @@ TEST(Lowering, ViewsOfViewsDoNotMultiplyWithoutBound) {
 TEST(Describing, OnlyElementwiseProgramsAreChunkable) {
   const auto chunkable = [](const std::string& text) {
     const plan::Argument x = plan::TensorArgument{{4, 4}};
-    return plan::Describe(lang::Check({text, {{"x", kFloat32}}}).value(), {&x, 1})
+    return plan::Describe(lang::BuildProgram({text, {{"x", kFloat32}}}).value(), {&x, 1})
         .value()
         .chunkable;
   };
@@ -379,7 +379,7 @@ TEST(Describing, OnlyElementwiseProgramsAreChunkable) {
 }
 
 TEST(Lowering, AcceptsAViewExactlyIfItStaysInItsBuffer) {
-  TW_ASSERT_OK_AND_ASSIGN(const ir::Program program, lang::Check({"x", {{"x", kInt16}}}));
+  TW_ASSERT_OK_AND_ASSIGN(const ir::Program program, lang::BuildProgram({"x", {{"x", kInt16}}}));
   const auto lower = [&](const Shape& shape, const Strides& strides, std::int64_t offset) {
     const plan::Argument x = plan::TensorArgument{shape, {0, offset, strides}};
     return plan::Lower(program, {&x, 1}, std::vector<std::size_t>{20});

@@ -7,7 +7,7 @@
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 
 namespace tensorwire::testing {
 
@@ -39,7 +39,7 @@ absl::StatusOr<LocalPlan> LowerLocal(const std::string& program, const std::vect
     sizes.push_back(view.size() == 0 ? 0 : (reach.highest - reach.lowest + 1) * size);
     local.input_buffers.emplace_back(view.data() + reach.lowest * size, sizes.back());
   }
-  TW_ASSIGN_OR_RETURN(const ir::Program checked, lang::Check(source));
+  TW_ASSIGN_OR_RETURN(const ir::Program checked, lang::BuildProgram(source));
   TW_ASSIGN_OR_RETURN(local.plan, plan::Lower(checked, arguments, sizes));
   return local;
 }

@@ -1,4 +1,4 @@
-#include "kernels/lang/check.h"
+#include "kernels/lang/build_program.h"
 
 #include <string_view>
 #include <utility>
@@ -209,6 +209,6 @@ class Checker {
 
 }  // namespace
 
-absl::StatusOr<ir::Program> Check(const Source& source) { return Checker().Check(source); }
+absl::StatusOr<ir::Program> BuildProgram(const Source& source) { return Checker().Check(source); }
 
 }  // namespace tensorwire::lang

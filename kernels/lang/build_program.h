@@ -22,6 +22,6 @@ struct Source {
 };
 
 // INVALID_ARGUMENT, with the column, for anything wrong with the text or the dtypes.
-absl::StatusOr<ir::Program> Check(const Source& source);
+absl::StatusOr<ir::Program> BuildProgram(const Source& source);
 
 }  // namespace tensorwire::lang
