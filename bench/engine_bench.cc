@@ -49,7 +49,7 @@ void MeasurePool(int executors, double ceiling) {
   std::vector<engine::Job> jobs;
   for (int i = 0; i < kCallers; ++i) {
     // One party may hold only a share of the host's memory.
-    const engine::CallContext own{.connection = static_cast<engine::Party>(i)};
+    const engine::CallContext own{.connection = static_cast<engine::Tenant>(i)};
     jobs.push_back(Must(StartFuture(engine->Admit(plan, own)).get()));
     std::ranges::copy(x.bytes(), jobs.back().buffers.front().data.get());
   }

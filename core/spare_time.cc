@@ -21,7 +21,7 @@ SpareTime::~SpareTime() {
   for (const Until* wait : waits_) wait->waiter_.resume();
 }
 
-bool SpareTime::Look() {
+bool SpareTime::ResumeOneIfReady() {
   for (auto place = waits_.begin(); place != waits_.end(); ++place) {
     Until& wait = **place;
     wait.was_ready_ = wait.ready_();

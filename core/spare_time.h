@@ -11,7 +11,7 @@ namespace tensorwire {
 // Lets coroutines wait for something on a thread that is polling anyway. The thread stays free for
 // its other work, and a short wait ends with no thread to wake and no cache gone cold.
 //
-// The polling thread keeps one of these on its stack, and calls Look between its polls.
+// The polling thread keeps one of these on its stack, and calls ResumeOneIfReady between its polls.
 class SpareTime {
  public:
   // `co_await` gives true once `ready()` has. It gives false, and the coroutine must wait some
@@ -42,7 +42,7 @@ class SpareTime {
   bool empty() const { return waits_.empty(); }
 
   // Resumes a coroutine whose wait is over, if there is one, and gives whether it did.
-  bool Look();
+  bool ResumeOneIfReady();
 
  private:
   std::vector<Until*> waits_;

@@ -69,7 +69,7 @@ void Poll(grpc::CompletionQueue& queue, microseconds spin) {
 
 Pollers::Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
                  microseconds spin, Handlers handlers)
-    : queue_(queue), spin_(spin), run_(handlers == Handlers::kBrief ? kLongestRun : 1) {
+    : queue_(queue), spin_(spin), run_(handlers == Handlers::kNonBlocking ? kLongestRun : 1) {
   const auto start = [&](void (Pollers::*role)()) {
     return std::thread([this, name, role] {
       NameThisThread(name);
@@ -133,7 +133,7 @@ bool Pollers::PollAloneUntilOverloaded() {
     leader_sleeps_ = false;
     if (outcome == Outcome::SHUTDOWN) return false;
     idle = outcome == Outcome::TIMEOUT && Clock::now() - start < kEmptyPoll;
-    const bool resumed = spare_time.Look();
+    const bool resumed = spare_time.ResumeOneIfReady();
     idle = idle && !resumed;
     if (idle) std::this_thread::yield();
     const Clock::time_point end = Clock::now();

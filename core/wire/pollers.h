@@ -24,10 +24,11 @@ void Poll(grpc::CompletionQueue& queue, std::chrono::microseconds spin = {});
 // every thread sleeps for good.
 class Pollers {
  public:
-  // What runs when an operation completes. A brief handler's first operation that ends at once,
-  // such as reading a message that came with its call, is kept from the rest of a busy team. That
-  // wakes nobody, but it waits until the handler returns: for ever, if the handler blocks on it.
-  enum class Handlers { kBrief, kMayBlock };
+  // What runs when an operation completes. A non-blocking handler's first operation that ends at
+  // once, such as reading a message that came with its call, is kept from the rest of a busy team.
+  // That wakes nobody, but it waits until the handler returns: for ever, if the handler blocks on
+  // it.
+  enum class Handlers { kNonBlocking, kMayBlock };
 
   Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
           std::chrono::microseconds spin, Handlers handlers);

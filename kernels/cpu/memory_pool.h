@@ -7,7 +7,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "core/brief_mutex.h"
+#include "core/mutex.h"
 #include "kernels/backend.h"
 
 namespace tensorwire::cpu {
@@ -39,7 +39,7 @@ class MemoryPool {
   // Counts `added` bytes as in use, and unmaps the oldest kept buffers that are then too many.
   void Trim(std::size_t added);
 
-  BriefMutex mutex_;
+  AdaptiveMutex mutex_;
   std::vector<Pages> kept_;
   std::size_t kept_bytes_ = 0;
   std::size_t used_bytes_ = 0;

@@ -12,12 +12,12 @@
 namespace tensorwire::engine {
 
 // Whom to be fair to: a hash of a caller's name, or for one without a name, of its connection.
-using Party = std::size_t;
+using Tenant = std::size_t;
 
 // On whose behalf work is done, and when to give it up.
 struct CallContext {
   // OK while the work is still wanted.
-  absl::Status Check() const {
+  absl::Status CheckActive() const {
     if (std::chrono::system_clock::now() >= deadline) {
       return absl::DeadlineExceededError("the deadline passed before the work was done");
     }
@@ -25,7 +25,7 @@ struct CallContext {
     return absl::OkStatus();
   }
 
-  Party party() const { return caller.empty() ? connection : std::hash<std::string>()(caller); }
+  Tenant tenant() const { return caller.empty() ? connection : std::hash<std::string>()(caller); }
 
   // The caller's name. Empty for one who has not authenticated.
   std::string caller = {};
@@ -33,7 +33,7 @@ struct CallContext {
   std::chrono::system_clock::time_point deadline = std::chrono::system_clock::time_point::max();
   std::stop_token stop = {};
   std::optional<std::size_t> memory_quota = {};  // On the backend, for all of the caller's calls.
-  Party connection = 0;
+  Tenant connection = 0;
   // The secret by which a client without a token knows its own tensors. May be empty.
   std::string maker = {};
   bool is_server_owner = false;  // Who may list and release every tensor.

@@ -14,12 +14,12 @@
 namespace tensorwire::engine {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestBriefWait{5};
+constexpr std::chrono::milliseconds kLongestMediumWait{5};
 constexpr int kSmallExecutors = 16;  // Best no fewer than the threads that submit jobs.
 constexpr std::size_t kCachedPrograms = 256;
 
-Lane LaneOf(const Job& job) {
-  return job.size == JobSize::kLarge ? Lane::kLarge : LaneOfBytes(job.HostBytes());
+SizeClass SizeClassOf(const Job& job) {
+  return job.size == JobSize::kLarge ? SizeClass::kLarge : SizeClassOfBytes(job.HostBytes());
 }
 
 // Enough long jobs at once to keep the backend busy. More would only make other calls wait behind
@@ -90,7 +90,7 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
       programs_(kCachedPrograms),
       kernels_(*backend_, {options.cached_kernels, options.compilers, options.host_memory_limit},
                workers_),
-      inbox_(options.host_memory_limit, workers_),
+      receive_budget_(options.host_memory_limit, workers_),
       host_pool_(std::move(host_memory), options.host_memory_limit, options.max_waiting, workers_),
       budget_(options.memory_limit, options.max_tensors),
       small_executors_(std::move(small_streams), options.max_waiting, workers_),
@@ -106,12 +106,12 @@ State Engine::state() const {
   const auto use = [](const ExecutorPool& pool) { return State::Use{pool.busy(), pool.size()}; };
   const KernelCache::State kernels = kernels_.state();
   return {
-      .inbox = {inbox_.used(), inbox_.capacity()},
+      .receive_budget = {receive_budget_.used(), receive_budget_.capacity()},
       .host_memory = {host_pool_.used(), host_pool_.capacity()},
       .backend_memory = {budget_.used(), budget_.limit()},
       .small_executors = use(small_executors_),
       .large_executors = use(large_executors_),
-      .waiting = {inbox_.queue().waiting(), host_pool_.queue().waiting(), kernels.waiting,
+      .waiting = {receive_budget_.queue().waiting(), host_pool_.queue().waiting(), kernels.waiting,
                   locks_.waiting(),
                   small_executors_.waiting() + large_executors_.waiting() + long_jobs_.waiting()},
       .residents = tensors_.usage(),
@@ -125,7 +125,7 @@ absl::Status Engine::why_lost() const {
   return why_lost_;
 }
 
-absl::Status Engine::Heed(const absl::Status& status) {
+absl::Status Engine::NoteDeviceLoss(const absl::Status& status) {
   if (!absl::IsUnavailable(status)) return status;
   {
     const std::lock_guard lock(why_lost_mutex_);
@@ -138,7 +138,7 @@ absl::Status Engine::Heed(const absl::Status& status) {
 Task<absl::StatusOr<std::vector<SharedKernel>>> Engine::KernelsFor(const Job& job,
                                                                    const CallContext& context) {
   auto kernels = co_await kernels_.Get(job.plan.stages, job.HostBytes(), context);
-  TW_CO_RETURN_IF_ERROR(Heed(kernels.status()));
+  TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(kernels.status()));
   co_return kernels;
 }
 
@@ -157,7 +157,7 @@ absl::Status Engine::ChargeKeptResults(const Job& job, const CallContext& contex
 Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& context,
                                         std::vector<SharedTensor> tensors) {
   const auto start = Clock::now();
-  TW_CO_RETURN_IF_ERROR(context.Check());
+  TW_CO_RETURN_IF_ERROR(context.CheckActive());
   Job job{std::move(plan), std::move(tensors)};
   job.size = EstimateSize(job, backend_->info());
   // A small job's kernel reaches across the bus sooner than a copy could be set up.
@@ -170,9 +170,10 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   }
   std::vector<std::size_t> sizes(job.plan.buffers.size());
   for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = job.HostBytesAt(i);
-  TW_CO_ASSIGN_OR_RETURN(job.buffers, co_await host_pool_.Reserve(sizes, LaneOf(job), context));
+  TW_CO_ASSIGN_OR_RETURN(job.buffers,
+                         co_await host_pool_.Reserve(sizes, SizeClassOf(job), context));
   if (!accesses.empty()) {
-    TW_CO_ASSIGN_OR_RETURN(job.claim, locks_.Join(std::move(accesses), context.party()));
+    TW_CO_ASSIGN_OR_RETURN(job.claim, locks_.Join(std::move(accesses), context.tenant()));
   }
   job.waited = Clock::now() - start;
   co_return job;
@@ -187,32 +188,33 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
     TW_CO_ASSIGN_OR_RETURN(found, co_await KernelsFor(job, context));
   }
 
-  std::optional<Seat> seat;
-  Execution execution(job, job.claim != nullptr ? job.kernels : found, *backend_, pacer_,
+  std::optional<ExecutorSlot> slot;
+  Execution execution(job, job.claim != nullptr ? job.kernels : found, *backend_, slicer_,
                       allocator_, context);
   const CallContext unstoppable;
   std::chrono::nanoseconds waited = job.waited;
-  for (auto since = start; !seat || !execution.done(); since = Clock::now()) {
+  for (auto since = start; !slot || !execution.done(); since = Clock::now()) {
     // Between slices, a long job lets others have their turn. It may be given up or shed, unless it
     // has begun to write.
-    seat.reset();
+    slot.reset();
     const JobSize size = execution.is_long() ? JobSize::kLong : job.size;
     if (size >= JobSize::kLarge) co_await workers_.Enter();
     const bool must_finish = execution.has_begun_writing();
-    while (!seat) {
-      absl::StatusOr<Seat> taken = co_await TakeSeat(size, must_finish ? unstoppable : context);
+    while (!slot) {
+      absl::StatusOr<ExecutorSlot> taken =
+          co_await AcquireSlot(size, must_finish ? unstoppable : context);
       if (must_finish && RetryAfter(taken.status())) continue;
-      TW_CO_ASSIGN_OR_RETURN(seat, std::move(taken));
+      TW_CO_ASSIGN_OR_RETURN(slot, std::move(taken));
     }
     waited += Clock::now() - since;
-    execution.Start(*seat->stream, size);
-    if (size == JobSize::kBrief) {
-      const auto is_idle = [&] { return seat->stream->IsIdle(); };
-      SpareTime::Until idle(is_idle, kLongestBriefWait);
+    execution.Start(*slot->stream, size);
+    if (size == JobSize::kMedium) {
+      const auto is_idle = [&] { return slot->stream->IsIdle(); };
+      SpareTime::Until idle(is_idle, kLongestMediumWait);
       const bool ended = co_await idle;
       if (!ended) co_await workers_.Enter();
     }
-    TW_CO_RETURN_IF_ERROR(Heed(execution.Wait(seat->wait_mode)));
+    TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(execution.Wait(slot->wait_mode)));
   }
   if (job.claim != nullptr) job.claim->Leave();
   JobTimes times = execution.times();
@@ -220,23 +222,24 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
   co_return times;
 }
 
-Task<absl::StatusOr<Engine::Seat>> Engine::TakeSeat(JobSize size, const CallContext& context) {
+Task<absl::StatusOr<Engine::ExecutorSlot>> Engine::AcquireSlot(JobSize size,
+                                                               const CallContext& context) {
   const bool small = size == JobSize::kSmall;
   ExecutorPool& executors = small ? small_executors_ : large_executors_;
-  Seat seat;
+  ExecutorSlot slot;
   if (size == JobSize::kLong) {
-    TW_CO_ASSIGN_OR_RETURN(seat.permit, co_await long_jobs_.Acquire(context));
+    TW_CO_ASSIGN_OR_RETURN(slot.permit, co_await long_jobs_.Acquire(context));
   }
-  TW_CO_ASSIGN_OR_RETURN(seat.stream,
-                         co_await executors.Acquire(small ? Lane::kSmall : Lane::kLarge, context));
-  TW_CO_RETURN_IF_ERROR(context.Check());
+  TW_CO_ASSIGN_OR_RETURN(slot.stream, co_await executors.Acquire(
+                                          small ? SizeClass::kSmall : SizeClass::kLarge, context));
+  TW_CO_RETURN_IF_ERROR(context.CheckActive());
   if (lost_.stop_requested()) co_return why_lost();
-  if (small) co_return seat;
+  if (small) co_return slot;
   // Among many jobs, even a brief one takes long, and the cores have better things to do.
-  const bool crowded = ++seated_ > most_spinners_;
-  seat.counted.reset(&seated_);
-  if (crowded || size >= JobSize::kLarge) seat.wait_mode = DeviceStream::WaitMode::kSleep;
-  co_return seat;
+  const bool crowded = ++slots_in_use_ > most_spinners_;
+  slot.counted.reset(&slots_in_use_);
+  if (crowded || size >= JobSize::kLarge) slot.wait_mode = DeviceStream::WaitMode::kSleep;
+  co_return slot;
 }
 
 void Engine::WarmUp() {

@@ -18,20 +18,20 @@
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
 #include "kernels/lang/build_program.h"
-#include "server/engine/allocator.h"
-#include "server/engine/budget.h"
 #include "server/engine/call_context.h"
 #include "server/engine/environment.h"
 #include "server/engine/executor.h"
-#include "server/engine/host_pool.h"
-#include "server/engine/inbox.h"
 #include "server/engine/job.h"
 #include "server/engine/kernel_cache.h"
-#include "server/engine/pacer.h"
+#include "server/engine/memory/allocator.h"
+#include "server/engine/memory/budget.h"
+#include "server/engine/memory/host_pool.h"
+#include "server/engine/memory/receive_budget.h"
 #include "server/engine/program_cache.h"
-#include "server/engine/semaphore.h"
-#include "server/engine/tensor_locks.h"
-#include "server/engine/tensor_store.h"
+#include "server/engine/queues/semaphore.h"
+#include "server/engine/resident/tensor_locks.h"
+#include "server/engine/resident/tensor_store.h"
+#include "server/engine/time_slicer.h"
 
 namespace tensorwire::engine {
 
@@ -55,11 +55,13 @@ struct State {
   };
   // Calls, by what they wait for.
   struct Waiting {
-    std::size_t Total() const { return inbox + host_memory + compiler + tensors + executor; }
-    std::size_t inbox, host_memory, compiler, tensors, executor;
+    std::size_t Total() const {
+      return receive_budget + host_memory + compiler + tensors + executor;
+    }
+    std::size_t receive_budget, host_memory, compiler, tensors, executor;
   };
 
-  Use inbox, host_memory, backend_memory;  // In bytes.
+  Use receive_budget, host_memory, backend_memory;  // In bytes.
   Use small_executors, large_executors;
   Waiting waiting;
   TensorStore::Usage residents;
@@ -91,7 +93,7 @@ class Engine {
                                                         const Options& options = {});
   ~Engine();
 
-  absl::StatusOr<std::shared_ptr<const ir::Program>> Check(const lang::Source& source) {
+  absl::StatusOr<std::shared_ptr<const ir::Program>> GetProgram(const lang::Source& source) {
     return programs_.Get(source);
   }
 
@@ -121,7 +123,7 @@ class Engine {
 
   State state() const;
   const Backend& backend() const { return *backend_; }
-  Inbox& inbox() { return inbox_; }
+  ReceiveBudget& receive_budget() { return receive_budget_; }
   const HostPool& host_pool() const { return host_pool_; }
   const Budget& budget() const { return budget_; }
   TensorStore& tensors() { return tensors_; }
@@ -137,7 +139,7 @@ class Engine {
   };
 
   // An executor, and how to wait for it.
-  struct Seat {
+  struct ExecutorSlot {
     Semaphore::Permit permit;  // For a long job.
     ExecutorPool::Borrowed stream;
     DeviceStream::WaitMode wait_mode = DeviceStream::WaitMode::kSpin;
@@ -145,11 +147,11 @@ class Engine {
   };
 
   // Passes on what the backend said, and notices if the device is lost.
-  absl::Status Heed(const absl::Status& status);
+  absl::Status NoteDeviceLoss(const absl::Status& status);
   Task<absl::StatusOr<std::vector<SharedKernel>>> KernelsFor(const Job& job,
                                                              const CallContext& context);
   absl::Status ChargeKeptResults(const Job& job, const CallContext& context);
-  Task<absl::StatusOr<Seat>> TakeSeat(JobSize size, const CallContext& context);
+  Task<absl::StatusOr<ExecutorSlot>> AcquireSlot(JobSize size, const CallContext& context);
   Task<absl::StatusOr<Buffer>> ReserveChunk(std::size_t bytes, const CallContext& context);
   // Copies between `host` and the accessed bytes, and gives the tensor's version.
   Task<absl::StatusOr<std::uint64_t>> Transfer(const Access& access, std::byte* host,
@@ -159,15 +161,15 @@ class Engine {
   ThreadPool workers_;
   ProgramCache programs_;
   KernelCache kernels_;
-  Inbox inbox_;
+  ReceiveBudget receive_budget_;
   HostPool host_pool_;
   Budget budget_;
   ExecutorPool small_executors_;
   ExecutorPool large_executors_;
   Semaphore long_jobs_;
   const int most_spinners_ = std::max(UsableCores() / 4, 1);
-  std::atomic<int> seated_ = 0;  // At the large executors.
-  Pacer pacer_;
+  std::atomic<int> slots_in_use_ = 0;  // At the large executors.
+  TimeSlicer slicer_;
   TensorLocks locks_;
   TensorStore tensors_;  // Their memory must go before the streams that allocated it.
   Allocator allocator_;

@@ -18,11 +18,11 @@ bool WritesResident(const plan::Plan& plan, const plan::Stage& stage) {
 }  // namespace
 
 Execution::Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
-                     Pacer& pacer, Allocator& allocator, const CallContext& context)
+                     TimeSlicer& slicer, Allocator& allocator, const CallContext& context)
     : job_(job),
       kernels_(kernels),
       backend_(backend),
-      pacer_(pacer),
+      slicer_(slicer),
       allocator_(allocator),
       context_(context) {}
 
@@ -32,7 +32,7 @@ void Execution::Start(DeviceStream& stream, JobSize size) {
   stream_ = &stream;
   started_ = std::chrono::steady_clock::now();
   deadline_ = started_ + (size == JobSize::kSmall ? kSmallSliceTime : kSliceTime);
-  if (job_.on_device) slice_.emplace(pacer_);
+  if (job_.on_device) slice_.emplace(slicer_);
   queued_ = QueueSlice();
 }
 

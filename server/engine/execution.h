@@ -9,9 +9,9 @@
 #include <absl/status/statusor.h>
 
 #include "kernels/backend.h"
-#include "server/engine/allocator.h"
 #include "server/engine/job.h"
-#include "server/engine/pacer.h"
+#include "server/engine/memory/allocator.h"
+#include "server/engine/time_slicer.h"
 
 namespace tensorwire::engine {
 
@@ -21,11 +21,11 @@ namespace tensorwire::engine {
 // slice, and Wait, which must follow, waits for it. Between the two the job may change threads,
 // which then costs no time. Between slices it may change streams, or be dropped.
 //
-// The CPU ends a slice by the clock. A device cannot, so the pacer says how much to give it.
+// The CPU ends a slice by the clock. A device cannot, so the slicer says how much to give it.
 class Execution {
  public:
   Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
-            Pacer& pacer, Allocator& allocator, const CallContext& context);
+            TimeSlicer& slicer, Allocator& allocator, const CallContext& context);
 
   void Start(DeviceStream& stream, JobSize size);
   // Whatever fails, the stream is idle and no longer uses the job's buffers when this returns.
@@ -54,15 +54,15 @@ class Execution {
   const Job& job_;
   const std::span<const SharedKernel> kernels_;
   const Backend& backend_;
-  Pacer& pacer_;
+  TimeSlicer& slicer_;
   Allocator& allocator_;
   const CallContext& context_;
 
   DeviceStream* stream_ = nullptr;  // Of this slice.
   std::chrono::steady_clock::time_point started_;
   std::chrono::steady_clock::time_point deadline_;
-  std::optional<Pacer::Slice> slice_;  // On a device.
-  std::size_t stage_ = 0;              // The next to launch, or to go on with.
+  std::optional<TimeSlicer::Slice> slice_;  // On a device.
+  std::size_t stage_ = 0;                   // The next to launch, or to go on with.
   StageProgress progress_;
 
   absl::InlinedVector<std::byte*, 4> addresses_;  // Of each buffer, for the kernels.

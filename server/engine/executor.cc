@@ -12,7 +12,7 @@ ExecutorPool::ExecutorPool(std::vector<std::unique_ptr<DeviceStream>> streams,
   for (const std::unique_ptr<DeviceStream>& stream : streams_) idle_.push_back(stream.get());
 }
 
-Task<absl::StatusOr<ExecutorPool::Borrowed>> ExecutorPool::Acquire(Lane lane,
+Task<absl::StatusOr<ExecutorPool::Borrowed>> ExecutorPool::Acquire(SizeClass size_class,
                                                                    const CallContext& context) {
   DeviceStream* stream = nullptr;
   const auto try_take = [&] {
@@ -22,7 +22,7 @@ Task<absl::StatusOr<ExecutorPool::Borrowed>> ExecutorPool::Acquire(Lane lane,
     ++busy_;
     return Attempt::kTaken;
   };
-  TW_CO_RETURN_IF_ERROR(co_await queue_.Acquire(try_take, lane, context));
+  TW_CO_RETURN_IF_ERROR(co_await queue_.Acquire(try_take, size_class, context));
   co_return Borrowed(stream, Return{this});
 }
 

@@ -12,7 +12,7 @@
 
 #include "core/task.h"
 #include "kernels/backend.h"
-#include "server/engine/wait_queue.h"
+#include "server/engine/queues/wait_queue.h"
 
 namespace tensorwire::engine {
 
@@ -29,7 +29,7 @@ class ExecutorPool {
   ExecutorPool(std::vector<std::unique_ptr<DeviceStream>> streams, std::size_t max_waiting,
                ThreadPool& workers);
 
-  Task<absl::StatusOr<Borrowed>> Acquire(Lane lane, const CallContext& context);
+  Task<absl::StatusOr<Borrowed>> Acquire(SizeClass size_class, const CallContext& context);
 
   std::size_t size() const { return streams_.size(); }
   std::size_t busy() const { return busy_; }

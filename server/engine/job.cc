@@ -97,10 +97,10 @@ JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
   constexpr double kSmallWorstWork = 0x1p25;
   // An H100 gets through either of these in two or three milliseconds. On a slower GPU the job is
   // cut after its first slice, and goes on as a long one.
-  constexpr double kBriefInstructions = 0x1p36;
-  constexpr double kBriefBytes = 6_GiB;
-  // The network's thread fills a brief job's buffers and starts its reply. The client's full chunks
-  // carry more than this, and go to workers.
+  constexpr double kMediumInstructions = 0x1p36;
+  constexpr double kMediumBytes = 6_GiB;
+  // The network's thread fills a medium job's buffers and starts its reply. The client's full
+  // chunks carry more than this, and go to workers.
   constexpr std::size_t kMostCarried = 2_MiB;
 
   double allocated = 0;
@@ -114,9 +114,9 @@ JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
       effort.instructions <= kSmallInstructions && effort.worst_work <= kSmallWorstWork) {
     return JobSize::kSmall;
   }
-  const bool brief = backend.has_device_memory && effort.instructions <= kBriefInstructions &&
-                     effort.bytes <= kBriefBytes;
-  return brief ? JobSize::kBrief : JobSize::kLarge;
+  const bool brief = backend.has_device_memory && effort.instructions <= kMediumInstructions &&
+                     effort.bytes <= kMediumBytes;
+  return brief ? JobSize::kMedium : JobSize::kLarge;
 }
 
 }  // namespace tensorwire::engine

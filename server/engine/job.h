@@ -7,17 +7,17 @@
 
 #include "core/memory.h"
 #include "kernels/plan/plan.h"
-#include "server/engine/buffer.h"
 #include "server/engine/kernel_cache.h"
-#include "server/engine/resident_tensor.h"
-#include "server/engine/tensor_locks.h"
-#include "server/engine/wait_queue.h"
+#include "server/engine/memory/buffer.h"
+#include "server/engine/queues/wait_queue.h"
+#include "server/engine/resident/resident_tensor.h"
+#include "server/engine/resident/tensor_locks.h"
 
 namespace tensorwire::engine {
 
 enum class JobSize {
-  kSmall,  // Over in some tens of microseconds on either backend.
-  kBrief,  // Quick to fill, and works on the device for up to a few milliseconds.
+  kSmall,   // Over in some tens of microseconds on either backend.
+  kMedium,  // Quick to fill, and works on the device for up to a few milliseconds.
   kLarge,
   kLong,  // Any job, once it has used up a slice. Never an estimate.
 };

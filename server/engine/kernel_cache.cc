@@ -20,8 +20,8 @@ struct KernelCache::Order {
   std::vector<SharedKernel> kernels = {};
   std::vector<std::size_t> unstarted = {};  // Stages.
   int awaited = 0;                          // Stages whose kernels some thread is compiling.
-  Party party = 0;
-  Holdings::Share counted = {};
+  Tenant tenant = 0;
+  TenantUsage::Share counted = {};
   std::optional<absl::Status> outcome = {};
   Event ended = {};
 };
@@ -35,12 +35,12 @@ KernelCache::KernelCache(Backend& backend, const Options& options, ThreadPool& w
 
 Task<absl::StatusOr<std::vector<SharedKernel>>> KernelCache::Get(
     std::span<const plan::Stage> stages, std::size_t bytes, const CallContext& context) {
-  TW_CO_RETURN_IF_ERROR(context.Check());
+  TW_CO_RETURN_IF_ERROR(context.CheckActive());
   Order order{stages, bytes, context};
   if (FillOrQueue(order)) co_return std::move(order.kernels);
   const std::stop_callback on_stop(context.stop, [&] {
     const std::lock_guard lock(mutex_);
-    End(order, context.Check());
+    End(order, context.CheckActive());
   });
   co_await order.ended;
   TW_CO_RETURN_IF_ERROR(*order.outcome);
@@ -64,14 +64,14 @@ bool KernelCache::FillOrQueue(Order& order) {
     if (!FindOrJoin(order, i)) order.unstarted.push_back(i);
   }
   if (order.unstarted.empty() && order.awaited == 0) return true;
-  order.party = order.context.party();
+  order.tenant = order.context.tenant();
   if (!HasRoomFor(order)) {
     End(order, Overloaded("the server is overloaded: too many calls are already waiting for new "
                           "expressions to be compiled",
                           std::chrono::milliseconds(500)));
     return false;
   }
-  order.counted = waiting_bytes_.Add(order.party, order.bytes);
+  order.counted = waiting_bytes_.Add(order.tenant, order.bytes);
   if (!order.unstarted.empty()) orders_.push_back(&order);
   Dispatch();
   return false;
@@ -91,32 +91,32 @@ bool KernelCache::FindOrJoin(Order& order, std::size_t stage) {
   return true;
 }
 
-// One party may have half of the memory, and half of the places in line. A call that only joins
+// One tenant may have half of the memory, and half of the places in line. A call that only joins
 // compiles takes no place.
 bool KernelCache::HasRoomFor(const Order& order) const {
   constexpr std::ptrdiff_t kMostOrders = 512;
   const std::size_t held = waiting_bytes_.total();
   if ((held > 0 && order.bytes > 0 && held + order.bytes > options_.host_memory / 4 * 3) ||
-      !waiting_bytes_.Allows(order.party, order.bytes, options_.host_memory / 2)) {
+      !waiting_bytes_.Allows(order.tenant, order.bytes, options_.host_memory / 2)) {
     return false;
   }
   if (order.unstarted.empty()) return true;
-  const auto own_orders = std::ranges::count(orders_, order.party, &Order::party);
+  const auto own_orders = std::ranges::count(orders_, order.tenant, &Order::tenant);
   return std::max(std::ssize(orders_), 2 * own_orders) < kMostOrders;
 }
 
-int KernelCache::ThreadsOf(Party party) const {
-  return static_cast<int>(parties_at_work_.count(party));
+int KernelCache::ThreadsOf(Tenant tenant) const {
+  return static_cast<int>(tenants_at_work_.count(tenant));
 }
 
 void KernelCache::Dispatch() {
   const int kept_free = std::max(options_.threads / 5, 1);
   while (!orders_.empty()) {
     const auto neediest = std::ranges::min_element(
-        orders_, {}, [&](const Order* order) { return ThreadsOf(order->party); });
+        orders_, {}, [&](const Order* order) { return ThreadsOf(order->tenant); });
     Order& order = **neediest;
-    const auto free = options_.threads - std::ssize(parties_at_work_);
-    if (free <= (ThreadsOf(order.party) > 0 ? kept_free : 0)) return;
+    const auto free = options_.threads - std::ssize(tenants_at_work_);
+    if (free <= (ThreadsOf(order.tenant) > 0 ? kept_free : 0)) return;
     orders_.erase(neediest);
 
     const std::size_t stage = order.unstarted.back();
@@ -125,9 +125,9 @@ void KernelCache::Dispatch() {
       compiling_[order.keys[stage]] = {{&order, stage}};
       ++order.awaited;
       ++state_.misses;
-      parties_at_work_.insert(order.party);
+      tenants_at_work_.insert(order.tenant);
       compilers_.Post([this, key = order.keys[stage], copy = order.stages[stage],
-                       party = order.party] { Compile(key, copy, party); });
+                       tenant = order.tenant] { Compile(key, copy, tenant); });
     }
     if (!order.unstarted.empty()) {
       orders_.push_back(&order);
@@ -137,7 +137,7 @@ void KernelCache::Dispatch() {
   }
 }
 
-void KernelCache::Compile(const std::string& key, const plan::Stage& stage, Party party) {
+void KernelCache::Compile(const std::string& key, const plan::Stage& stage, Tenant tenant) {
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<std::unique_ptr<Kernel>> compiled = backend_.Compile(stage);
   const SharedKernel kernel =
@@ -151,7 +151,7 @@ void KernelCache::Compile(const std::string& key, const plan::Stage& stage, Part
     ++state_.compiles;
     state_.compile_seconds += took.count();
   }
-  parties_at_work_.erase(parties_at_work_.find(party));
+  tenants_at_work_.erase(tenants_at_work_.find(tenant));
   if (compiled.ok()) displaced = cache_.Insert(key, kernel);
   // Ending an order takes it out of this list too.
   for (std::vector<Recipient>& recipients = compiling_[key]; !recipients.empty();) {

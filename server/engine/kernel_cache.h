@@ -12,14 +12,14 @@
 
 #include <absl/status/statusor.h>
 
-#include "core/brief_mutex.h"
+#include "core/mutex.h"
 #include "core/task.h"
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
 #include "server/engine/call_context.h"
-#include "server/engine/holdings.h"
 #include "server/engine/lru_cache.h"
-#include "server/engine/pacer.h"
+#include "server/engine/queues/tenant_usage.h"
+#include "server/engine/time_slicer.h"
 
 namespace tensorwire::engine {
 
@@ -33,8 +33,8 @@ using SharedKernel = std::shared_ptr<CachedKernel>;
 // Compiles each kernel once, however many calls want it, on threads of its own and outside its
 // lock. Failures are not remembered. Thread-safe.
 //
-// The kernels of one call compile side by side. A free thread goes to the party that has the
-// fewest, and the last free ones only to parties that have none.
+// The kernels of one call compile side by side. A free thread goes to the tenant that has the
+// fewest, and the last free ones only to tenants that have none.
 class KernelCache {
  public:
   struct Options {
@@ -72,25 +72,25 @@ class KernelCache {
   };
 
   bool FillOrQueue(Order& order);
-  void Compile(const std::string& key, const plan::Stage& stage, Party party);
+  void Compile(const std::string& key, const plan::Stage& stage, Tenant tenant);
 
   // These run under the lock.
   bool FindOrJoin(Order& order, std::size_t stage);
   bool HasRoomFor(const Order& order) const;
-  int ThreadsOf(Party party) const;
+  int ThreadsOf(Tenant tenant) const;
   void Dispatch();
   void End(Order& order, absl::Status status);
 
   Backend& backend_;
   ThreadPool& workers_;
   const Options options_;
-  mutable BriefMutex mutex_;
+  mutable AdaptiveMutex mutex_;
   State state_;
   LruCache<SharedKernel> cache_;
   std::vector<Order*> orders_;  // Those with stages that are not started. They take turns.
   std::map<std::string, std::vector<Recipient>> compiling_;
-  Holdings waiting_bytes_;
-  std::multiset<Party> parties_at_work_;  // Once for each thread.
+  TenantUsage waiting_bytes_;
+  std::multiset<Tenant> tenants_at_work_;  // Once for each thread.
   ThreadPool compilers_;
 };
 

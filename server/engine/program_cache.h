@@ -8,7 +8,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "core/brief_mutex.h"
+#include "core/mutex.h"
 #include "kernels/lang/build_program.h"
 #include "server/engine/lru_cache.h"
 
@@ -27,7 +27,7 @@ class ProgramCache {
  private:
   std::atomic<std::int64_t> hits_ = 0;
   std::atomic<std::int64_t> misses_ = 0;
-  BriefMutex mutex_;
+  AdaptiveMutex mutex_;
   LruCache<std::shared_ptr<const ir::Program>> cache_;
 };
 

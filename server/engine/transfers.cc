@@ -13,7 +13,7 @@ namespace {
 // The size of a job that only copies or clears that many bytes.
 JobSize SizeOfMoving(std::size_t bytes) {
   if (bytes <= kSmallBytes) return JobSize::kSmall;
-  return bytes <= 64_MiB ? JobSize::kBrief : JobSize::kLarge;
+  return bytes <= 64_MiB ? JobSize::kMedium : JobSize::kLarge;
 }
 
 }  // namespace
@@ -28,16 +28,16 @@ Task<absl::StatusOr<SharedTensor>> Engine::Allocate(const TensorType& type,
   const std::size_t slice = backend_->info().has_device_memory ? 2_GiB : 8_MiB;
   for (std::size_t cleared = 0; cleared < tensor->bytes; cleared += slice) {
     const JobSize size_now = cleared == 0 ? size : JobSize::kLong;
-    TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(size_now, context));
+    TW_CO_ASSIGN_OR_RETURN(const ExecutorSlot slot, co_await AcquireSlot(size_now, context));
     if (cleared == 0) {
-      absl::StatusOr<Memory> memory = allocator_.Allocate(*seat.stream, tensor->bytes);
-      TW_CO_RETURN_IF_ERROR(Heed(memory.status()));
+      absl::StatusOr<Memory> memory = allocator_.Allocate(*slot.stream, tensor->bytes);
+      TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(memory.status()));
       tensor->memory = *std::move(memory);
     }
     absl::Status status =
-        seat.stream->Zero(tensor->memory.get() + cleared, std::min(slice, tensor->bytes - cleared));
-    status.Update(seat.stream->Wait(seat.wait_mode).status());
-    TW_CO_RETURN_IF_ERROR(Heed(status));
+        slot.stream->Zero(tensor->memory.get() + cleared, std::min(slice, tensor->bytes - cleared));
+    status.Update(slot.stream->Wait(slot.wait_mode).status());
+    TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(status));
   }
   co_return tensor;
 }
@@ -68,23 +68,24 @@ Task<absl::StatusOr<Chunk>> Engine::Download(const SharedTensor& tensor, std::si
 Task<absl::StatusOr<Buffer>> Engine::ReserveChunk(std::size_t bytes, const CallContext& context) {
   const std::span<const std::size_t> sizes(&bytes, 1);
   TW_CO_ASSIGN_OR_RETURN(std::vector<Buffer> buffers,
-                         co_await host_pool_.Reserve(sizes, LaneOfBytes(bytes), context));
+                         co_await host_pool_.Reserve(sizes, SizeClassOfBytes(bytes), context));
   co_return std::move(buffers.front());
 }
 
 Task<absl::StatusOr<std::uint64_t>> Engine::Transfer(const Access& access, std::byte* host,
                                                      const CallContext& context) {
   TW_CO_ASSIGN_OR_RETURN(const std::unique_ptr<Claim> claim,
-                         locks_.Join({access}, context.party()));
+                         locks_.Join({access}, context.tenant()));
   TW_CO_RETURN_IF_ERROR(co_await claim->Wait(context));
   const std::size_t bytes = access.end - access.begin;
   if (bytes > kSmallBytes) co_await workers_.Enter();
-  TW_CO_ASSIGN_OR_RETURN(const Seat seat, co_await TakeSeat(SizeOfMoving(bytes), context));
+  TW_CO_ASSIGN_OR_RETURN(const ExecutorSlot slot,
+                         co_await AcquireSlot(SizeOfMoving(bytes), context));
   std::byte* const device = access.tensor->memory.get() + access.begin;
-  absl::Status status = access.writes ? seat.stream->Copy(host, device, bytes)
-                                      : seat.stream->Copy(device, host, bytes);
-  status.Update(seat.stream->Wait(seat.wait_mode).status());
-  TW_CO_RETURN_IF_ERROR(Heed(status));
+  absl::Status status = access.writes ? slot.stream->Copy(host, device, bytes)
+                                      : slot.stream->Copy(device, host, bytes);
+  status.Update(slot.stream->Wait(slot.wait_mode).status());
+  TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(status));
   co_return access.tensor->version.load();
 }
 

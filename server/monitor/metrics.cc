@@ -15,8 +15,8 @@
 
 #include <tensorwire/version.h>
 
-#include "core/brief_mutex.h"
 #include "core/host.h"
+#include "core/mutex.h"
 
 namespace tensorwire::monitor {
 namespace {
@@ -76,7 +76,7 @@ void AddEngine(const engine::Engine& engine, Snapshot& snapshot) {
   using Size = std::size_t;
   const engine::State state = engine.state();
   const auto pools = [&](Size engine::State::Use::* field) {
-    return By<Size>("pool", {{"receive", state.inbox.*field},
+    return By<Size>("pool", {{"receive", state.receive_budget.*field},
                              {"host", state.host_memory.*field},
                              {"backend", state.backend_memory.*field}});
   };
@@ -90,7 +90,7 @@ void AddEngine(const engine::Engine& engine, Snapshot& snapshot) {
   snapshot.Gauge("executors_busy", "Executors that have a job", lanes(&engine::State::Use::used));
   snapshot.Gauge("executors", "Executors in all", lanes(&engine::State::Use::limit));
   snapshot.Gauge("queue_depth", "Requests that wait, by what for",
-                 By<Size>("queue", {{"receive", state.waiting.inbox},
+                 By<Size>("queue", {{"receive", state.waiting.receive_budget},
                                     {"host_memory", state.waiting.host_memory},
                                     {"compiler", state.waiting.compiler},
                                     {"tensors", state.waiting.tensors},
@@ -168,7 +168,7 @@ struct Metrics::Recorded {
           .Register(registry)
           .Add({}, bounds);
 
-  BriefMutex mutex;
+  AdaptiveMutex mutex;
   std::map<std::pair<std::string_view, absl::StatusCode>, prometheus::Counter*> by_outcome;
 };
 

@@ -12,7 +12,7 @@
 #include <absl/status/status.h>
 
 #include "server/engine/job.h"
-#include "server/rpc/call_limit.h"
+#include "server/rpc/calls/call_limit.h"
 
 namespace tensorwire::rpc {
 

@@ -15,17 +15,17 @@
 #include "core/status.h"
 #include "core/wire/pollers.h"
 #include "core/wire/runtime.h"
-#include "server/rpc/callers.h"
-#include "server/rpc/drain.h"
-#include "server/rpc/drivers.h"
-#include "server/rpc/health_service.h"
-#include "server/rpc/heartbeat.h"
+#include "server/rpc/auth/callers.h"
+#include "server/rpc/auth/tls.h"
+#include "server/rpc/calls/drivers.h"
 #include "server/rpc/inference/service.h"
-#include "server/rpc/listener.h"
-#include "server/rpc/reflection_service.h"
-#include "server/rpc/resident_service.h"
-#include "server/rpc/tensor_service.h"
-#include "server/rpc/tls.h"
+#include "server/rpc/network/drain.h"
+#include "server/rpc/network/heartbeat.h"
+#include "server/rpc/network/listener.h"
+#include "server/rpc/services/health_service.h"
+#include "server/rpc/services/reflection_service.h"
+#include "server/rpc/services/resident_service.h"
+#include "server/rpc/services/tensor_service.h"
 
 namespace tensorwire::rpc {
 namespace {
@@ -40,8 +40,9 @@ std::chrono::milliseconds PingTimeout(const Options& options) {
 }
 
 void Configure(grpc::ServerBuilder& builder, engine::Engine& engine, const Options& options) {
-  builder.SetMaxReceiveMessageSize(static_cast<int>(engine.inbox().max_message_bytes()));
-  // The backstop for what the inbox cannot hold back. Past it, gRPC resets calls of its own choice.
+  builder.SetMaxReceiveMessageSize(static_cast<int>(engine.receive_budget().max_message_bytes()));
+  // The backstop for what the receive budget cannot hold back. Past it, gRPC resets calls of its
+  // own choice.
   builder.SetResourceQuota(
       grpc::ResourceQuota().Resize(std::max(engine.host_pool().capacity(), 64_MiB)));
   // A compressed message is inflated before any limit applies to it.
@@ -68,15 +69,15 @@ class GrpcServer final : public Server {
   GrpcServer(engine::Engine& engine, Options options)
       : engine_(engine),
         options_(std::move(options)),
-        site_{.inbox = engine.inbox(),
-              .host_pool = engine.host_pool(),
-              .peer_timeout = options_.peer_timeout,
-              .on_report = options_.on_report},
-        tensors_(engine, site_.activity),
+        state_{.receive_budget = engine.receive_budget(),
+               .host_pool = engine.host_pool(),
+               .peer_timeout = options_.peer_timeout,
+               .on_report = options_.on_report},
+        tensors_(engine, state_.activity),
         residents_(engine),
         on_lost_(engine.lost(), [this] { unhealthy_.request_stop(); }) {
     const auto unary = [&](const char* name, auto handle, auto& service) -> Method& {
-      return site_.Add(kService, UnaryMethod(name, std::bind_front(handle, &service)));
+      return state_.Add(kService, UnaryMethod(name, std::bind_front(handle, &service)));
     };
     unary("Evaluate", &TensorService::Evaluate, tensors_).takes_tensors = true;
     unary("Describe", &TensorService::Describe, tensors_);
@@ -88,12 +89,12 @@ class GrpcServer final : public Server {
     unary("Renew", &ResidentService::Renew, residents_);
     unary("Release", &ResidentService::Release, residents_);
     unary("ListTensors", &ResidentService::ListTensors, residents_);
-    site_.Add(kService, StreamMethod("EvaluateStream",
-                                     std::bind_front(&TensorService::NewEvaluateStream, &tensors_),
-                                     MostUnansweredBytes(site_)));
-    AddInferenceService(site_, engine, unhealthy_.get_token());
-    AddHealthService(site_, unhealthy_.get_token());
-    AddReflectionService(site_);
+    state_.Add(kService, StreamMethod("EvaluateStream",
+                                      std::bind_front(&TensorService::NewEvaluateStream, &tensors_),
+                                      MostUnansweredBytes(state_)));
+    AddInferenceService(state_, engine, unhealthy_.get_token());
+    AddHealthService(state_, unhealthy_.get_token());
+    AddReflectionService(state_);
   }
 
   ~GrpcServer() override { Stop(); }
@@ -103,7 +104,7 @@ class GrpcServer final : public Server {
     TW_RETURN_IF_ERROR(SetUpAccess());
     TW_ASSIGN_OR_RETURN(listener_, Listener::Open(std::move(address),
                                                   {options_.max_connections, PingTimeout(options_)},
-                                                  site_.activity));
+                                                  state_.activity));
     address_ = listener_->address().ToString();
 
     wire::KeepGrpcRunning();
@@ -111,18 +112,18 @@ class GrpcServer final : public Server {
     Configure(builder, engine_, options_);
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
-    builder.RegisterAsyncGenericService(&site_.service);
+    builder.RegisterAsyncGenericService(&state_.service);
     queue_ = builder.AddCompletionQueue();
-    site_.queue = queue_.get();
+    state_.queue = queue_.get();
     server_ = builder.BuildAndStart();
     pollers_.emplace("tw-rpc", *queue_,
                      options_.threads > 0 ? options_.threads : std::clamp(UsableCores() / 2, 2, 8),
-                     options_.spin, wire::Pollers::Handlers::kBrief);
+                     options_.spin, wire::Pollers::Handlers::kNonBlocking);
     if (server_ == nullptr) return absl::InternalError("gRPC could not start its server");
 
     // A call that finds no open request waits in gRPC for one.
     constexpr int kOpenRequests = 128;
-    for (int i = 0; i < kOpenRequests; ++i) Call::Serve(site_);
+    for (int i = 0; i < kOpenRequests; ++i) Call::Serve(state_);
     listener_->Start([this](int listening, Descriptor accepted) {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
       connection.listener_fd = listening;
@@ -137,14 +138,16 @@ class GrpcServer final : public Server {
 
   const Activity& activity() const override {
     listener_->connections().Prune();
-    site_.activity.connections = static_cast<std::int64_t>(listener_->connections().size());
-    return site_.activity;
+    state_.activity.connections = static_cast<std::int64_t>(listener_->connections().size());
+    return state_.activity;
   }
 
   absl::Status CheckLive() const override {
     if (engine_.lost().stop_requested()) return absl::UnavailableError("the device is lost");
-    if (listener_->IsDeaf()) return absl::UnavailableError("the gRPC port accepts no connections");
-    if (!heartbeat_.Beats(*queue_)) return absl::UnavailableError("no thread reads the gRPC port");
+    if (listener_->IsFailingToAccept())
+      return absl::UnavailableError("the gRPC port accepts no connections");
+    if (!heartbeat_.IsAlive(*queue_))
+      return absl::UnavailableError("no thread reads the gRPC port");
     return absl::OkStatus();
   }
 
@@ -154,9 +157,9 @@ class GrpcServer final : public Server {
   void Stop() override {
     constexpr std::chrono::milliseconds kTimeToSayWhy{500};
     unhealthy_.request_stop();
-    if (server_ == nullptr || site_.draining.stop_requested()) return;
+    if (server_ == nullptr || state_.draining.stop_requested()) return;
     const bool lost = engine_.lost().stop_requested();
-    Drain(*server_, *listener_, site_, lost ? kTimeToSayWhy : options_.shutdown_grace);
+    Drain(*server_, *listener_, state_, lost ? kTimeToSayWhy : options_.shutdown_grace);
     heartbeat_.Stop();
   }
 
@@ -166,7 +169,7 @@ class GrpcServer final : public Server {
       TW_ASSIGN_OR_RETURN(credentials_, NewTlsCredentials({options_.tls_cert, options_.tls_key,
                                                            options_.tls_client_ca}));
     }
-    site_.authenticate = std::bind_front(&Callers::Authenticate, &callers_);
+    state_.authenticate = std::bind_front(&Callers::Authenticate, &callers_);
     return callers_.Start(options_, engine_.tensors().instance_id());
   }
 
@@ -174,7 +177,7 @@ class GrpcServer final : public Server {
   const Options options_;
   Callers callers_;
   std::shared_ptr<grpc::ServerCredentials> credentials_ = grpc::InsecureServerCredentials();
-  mutable Site site_;
+  mutable ServerState state_;
   TensorService tensors_;
   ResidentService residents_;
   std::stop_source unhealthy_;

@@ -94,14 +94,14 @@ TEST_F(PollersTest, AHandlerThatMayBlockCanWaitForAnOperationThatItStarted) {
                               [this] { return AnotherOperationCompletesWithin(kPatience); }));
 }
 
-TEST_F(PollersTest, NoOtherThreadTakesWhatABriefHandlerStarted) {
-  EXPECT_TRUE(BusyTeamReaches(Pollers::Handlers::kBrief, [this] {
+TEST_F(PollersTest, NoOtherThreadTakesWhatANonBlockingHandlerStarted) {
+  EXPECT_TRUE(BusyTeamReaches(Pollers::Handlers::kNonBlocking, [this] {
     return !AnotherOperationCompletesWithin(absl::Milliseconds(500));
   }));
 }
 
-TEST_F(PollersTest, BriefHandlersThatEachStartTheNextLetOthersHaveATurn) {
-  ASSERT_TRUE(BusyTeamReaches(Pollers::Handlers::kBrief, [] { return true; }));
+TEST_F(PollersTest, NonBlockingHandlersThatEachStartTheNextLetOthersRun) {
+  ASSERT_TRUE(BusyTeamReaches(Pollers::Handlers::kNonBlocking, [] { return true; }));
   EXPECT_TRUE(AnotherOperationCompletesWithin(kPatience));
 }
 

@@ -15,7 +15,7 @@
 #include "core/sockets.h"
 #include "core/wire/pollers.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "server/rpc/heartbeat.h"
+#include "server/rpc/network/heartbeat.h"
 #include "tests/e2e/http2_client.h"
 #include "tests/e2e/monitored.h"
 #include "tests/support/matchers.h"
@@ -136,13 +136,13 @@ TEST(Heartbeat, StopsWhileNobodyPollsTheQueue) {
   grpc::CompletionQueue queue;
   rpc::Heartbeat heartbeat;
   const auto start = rpc::Heartbeat::Clock::now();
-  EXPECT_TRUE(heartbeat.Beats(queue, start));
-  EXPECT_TRUE(heartbeat.Beats(queue, start + std::chrono::seconds(9)));
-  EXPECT_FALSE(heartbeat.Beats(queue, start + std::chrono::seconds(11)));
+  EXPECT_TRUE(heartbeat.IsAlive(queue, start));
+  EXPECT_TRUE(heartbeat.IsAlive(queue, start + std::chrono::seconds(9)));
+  EXPECT_FALSE(heartbeat.IsAlive(queue, start + std::chrono::seconds(11)));
   heartbeat.Stop();
   queue.Shutdown();
   wire::Poll(queue);
-  EXPECT_TRUE(heartbeat.Beats(queue, start + std::chrono::seconds(11)));
+  EXPECT_TRUE(heartbeat.IsAlive(queue, start + std::chrono::seconds(11)));
 }
 
 TEST(Listening, LocalhostNeedsBothOfItsAddresses) {

@@ -68,8 +68,8 @@ TEST_F(EngineTest, AJobIsSizedByWhatItCarries) {
                         engine_->backend().info());
   };
   EXPECT_EQ(size_of(64_KiB), engine::JobSize::kSmall);
-  EXPECT_EQ(size_of(65_KiB), engine::JobSize::kBrief);
-  EXPECT_EQ(size_of(1024_KiB), engine::JobSize::kBrief);
+  EXPECT_EQ(size_of(65_KiB), engine::JobSize::kMedium);
+  EXPECT_EQ(size_of(1024_KiB), engine::JobSize::kMedium);
   EXPECT_EQ(size_of(1025_KiB), engine::JobSize::kLarge);
 }
 
@@ -129,7 +129,7 @@ TEST_F(EngineTest, TheDefaultHostMemoryIsWhatCanBePinnedAndAStatedAmountIsNot) {
   const std::size_t pinned = engine_->host_pool().capacity();
   EXPECT_GT(pinned, 50_MiB - 1);
   EXPECT_LE(pinned, 100_MiB);
-  EXPECT_EQ(engine_->inbox().max_message_bytes(), pinned / 3);
+  EXPECT_EQ(engine_->receive_budget().max_message_bytes(), pinned / 3);
   EXPECT_TRUE(warning.ends_with("so --host-memory-limit is " + FormatBytes(pinned))) << warning;
   EXPECT_TRUE(IsExp2Of(Submit(large_), large_));
 
@@ -382,13 +382,15 @@ TEST_F(EngineTest, AKernelFromDiskIsNotCountedAsACompile) {
 
 TEST_F(EngineTest, ProgramsAreCachedByTextNamesAndDtypes) {
   Start();
-  const auto check = [&](const lang::Source& source) { return engine_->Check(source).value(); };
+  const auto check = [&](const lang::Source& source) {
+    return engine_->GetProgram(source).value();
+  };
   const auto program = check({"x", {{"x", DType::kInt64}}});
   EXPECT_EQ(check({"x", {{"x", DType::kInt64}}}), program);
   EXPECT_NE(check({"x", {{"x", DType::kInt32}}}), program);
   EXPECT_NE(check({"x", {{"x", DType::kInt64, true}}}), program);
   EXPECT_NE(check({"x", {{"x", DType::kInt64}}, {DType::kInt8}}), program);
-  EXPECT_TRUE(IsInvalid(engine_->Check({"x", {{"y", DType::kInt64}}}), "no input is named"));
+  EXPECT_TRUE(IsInvalid(engine_->GetProgram({"x", {{"y", DType::kInt64}}}), "no input is named"));
 }
 
 TEST_F(EngineTest, ManyCallersWithDeadlinesAndCancelsGetTheirOwnAnswers) {

@@ -1,12 +1,12 @@
-// Waiting in turn, and the inbox.
+// Waiting in turn, and the receive budget.
 
 #include <future>
 #include <string>
 #include <vector>
 
 #include "core/overload.h"
-#include "server/engine/inbox.h"
-#include "server/engine/wait_queue.h"
+#include "server/engine/memory/receive_budget.h"
+#include "server/engine/queues/wait_queue.h"
 #include "tests/support/matchers.h"
 
 namespace tensorwire::testing {
@@ -16,20 +16,20 @@ using engine::Attempt;
 
 class WaitQueueTest : public ::testing::Test {
  protected:
-  // Each letter is a call, of the party of that name.
-  void Join(const std::string& parties) {
-    for (const char party : parties) waits_.push_back(StartFuture(Wait(party)));
+  // Each letter is a call, of the tenant of that name.
+  void Join(const std::string& tenants) {
+    for (const char tenant : tenants) waits_.push_back(StartFuture(Wait(tenant)));
   }
 
-  Task<absl::Status> Wait(char party) {
-    const engine::CallContext context{.caller = {party}};
+  Task<absl::Status> Wait(char tenant) {
+    const engine::CallContext context{.caller = {tenant}};
     const auto take = [&] {
-      if (party == full_) return Attempt::kHasItsShare;
+      if (tenant == full_) return Attempt::kTenantAtLimit;
       if (!open_) return Attempt::kNoRoom;
-      served_ += party;
+      served_ += tenant;
       return Attempt::kTaken;
     };
-    co_return co_await queue_.Acquire(take, engine::Lane::kLarge, context);
+    co_return co_await queue_.Acquire(take, engine::SizeClass::kLarge, context);
   }
 
   // A letter for each call: whether it was served or shed.
@@ -47,18 +47,18 @@ class WaitQueueTest : public ::testing::Test {
   std::vector<std::future<absl::Status>> waits_;
 };
 
-TEST_F(WaitQueueTest, PartiesTakeTurns) {
+TEST_F(WaitQueueTest, TenantsAreServedRoundRobin) {
   Join("aaabbc");
   queue_.Update([&] { open_ = true; });
   EXPECT_EQ(served_, "abcaba");
   EXPECT_EQ(Outcomes(), "++++++");
 }
 
-TEST_F(WaitQueueTest, APartyThatHasItsShareHoldsUpOnlyItself) {
+TEST_F(WaitQueueTest, ATenantAtItsLimitHoldsUpOnlyItself) {
   full_ = 'a';
   Join("aabb");
-  EXPECT_TRUE(queue_.StarvesAnyBut(engine::CallContext{.caller = "a"}.party()));
-  EXPECT_FALSE(queue_.StarvesAnyBut(engine::CallContext{.caller = "b"}.party()));
+  EXPECT_TRUE(queue_.StarvesAnyBut(engine::CallContext{.caller = "a"}.tenant()));
+  EXPECT_FALSE(queue_.StarvesAnyBut(engine::CallContext{.caller = "b"}.tenant()));
   queue_.Update([&] { open_ = true; });
   Join("c");
   EXPECT_EQ(served_, "bbc");
@@ -73,41 +73,41 @@ TEST_F(WaitQueueTest, WhoeverHasTheMostIsShed) {
   EXPECT_EQ(Outcomes(), "++++---++");
 }
 
-class InboxTest : public ::testing::Test {
+class ReceiveBudgetTest : public ::testing::Test {
  protected:
-  auto Reserve(engine::Inbox::Expected bytes, const engine::CallContext& context) {
-    return StartFuture(inbox_.Reserve(bytes, context));
+  auto Reserve(engine::ReceiveBudget::Expected bytes, const engine::CallContext& context) {
+    return StartFuture(receive_budget_.Reserve(bytes, context));
   }
 
   const engine::CallContext first_{.connection = 1};
   const engine::CallContext second_{.connection = 2};
   const engine::CallContext third_{.connection = 3};
   ThreadPool workers_{"test", 1};
-  engine::Inbox inbox_{12_MiB, workers_};
+  engine::ReceiveBudget receive_budget_{12_MiB, workers_};
 };
 
-TEST_F(InboxTest, RequestsThatWaitToBeReadLeaveRoomForStreams) {
+TEST_F(ReceiveBudgetTest, RequestsThatWaitToBeReadLeaveRoomForStreams) {
   const auto first = Reserve({3_MiB}, first_).get();
   const auto second = Reserve({3_MiB}, second_).get();
-  const auto streamed = inbox_.Count(1_MiB, third_);
+  const auto streamed = receive_budget_.Count(1_MiB, third_);
   EXPECT_TRUE(IsOk(streamed));
-  EXPECT_TRUE(RetryAfter(inbox_.Count(1_MiB, third_).status()).has_value());
+  EXPECT_TRUE(RetryAfter(receive_budget_.Count(1_MiB, third_).status()).has_value());
 }
 
-TEST_F(InboxTest, OnePartyLeavesRoomForTheLargestMessage) {
+TEST_F(ReceiveBudgetTest, OneTenantLeavesRoomForTheLargestMessage) {
   std::vector<decltype(Reserve({0}, first_))> hog(8);
-  for (auto& ticket : hog) ticket = Reserve({1_MiB}, first_);
-  EXPECT_EQ(inbox_.used(), 2_MiB);
-  EXPECT_FALSE(inbox_.Count(1_MiB, first_).ok());
-  EXPECT_TRUE(IsOk(Reserve({inbox_.max_message_bytes()}, second_).get()));
-  for (auto& ticket : hog) EXPECT_TRUE(IsOk(ticket.get()));
-  EXPECT_EQ(inbox_.used(), 0);
+  for (auto& reservation : hog) reservation = Reserve({1_MiB}, first_);
+  EXPECT_EQ(receive_budget_.used(), 2_MiB);
+  EXPECT_FALSE(receive_budget_.Count(1_MiB, first_).ok());
+  EXPECT_TRUE(IsOk(Reserve({receive_budget_.max_message_bytes()}, second_).get()));
+  for (auto& reservation : hog) EXPECT_TRUE(IsOk(reservation.get()));
+  EXPECT_EQ(receive_budget_.used(), 0);
 }
 
-TEST_F(InboxTest, ManyMayWaitWhoseRequestsAreLikelyToBeSmall) {
+TEST_F(ReceiveBudgetTest, ManyMayWaitWhoseRequestsAreLikelyToBeSmall) {
   std::vector<decltype(Reserve({0}, first_))> calls(50);
-  for (auto& ticket : calls) ticket = Reserve({.at_most = 4_MiB, .likely = 100}, first_);
-  for (auto& ticket : calls) EXPECT_TRUE(IsOk(ticket.get()));
+  for (auto& reservation : calls) reservation = Reserve({.at_most = 4_MiB, .likely = 100}, first_);
+  for (auto& reservation : calls) EXPECT_TRUE(IsOk(reservation.get()));
 }
 
 }  // namespace

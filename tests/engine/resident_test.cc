@@ -25,7 +25,7 @@ class TurnsTest : public ::testing::Test {
   static engine::Access Writing(const engine::SharedTensor& tensor) { return {tensor, 0, 8, true}; }
 
   Waiting Join(std::vector<engine::Access> accesses, const engine::CallContext* context = nullptr) {
-    Waiting waiting{locks_.Join(std::move(accesses), ++parties_).value()};
+    Waiting waiting{locks_.Join(std::move(accesses), ++tenants_).value()};
     waiting.granted = StartFuture(waiting.claim->Wait(context != nullptr ? *context : anyone_));
     return waiting;
   }
@@ -39,7 +39,7 @@ class TurnsTest : public ::testing::Test {
   }
 
   const engine::CallContext anyone_;
-  engine::Party parties_ = 0;
+  engine::Tenant tenants_ = 0;
   engine::TensorStore store_;
   ThreadPool worker_{"worker", 1};
   engine::TensorLocks locks_{2, worker_};
@@ -97,7 +97,7 @@ TEST_F(TurnsTest, ACancelledClaimMakesWayForThoseBehindIt) {
   EXPECT_FALSE(IsWaiting(behind));
 }
 
-TEST_F(TurnsTest, OnePartyGetsHalfOfThePlacesInLine) {
+TEST_F(TurnsTest, OneTenantGetsHalfOfThePlacesInLine) {
   const Waiting writer = Join({Writing(a_)});
   const auto first = locks_.Join({Reading(a_)}, 0);
   EXPECT_TRUE(IsOk(first));

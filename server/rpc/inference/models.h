@@ -12,7 +12,7 @@
 #include <absl/status/statusor.h>
 #include <tensorwire/dtype.h>
 
-#include "core/brief_mutex.h"
+#include "core/mutex.h"
 #include "server/engine/job.h"
 
 namespace tensorwire::rpc {
@@ -27,7 +27,7 @@ class ModelStatistics {
   inference::ModelStatisticsResponse::Model Get() const;
 
  private:
-  mutable BriefMutex mutex_;
+  mutable AdaptiveMutex mutex_;
   inference::ModelStatisticsResponse::Model sums_;
 };
 

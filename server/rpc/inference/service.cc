@@ -11,11 +11,11 @@
 
 #include "core/status.h"
 #include "core/wire/codec.h"
-#include "server/rpc/drivers.h"
-#include "server/rpc/evaluation.h"
+#include "server/rpc/calls/drivers.h"
 #include "server/rpc/inference/datatypes.h"
 #include "server/rpc/inference/models.h"
 #include "server/rpc/inference/translate.h"
+#include "server/rpc/services/evaluation.h"
 
 namespace tensorwire::rpc {
 namespace {
@@ -187,8 +187,9 @@ class InferenceService {
 
 // For the RPCs that answer at once.
 template <class Request, class Response>
-Reply Look(InferenceService& service,
-           absl::Status (InferenceService::*fill)(const Request&, Response&), Exchange& exchange) {
+Reply AnswerQuery(InferenceService& service,
+                  absl::Status (InferenceService::*fill)(const Request&, Response&),
+                  Exchange& exchange) {
   Request request;
   TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   Response response;
@@ -198,14 +199,15 @@ Reply Look(InferenceService& service,
 
 }  // namespace
 
-void AddInferenceService(Site& site, engine::Engine& engine, std::stop_token unhealthy) {
+void AddInferenceService(ServerState& state, engine::Engine& engine, std::stop_token unhealthy) {
   const auto service = std::make_shared<InferenceService>(engine, std::move(unhealthy));
   const auto add = [&](Method method) -> Method& {
-    return site.Add("inference.GRPCInferenceService", std::move(method));
+    return state.Add("inference.GRPCInferenceService", std::move(method));
   };
   const auto look = [&](const char* name, auto fill) -> Method& {
-    return add(UnaryMethod(
-        name, [service, fill](Exchange& exchange) { return Look(*service, fill, exchange); }));
+    return add(UnaryMethod(name, [service, fill](Exchange& exchange) {
+      return AnswerQuery(*service, fill, exchange);
+    }));
   };
   look("ServerLive", &InferenceService::ServerLive).needs_token = false;
   look("ServerReady", &InferenceService::ServerReady).needs_token = false;
@@ -220,11 +222,11 @@ void AddInferenceService(Site& site, engine::Engine& engine, std::stop_token unh
 
   const auto new_handler = [service](const Call& call) -> StreamHandler {
     const bool failure_ends_stream = call.Header("triton_grpc_error") == "true";
-    return [service, failure_ends_stream](Exchange& exchange, Turn& /*turn*/) {
+    return [service, failure_ends_stream](Exchange& exchange, ReadGate& /*turn*/) {
       return service->InferOnStream(exchange, failure_ends_stream);
     };
   };
-  add(StreamMethod("ModelStreamInfer", new_handler, MostUnansweredBytes(site)));
+  add(StreamMethod("ModelStreamInfer", new_handler, MostUnansweredBytes(state)));
 }
 
 }  // namespace tensorwire::rpc

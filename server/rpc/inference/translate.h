@@ -8,8 +8,8 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "core/wire/codec.h"
-#include "server/rpc/evaluation.h"
 #include "server/rpc/inference/models.h"
+#include "server/rpc/services/evaluation.h"
 
 namespace tensorwire::rpc {
 

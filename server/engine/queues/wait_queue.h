@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <list>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+
+#include "core/memory.h"
+#include "core/mutex.h"
+#include "core/task.h"
+#include "core/thread_pool.h"
+#include "server/engine/call_context.h"
+
+namespace tensorwire::engine {
+
+// Small jobs take microseconds, and never wait behind large ones.
+enum class SizeClass { kSmall, kLarge };
+
+// Touching this much memory takes about as long as changing threads does.
+inline constexpr std::size_t kSmallBytes = 128_KiB;
+
+constexpr SizeClass SizeClassOfBytes(std::size_t bytes) {
+  return bytes <= kSmallBytes ? SizeClass::kSmall : SizeClass::kLarge;
+}
+
+constexpr std::size_t IndexOf(SizeClass size_class) { return static_cast<std::size_t>(size_class); }
+
+// What came of trying to take a resource.
+enum class Attempt {
+  kTaken,
+  kNoRoom,         // The size class waits with it, or smaller calls could pass it for ever.
+  kTenantAtLimit,  // Only its own tenant waits with it.
+};
+
+// A bounded queue of calls that wait for a resource. Within a size class the tenants take turns,
+// and a full size class sheds the latest call of whoever has the most, so a flood costs only its
+// sender.
+//
+// Its lock also guards the resource: the functions that it is given run under it. Thread-safe.
+class WaitQueue {
+ public:
+  // `resource` completes "waiting for ...". `capacity` bounds the weight of each size class's
+  // calls. Calls that had to wait resume on `workers`.
+  WaitQueue(std::string resource, std::size_t capacity, ThreadPool& workers)
+      : resource_(std::move(resource)), capacity_(capacity), workers_(workers) {}
+
+  // OK once `try_take` has succeeded. Overloaded if the call is shed, or the context's error if it
+  // is given up while it waits.
+  Task<absl::Status> Acquire(absl::FunctionRef<Attempt()> try_take, SizeClass size_class,
+                             const CallContext& context, std::size_t weight = 1);
+
+  // Changes the resource, and serves those who can now have it. Never runs a waiter on the calling
+  // thread, so it is safe inside destructors and gRPC's callbacks.
+  void Update(absl::FunctionRef<void()> change);
+
+  std::size_t waiting() const;
+  // Whether another tenant waits for room, and not just for its own calls to end.
+  bool StarvesAnyBut(Tenant tenant) const;
+
+ private:
+  struct Waiter;
+
+  // One tenant's waiters, in order of arrival. Never empty.
+  struct Group {
+    Tenant tenant;
+    std::list<Waiter*> waiters = {};
+    bool at_limit = false;
+  };
+
+  struct Line {
+    std::list<Group> groups;  // In the order of their turns.
+    std::unordered_map<Tenant, std::list<Group>::iterator> group_of;
+    std::size_t waiters = 0;
+    std::size_t weight = 0;
+  };
+
+  // False if it has to wait, and will be woken.
+  bool TakeOrJoin(Waiter& waiter);
+  void Leave(Waiter& waiter);
+
+  // These run under the lock.
+  void Shed(Line& line);
+  void Serve(Line& line);
+  void Wake(Waiter& waiter, absl::Status status);
+
+  const std::string resource_;
+  const std::size_t capacity_;
+  ThreadPool& workers_;
+  mutable AdaptiveMutex mutex_;
+  std::array<Line, 2> lines_;  // By SizeClass.
+};
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,88 @@
+// Who may read and write resident tensors, and when.
+
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "core/mutex.h"
+#include "core/task.h"
+#include "core/thread_pool.h"
+#include "server/engine/call_context.h"
+#include "server/engine/queues/tenant_usage.h"
+#include "server/engine/resident/resident_tensor.h"
+
+namespace tensorwire::engine {
+
+// The use of bytes [begin, end) of a tensor.
+struct Access {
+  SharedTensor tensor;
+  std::size_t begin;
+  std::size_t end;
+  bool writes;
+};
+
+// Each tensor has a line, and a claim joins the lines of all its tensors in one step. Every line
+// then has the claims in the same order, so none can wait for a later one: there is no deadlock,
+// and no writer starves. Claims hold a tensor together unless one writes bytes that another uses.
+//
+// Thread-safe. It outlives its claims.
+class TensorLocks {
+ public:
+  // Claims that had to wait resume on `workers`.
+  TensorLocks(std::size_t max_waiting, ThreadPool& workers)
+      : max_waiting_(max_waiting), workers_(workers) {}
+
+  // Never waits. `accesses` name different tensors. RESOURCE_EXHAUSTED if the claim would have to
+  // wait, and too many already do. Take whatever else may have to be waited for, but an executor,
+  // before this: those behind the claim wait too.
+  absl::StatusOr<std::unique_ptr<Claim>> Join(std::vector<Access> accesses, Tenant tenant);
+
+  std::size_t waiting() const;
+
+ private:
+  friend class Claim;
+
+  // These two run under the lock.
+  void Advance(ResidentTensor& tensor);
+  void Wake(Claim& claim);
+
+  const std::size_t max_waiting_;
+  ThreadPool& workers_;
+  mutable AdaptiveMutex mutex_;
+  std::size_t waiting_ = 0;
+  TenantUsage waiters_;  // The same claims, of which a tenant may have half of the limit.
+};
+
+// A place in the lines of some tensors, and in time the right to use them.
+class Claim {
+ public:
+  Claim(TensorLocks& locks, std::vector<Access> accesses)
+      : locks_(locks), accesses_(std::move(accesses)), lacking_(accesses_.size()) {}
+  Claim(const Claim&) = delete;
+  ~Claim() { Leave(); }
+
+  // OK once it holds all of its tensors, or the context's error. Call it at most once.
+  Task<absl::Status> Wait(const CallContext& context);
+
+  // Gives up the tensors, or the places in line. Never runs another claim on the calling thread.
+  void Leave();
+
+ private:
+  friend class TensorLocks;
+
+  bool FallAsleep();
+
+  TensorLocks& locks_;
+  std::vector<Access> accesses_;
+  std::size_t lacking_;  // How many of them it does not hold yet.
+  bool asleep_ = false;
+  TenantUsage::Share counted_;
+  Event woken_;
+};
+
+}  // namespace tensorwire::engine

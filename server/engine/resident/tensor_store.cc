@@ -1,0 +1,332 @@
+#include "server/engine/resident/tensor_store.h"
+
+#include <algorithm>
+#include <functional>
+
+#include <absl/strings/str_cat.h>
+
+#include "core/memory.h"
+#include "core/status.h"
+#include "core/thread_pool.h"
+#include "server/engine/resident/handle.h"
+
+namespace tensorwire::engine {
+namespace {
+
+constexpr Clock::duration kLongestBetweenReviews = std::chrono::seconds(1);
+constexpr Clock::duration kShortestPause = 3 * kLongestBetweenReviews;
+
+bool IsListedTo(const CallContext& context, const ResidentTensor& tensor) {
+  if (context.is_server_owner) return true;
+  return tensor.owner == context.caller &&
+         (!context.caller.empty() || SameSecret(tensor.maker, context.maker));
+}
+
+// What some tensors would give back to the budget, in all and to one caller's account.
+class Yield {
+ public:
+  explicit Yield(const std::string& caller) : caller_(&caller) {}
+
+  Yield With(const ResidentTensor& tensor) const { return Changed(tensor, std::plus()); }
+  Yield Without(const ResidentTensor& tensor) const { return Changed(tensor, std::minus()); }
+  Shortfall Leaves(const Shortfall& shortfall) const { return shortfall.After(all_, own_); }
+
+ private:
+  Yield Changed(const ResidentTensor& tensor, auto by) const {
+    const Demand demand = Demand::OfTensor(tensor.bytes);
+    const auto changed = [&](Shortfall::Amount amount) {
+      return Shortfall::Amount{by(amount.tensors, demand.tensors),
+                               by(amount.bytes, demand.bytes())};
+    };
+    Yield yield = *this;
+    yield.all_ = changed(all_);
+    if (tensor.owner == *caller_) yield.own_ = changed(own_);
+    return yield;
+  }
+
+  const std::string* caller_;
+  Shortfall::Amount all_;
+  Shortfall::Amount own_;
+};
+
+}  // namespace
+
+void TensorStore::Count::Add(const ResidentTensor& tensor) {
+  ++tensors;
+  bytes += tensor.bytes;
+}
+
+void TensorStore::Count::Subtract(const ResidentTensor& tensor) {
+  --tensors;
+  bytes -= tensor.bytes;
+}
+
+TensorStore::TensorStore(Environment environment)
+    : environment_(std::move(environment)),
+      instance_id_(NewInstanceId()),
+      reviewer_(&TensorStore::ReviewUntilStopped, this) {}
+
+TensorStore::~TensorStore() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  reviews_changed_.notify_one();
+  reviewer_.join();
+}
+
+absl::StatusOr<SharedTensor> TensorStore::Create(TensorType type,
+                                                 const CallContext& context) const {
+  TW_ASSIGN_OR_RETURN(const std::size_t bytes, CheckedByteSize(type.dtype, type.shape));
+  TW_ASSIGN_OR_RETURN(std::string secret, NewSecret());
+  return std::make_shared<ResidentTensor>(std::move(type), bytes, context.caller, context.maker,
+                                          std::move(secret), environment_);
+}
+
+TensorListing TensorStore::Publish(SharedTensor tensor, Lease lease) {
+  tensor->Touch();
+  const std::lock_guard lock(mutex_);
+  usage_.Add(*tensor);
+  const auto entry = entries_.emplace(next_serial_++, Entry{std::move(tensor), lease}).first;
+  ScheduleReview(entry);
+  return ListingOf(*entry);
+}
+
+absl::StatusOr<SharedTensor> TensorStore::Find(const std::string& handle,
+                                               const CallContext& context) {
+  const std::lock_guard lock(mutex_);
+  TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
+  entry->second.tensor->Touch();
+  if (entry->second.reclaimable) ScheduleReview(entry);
+  return entry->second.tensor;
+}
+
+absl::StatusOr<TensorListing> TensorStore::Renew(const std::string& handle,
+                                                 std::optional<Lease> new_lease,
+                                                 const CallContext& context) {
+  const std::lock_guard lock(mutex_);
+  TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
+  entry->second.tensor->Touch();
+  entry->second.spared_until = {};
+  if (new_lease) entry->second.lease = *new_lease;
+  ScheduleReview(entry);
+  return ListingOf(*entry);
+}
+
+absl::Status TensorStore::Release(const std::string& handle, const CallContext& context) {
+  SharedTensor released;  // Freed outside the lock.
+  const std::lock_guard lock(mutex_);
+  TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context, context.is_server_owner));
+  released = Remove(entry);
+  return absl::OkStatus();
+}
+
+TensorStore::Page TensorStore::List(std::uint64_t start, std::size_t most,
+                                    const CallContext& context) const {
+  Page page;
+  const std::lock_guard lock(mutex_);
+  for (auto entry = entries_.lower_bound(start); entry != entries_.end(); ++entry) {
+    if (!IsListedTo(context, *entry->second.tensor)) continue;
+    if (page.tensors.size() == most) {
+      page.next = entry->first;
+      break;
+    }
+    page.tensors.push_back(ListingOf(*entry));
+  }
+  return page;
+}
+
+bool TensorStore::Reclaim(const Shortfall& shortfall, const std::string& caller) {
+  if (shortfall.empty()) return true;
+  ReviewLeases();
+  std::vector<SharedTensor> reclaimed;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Entries::iterator entry : ChooseToReclaim(shortfall, caller)) {
+      usage_.reclaimed_for_room.Add(*reclaimed.emplace_back(Remove(entry)));
+    }
+  }
+  WarnOfReclaimed(reclaimed, "a call needed the room");
+  return !reclaimed.empty();
+}
+
+Shortfall TensorStore::LeftAfterReclaimingAll(const Shortfall& shortfall,
+                                              const std::string& caller) {
+  ReviewLeases();
+  const std::lock_guard lock(mutex_);
+  Yield yield(caller);
+  for (const auto& [key, entry] : reclaimable_) {
+    if (yield.Leaves(shortfall).empty()) break;
+    yield = yield.With(*entry->second.tensor);
+  }
+  return yield.Leaves(shortfall);
+}
+
+// Using a tensor only notes the time, so a review may find that its lease has been renewed.
+void TensorStore::ReviewLeases() {
+  std::vector<SharedTensor> expired;  // These two are freed outside the lock.
+  std::vector<SharedTensor> too_old;
+  std::unique_lock lock(mutex_);
+  const Clock::time_point now = environment_.now();
+  const Clock::duration gap = now - std::exchange(reviewed_at_, now);
+  const bool was_paused = gap >= kShortestPause && !entries_.empty();
+  if (was_paused) SpareHolders(gap, now);
+
+  while (!reviews_.empty() && reviews_.begin()->first.first <= now) {
+    const Entries::iterator entry = reviews_.begin()->second;
+    const auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+    if (tensor.use_count() > 1) tensor->Touch();  // A call is using it.
+    if (now < std::max(tensor->used_at.load() + lease.ttl, spared_until)) {
+      ScheduleReview(entry);
+    } else if (lease.held) {
+      MarkReclaimable(entry);
+    } else {
+      expired.push_back(Remove(entry));
+    }
+  }
+  while (!reclaimable_.empty() && reclaimable_.begin()->first.first + kLongestReclaimable <= now) {
+    usage_.reclaimed_for_age.Add(*too_old.emplace_back(Remove(reclaimable_.begin()->second)));
+  }
+  lock.unlock();
+
+  if (was_paused) {
+    environment_.warn(absl::StrFormat(
+        "the server did not run for about %d s; holders of tensors get time to renew their leases",
+        gap / std::chrono::seconds(1)));
+  }
+  WarnOfReclaimed(too_old, "a day had passed");
+}
+
+TensorStore::Usage TensorStore::usage() const {
+  const std::lock_guard lock(mutex_);
+  return usage_;
+}
+
+void TensorStore::ReviewUntilStopped() {
+  NameThisThread("tw-leases");
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    Clock::duration wait = kLongestBetweenReviews;
+    if (!reviews_.empty())
+      wait = std::min(wait, reviews_.begin()->first.first - environment_.now());
+    reviews_changed_.wait_for(lock, wait);
+    lock.unlock();
+    ReviewLeases();
+    lock.lock();
+  }
+}
+
+void TensorStore::WarnOfReclaimed(const std::vector<SharedTensor>& tensors,
+                                  const char* cause) const {
+  if (tensors.empty()) return;
+  Count count;
+  Clock::time_point last_used = Clock::time_point::min();
+  for (const SharedTensor& tensor : tensors) {
+    count.Add(*tensor);
+    last_used = std::max(last_used, tensor->used_at.load());
+  }
+  environment_.warn(absl::StrFormat(
+      "reclaimed %d resident tensor%s (%s) that no holder had renewed for %d s, because %s",
+      count.tensors, count.tensors == 1 ? "" : "s", FormatBytes(count.bytes),
+      (environment_.now() - last_used) / std::chrono::seconds(1), cause));
+}
+
+absl::StatusOr<TensorStore::Entries::iterator> TensorStore::Locate(const std::string& handle,
+                                                                   const CallContext& context,
+                                                                   bool of_any_caller) {
+  const std::optional<Handle> parts = Handle::Parse(handle);
+  if (!parts) {
+    return absl::NotFoundError(
+        "no such tensor: that is not a handle, or not all of one; handles have three parts with "
+        "dashes between them");
+  }
+  if (parts->instance != instance_id_) {
+    return WithReason(
+        Reason::kOtherServer,
+        absl::NotFoundError(absl::StrCat(
+            "no such tensor: the handle is from server instance ", parts->instance,
+            ", and this is ", instance_id_,
+            "; the server has restarted, which ends all tensors, or is another server")));
+  }
+  const auto entry = entries_.find(parts->serial);
+  if (entry == entries_.end() || !SameSecret(entry->second.tensor->secret, parts->secret) ||
+      (!of_any_caller && entry->second.tensor->owner != context.caller)) {
+    return absl::NotFoundError(
+        "no such tensor: it was released, or it went unused until its lease expired, or it was "
+        "reclaimed after its holder stopped renewing it");
+  }
+  return entry;
+}
+
+TensorListing TensorStore::ListingOf(const Entries::value_type& entry) const {
+  const ResidentTensor& tensor = *entry.second.tensor;
+  const Lease lease = entry.second.lease;
+  const auto idle = std::chrono::duration_cast<Ttl>(environment_.now() - tensor.used_at.load());
+  return {Handle{instance_id_, entry.first, tensor.secret}.ToString(), tensor.type, lease,
+          std::clamp(lease.ttl - idle, Ttl(0), lease.ttl)};
+}
+
+std::vector<TensorStore::Entries::iterator> TensorStore::ChooseToReclaim(
+    const Shortfall& shortfall, const std::string& caller) const {
+  std::vector<Entries::iterator> oldest;
+  Yield yield(caller);
+  for (auto next = reclaimable_.begin(); !yield.Leaves(shortfall).empty(); ++next) {
+    if (next == reclaimable_.end()) return {};
+    yield = yield.With(*oldest.emplace_back(next->second)->second.tensor);
+  }
+  // A large one may make smaller ones needless, and another caller's do nothing for a quota.
+  std::vector<Entries::iterator> needed;
+  for (auto entry = oldest.rbegin(); entry != oldest.rend(); ++entry) {
+    const Yield without = yield.Without(*(*entry)->second.tensor);
+    if (without.Leaves(shortfall).empty()) {
+      yield = without;
+    } else {
+      needed.push_back(*entry);
+    }
+  }
+  return needed;
+}
+
+// No holder could renew during the pause. Each gets as long again, or a whole lease if that is
+// less.
+void TensorStore::SpareHolders(Clock::duration pause, Clock::time_point now) {
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+    if (!lease.held) continue;
+    spared_until = std::max(spared_until, now + std::min<Clock::duration>(pause, lease.ttl));
+    ScheduleReview(entry);
+  }
+}
+
+void TensorStore::ScheduleReview(Entries::iterator entry) {
+  Dequeue(entry);
+  auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+  due = std::max(tensor->used_at.load() + lease.ttl, spared_until);
+  const auto scheduled = reviews_.emplace(std::pair(due, entry->first), entry).first;
+  if (scheduled == reviews_.begin()) reviews_changed_.notify_one();
+}
+
+void TensorStore::MarkReclaimable(Entries::iterator entry) {
+  Dequeue(entry);
+  auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+  reclaimable = true;
+  due = tensor->used_at.load() + lease.ttl;
+  reclaimable_.emplace(std::pair(due, entry->first), entry);
+  usage_.reclaimable.Add(*tensor);
+}
+
+void TensorStore::Dequeue(Entries::iterator entry) {
+  const bool was_reclaimable = std::exchange(entry->second.reclaimable, false);
+  (was_reclaimable ? reclaimable_ : reviews_).erase({entry->second.due, entry->first});
+  if (was_reclaimable) usage_.reclaimable.Subtract(*entry->second.tensor);
+}
+
+SharedTensor TensorStore::Remove(Entries::iterator entry) {
+  Dequeue(entry);
+  SharedTensor tensor = std::move(entry->second.tensor);
+  usage_.Subtract(*tensor);
+  entries_.erase(entry);
+  return tensor;
+}
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "server/engine/call_context.h"
+#include "server/engine/environment.h"
+#include "server/engine/memory/budget.h"
+#include "server/engine/resident/resident_tensor.h"
+
+namespace tensorwire::engine {
+
+using Ttl = std::chrono::milliseconds;
+
+inline constexpr Ttl kDefaultTtl = std::chrono::minutes(1);
+inline constexpr Ttl kMaxTtl = std::chrono::days(30);
+inline constexpr Ttl kLongestReclaimable = std::chrono::days(1);
+
+// How long a tensor may go unused.
+struct Lease {
+  Ttl ttl = kDefaultTtl;
+  // Whether a client renews it for as long as it lives. That client may only be paused, so when the
+  // lease lapses the tensor becomes reclaimable. Any other tensor ends with its lease.
+  bool held = false;
+};
+
+// What the owner of a tensor may know of it.
+struct TensorListing {
+  std::string handle;
+  TensorType type;
+  Lease lease;
+  Ttl expires_in;
+};
+
+// Gives resident tensors their handles, and keeps their leases.
+//
+// A tensor exists only for callers with the name of the one who made it. Callers without a name
+// can all use it, given its handle, but it is listed only to its maker. The server's owner lists
+// and releases any tensor. No error or warning quotes a handle, since they are logged.
+//
+// Thread-safe. It outlives its tensors.
+class TensorStore {
+ public:
+  struct Page {
+    std::vector<TensorListing> tensors;
+    std::optional<std::uint64_t> next;  // Where the next page starts, if there is one.
+  };
+
+  struct Count {
+    void Add(const ResidentTensor& tensor);
+    void Subtract(const ResidentTensor& tensor);
+
+    std::size_t tensors = 0;
+    std::size_t bytes = 0;
+  };
+
+  // Counts all that have a handle.
+  struct Usage : Count {
+    Count reclaimable;  // Among them.
+    // Reclaimable tensors that have been ended so far, by the cause.
+    Count reclaimed_for_room;
+    Count reclaimed_for_age;
+  };
+
+  explicit TensorStore(Environment environment = {});
+  ~TensorStore();
+
+  // A tensor that has no share of the budget, no memory and no handle yet.
+  absl::StatusOr<SharedTensor> Create(TensorType type, const CallContext& context) const;
+  // Gives a filled tensor its handle. Cannot fail, so it may follow a write.
+  TensorListing Publish(SharedTensor tensor, Lease lease);
+
+  // These two start the lease again, also if it has lapsed.
+  absl::StatusOr<SharedTensor> Find(const std::string& handle, const CallContext& context);
+  absl::StatusOr<TensorListing> Renew(const std::string& handle, std::optional<Lease> new_lease,
+                                      const CallContext& context);
+
+  absl::Status Release(const std::string& handle, const CallContext& context);
+  Page List(std::uint64_t start, std::size_t most, const CallContext& context) const;
+
+  // Frees enough reclaimable tensors to make up the caller's shortfall: the longest lapsed first,
+  // and none that it can do without. False, with none freed, if all of them would not be enough.
+  bool Reclaim(const Shortfall& shortfall, const std::string& caller);
+  // What would still be lacking if all of them were freed.
+  Shortfall LeftAfterReclaimingAll(const Shortfall& shortfall, const std::string& caller);
+
+  // Acts on the leases that have run out. The store's own thread calls it when one does, and at
+  // least once a second, so a much longer gap between calls shows that the process was paused.
+  void ReviewLeases();
+
+  const std::string& instance_id() const { return instance_id_; }
+  Usage usage() const;
+
+ private:
+  struct Entry {
+    SharedTensor tensor;
+    Lease lease;
+    bool reclaimable = false;
+    // When to see whether its lease has run out, or if it is reclaimable, when that happened.
+    Clock::time_point due = {};
+    Clock::time_point spared_until = {};  // After a pause of the server.
+  };
+  using Entries = std::map<std::uint64_t, Entry>;  // By serial.
+  // By `due`, and then by serial.
+  using Queue = std::map<std::pair<Clock::time_point, std::uint64_t>, Entries::iterator>;
+
+  void ReviewUntilStopped();
+  void WarnOfReclaimed(const std::vector<SharedTensor>& tensors, const char* cause) const;
+
+  // These run under the lock.
+  absl::StatusOr<Entries::iterator> Locate(const std::string& handle, const CallContext& context,
+                                           bool of_any_caller = false);
+  TensorListing ListingOf(const Entries::value_type& entry) const;
+  std::vector<Entries::iterator> ChooseToReclaim(const Shortfall& shortfall,
+                                                 const std::string& caller) const;
+  void SpareHolders(Clock::duration pause, Clock::time_point now);
+  void ScheduleReview(Entries::iterator entry);
+  void MarkReclaimable(Entries::iterator entry);
+  void Dequeue(Entries::iterator entry);
+  SharedTensor Remove(Entries::iterator entry);
+
+  const Environment environment_;
+  const std::string instance_id_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable reviews_changed_;
+  Entries entries_;
+  Queue reviews_;  // Each entry is in one of these two.
+  Queue reclaimable_;
+  Clock::time_point reviewed_at_ = environment_.now();
+  std::uint64_t next_serial_ = 1;
+  Usage usage_;
+  bool stopping_ = false;
+  std::thread reviewer_;
+};
+
+}  // namespace tensorwire::engine

@@ -1,0 +1,84 @@
+#include "server/engine/time_slicer.h"
+
+#include <algorithm>
+
+#include "kernels/plan/worst_case.h"
+
+namespace tensorwire::engine {
+namespace {
+
+constexpr double kSliceSeconds = std::chrono::duration<double>(kSliceTime).count();
+// What the slices on the device may take together if their data turns from the best to the worst.
+constexpr double kWorstCaseSeconds = 6 * kSliceSeconds;
+// A short launch says little of a long one, and one late slice may be another process's doing.
+constexpr double kMostGrowth = 16;
+constexpr double kMostShrinkage = 8;
+// Several new kernels may each take credit for the same spare time.
+constexpr double kMostGrowthOnTrust = 1.5;
+
+}  // namespace
+
+TimeSlicer::Slice::Slice(TimeSlicer& slicer) : slicer_(slicer) {
+  const std::lock_guard lock(slicer_.mutex_);
+  others_ = slicer_.load_;
+  ++slicer_.load_.slices;
+}
+
+TimeSlicer::Slice::~Slice() {
+  const std::lock_guard lock(slicer_.mutex_);
+  auto& [slices, seconds] = slicer_.load_;
+  seconds = --slices == 0 ? 0 : seconds - expected_seconds_;
+}
+
+double TimeSlicer::Slice::ShareThatFits(const plan::Stage& stage, const Speed& speed) const {
+  return (1 - filled_) * SecondsAllowed(stage) * speed.work_per_second / plan::WorkOf(stage);
+}
+
+void TimeSlicer::Slice::Add(const plan::Stage& stage, Speed& speed, double share) {
+  const Launch launch{&speed, speed.work_per_second, share * plan::WorkOf(stage),
+                      SecondsAllowed(stage)};
+  launches_.push_back(launch);
+  const double seconds = launch.work / launch.assumed_speed;
+  expected_seconds_ += seconds;
+  filled_ += seconds / launch.seconds_allowed;
+  const std::lock_guard lock(slicer_.mutex_);
+  slicer_.load_.seconds += seconds;
+}
+
+// The measured time includes an unknown part of the other slices' time. So it gives only bounds on
+// this slice's own, and a speed moves only if it is outside them. Otherwise slices that wait for
+// each other would shrink without end.
+void TimeSlicer::Slice::Learn(std::chrono::duration<double> measured) const {
+  constexpr double kShortest = 1e-6;
+  const double at_most = std::max(measured.count(), kShortest);
+  const double at_least = std::max(at_most - others_.seconds, kShortest);
+  const double slowdown = at_most / (expected_seconds_ + others_.seconds);
+  // A slice with little in it that ends late has waited for something else.
+  const bool is_telling = filled_ > 0.25;
+  const bool too_long = is_telling && at_least > 2 * kSliceSeconds && slowdown > 1;
+
+  for (const auto& [speed, assumed, work, seconds_allowed] : launches_) {
+    if (too_long) {
+      speed->work_per_second = assumed / std::min(slowdown, kMostShrinkage);
+      speed->is_known = false;
+      continue;
+    }
+    // On a busy device a new kernel would never be proved fast, so it gets the benefit of the
+    // doubt.
+    const double possible = expected_seconds_ / at_least;
+    const double speedup = std::max(expected_seconds_ / at_most,
+                                    speed->is_known ? 0 : std::min(possible, kMostGrowthOnTrust));
+    const double most = kMostGrowth * work / seconds_allowed;
+    const double shown = std::min(assumed * speedup, most);
+    if (shown > assumed) speed->work_per_second = shown;
+    if (is_telling && shown < most && speedup >= possible) speed->is_known = true;
+  }
+}
+
+double TimeSlicer::Slice::SecondsAllowed(const plan::Stage& stage) const {
+  const double worst_slowdown = plan::WorstWorkOf(stage) / plan::WorkOf(stage);
+  if (worst_slowdown <= 1) return kSliceSeconds;
+  return std::min(kSliceSeconds, kWorstCaseSeconds / (others_.slices + 1) / worst_slowdown);
+}
+
+}  // namespace tensorwire::engine

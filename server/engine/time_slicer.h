@@ -1,0 +1,75 @@
+// Sizes the slices of work on a device, which cannot be stopped once they are launched.
+
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+
+#include <absl/container/inlined_vector.h>
+
+#include "core/mutex.h"
+#include "kernels/plan/stage.h"
+
+namespace tensorwire::engine {
+
+// How long a slice of a large job should take.
+inline constexpr std::chrono::milliseconds kSliceTime{4};
+
+// How fast one kernel is on this device, as plan::WorkOf counts work.
+struct Speed {
+  // A new kernel is taken to be 50 times slower than on an H100. Its first slice is then short on
+  // any GPU, and its second or third has the full size.
+  std::atomic<double> work_per_second = 0x1p39;
+  std::atomic<bool> is_known = false;  // Whether a slice has shown that it is no faster.
+};
+
+// Knows what slices are on the device, since each may have to wait for all the others. Thread-safe.
+// It outlives its slices.
+class TimeSlicer {
+ public:
+  // The launches between two waits of a stream. One thread at a time.
+  class Slice {
+   public:
+    explicit Slice(TimeSlicer& slicer);
+    Slice(const Slice&) = delete;
+    ~Slice();
+
+    // What share of the stage there is still time for. It may be above 1.
+    double ShareThatFits(const plan::Stage& stage, const Speed& speed) const;
+    // Notes that this share of the stage has been launched.
+    void Add(const plan::Stage& stage, Speed& speed, double share);
+    bool is_full() const { return filled_ >= 1; }
+
+    // Corrects the speeds by the time from the first launch's turn to the last one's end.
+    void Learn(std::chrono::duration<double> measured) const;
+
+   private:
+    struct Launch {
+      Speed* speed;
+      double assumed_speed;
+      double work;
+      double seconds_allowed;
+    };
+
+    struct Load {
+      int slices = 0;
+      double seconds = 0;  // That they are expected to take.
+    };
+    friend class TimeSlicer;
+
+    double SecondsAllowed(const plan::Stage& stage) const;
+
+    TimeSlicer& slicer_;
+    Load others_;  // When this one began.
+    absl::InlinedVector<Launch, 4> launches_;
+    double expected_seconds_ = 0;
+    double filled_ = 0;
+  };
+
+ private:
+  AdaptiveMutex mutex_;
+  Slice::Load load_;
+};
+
+}  // namespace tensorwire::engine

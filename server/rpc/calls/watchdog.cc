@@ -1,0 +1,44 @@
+#include "server/rpc/calls/watchdog.h"
+
+#include <utility>
+
+#include "core/thread_pool.h"
+
+namespace tensorwire::rpc {
+
+Watchdog::Watch::Watch(Watchdog& watchdog, std::function<void(Clock::duration)> inspect)
+    : watchdog_(watchdog), inspect_(std::move(inspect)) {
+  const std::lock_guard lock(watchdog_.mutex_);
+  watchdog_.watches_.insert(this);
+  watchdog_.had_work_ = true;
+  if (std::exchange(watchdog_.asleep_, false)) watchdog_.wake_.notify_one();
+}
+
+Watchdog::Watch::~Watch() {
+  const std::lock_guard lock(watchdog_.mutex_);
+  watchdog_.watches_.erase(this);
+}
+
+Watchdog::~Watchdog() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+// It keeps up its rounds between the calls of a busy server, so that they need not wake it.
+void Watchdog::Run() {
+  constexpr std::chrono::milliseconds kRound{250};
+  NameThisThread("tw-watchdog");
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, kRound, [this] { return stopping_; })) {
+    const Clock::time_point now = Clock::now();
+    for (const Watch* watch : watches_) watch->inspect_(now - watch->start_);
+    asleep_ = !std::exchange(had_work_, false) && watches_.empty();
+    wake_.wait(lock, [this] { return stopping_ || !asleep_; });
+  }
+}
+
+}  // namespace tensorwire::rpc

@@ -1,0 +1,94 @@
+#include "server/rpc/services/evaluation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/memory.h"
+#include "core/status.h"
+#include "core/wire/convert.h"
+#include "server/rpc/services/handles.h"
+#include "server/rpc/services/invocation.h"
+
+namespace tensorwire::rpc {
+namespace {
+
+absl::StatusOr<std::size_t> ResponseBytes(const Invocation& invocation, const plan::Plan& plan,
+                                          std::size_t limit) {
+  constexpr std::size_t kMostHeaderBytes = 192;  // For the response, and again for each output.
+  std::size_t bytes = kMostHeaderBytes * (1 + plan.outputs.size());
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+    if (!invocation.ComesBack(i)) continue;
+    bytes += plan.buffers[plan.outputs[i].buffer].bytes;
+    if (bytes <= limit) continue;
+    return WithReason(
+        Reason::kMessageTooLarge,
+        ResourceExhausted("the response would have %s or more (output %d has shape %s), and one "
+                          "message may have %s; "
+                          "cut the call into chunks, or keep the result resident and download it",
+                          FormatBytes(bytes), i, ToString(plan.outputs[i].type.shape),
+                          FormatBytes(limit)));
+  }
+  return bytes;
+}
+
+// Gives the kept results their handles.
+Evaluation ResultsOf(std::uint64_t id, const Invocation& invocation, const engine::Job& job,
+                     const engine::JobTimes& times, engine::TensorStore& store) {
+  Evaluation evaluation;
+  auto& [response, payloads] = evaluation;
+  response.set_id(id);
+  response.mutable_times()->set_queue_nanos(times.queue.count());
+  response.mutable_times()->set_copy_nanos(times.copy.count());
+  response.mutable_times()->set_kernel_nanos(times.kernel.count());
+  for (std::size_t i = 0; i < job.plan.outputs.size(); ++i) {
+    const plan::Plan::Output& output = job.plan.outputs[i];
+    if (const std::optional<engine::Lease> lease = invocation.KeptFor(i)) {
+      ToProto(store.Publish(job.tensors[output.buffer], *lease), *response.add_kept());
+    }
+    if (!invocation.ComesBack(i)) continue;
+    v1::Tensor& tensor = *response.add_outputs();
+    wire::ToProto(output.type, tensor);
+    tensor.set_payload(static_cast<std::uint32_t>(payloads.size()));
+    const engine::Buffer& buffer = job.buffers[output.buffer];
+    payloads.push_back({wire::Borrow(buffer.bytes(), buffer.data)});
+  }
+  return evaluation;
+}
+
+}  // namespace
+
+Task<absl::StatusOr<Evaluation>> RunRequest(engine::Engine& engine,
+                                            const v1::EvaluateRequest& request,
+                                            wire::Payloads& payloads, Exchange& exchange,
+                                            ReadGate* gate) {
+  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation,
+                         Invocation::Read(request, engine, exchange.context));
+  TW_CO_ASSIGN_OR_RETURN(plan::Plan plan, invocation.Lower(payloads.sizes()));
+  const auto asked = static_cast<std::size_t>(request.max_response_bytes());
+  const std::size_t limit =
+      std::min(asked > 0 ? asked : SIZE_MAX, engine.receive_budget().max_message_bytes());
+  TW_CO_ASSIGN_OR_RETURN(const std::size_t response_bytes, ResponseBytes(invocation, plan, limit));
+  TW_CO_ASSIGN_OR_RETURN(std::vector<engine::SharedTensor> tensors,
+                         invocation.TensorsFor(plan, engine.tensors(), exchange.context));
+
+  Task<absl::StatusOr<engine::Job>> admission =
+      engine.Admit(std::move(plan), exchange.context, std::move(tensors));
+  TW_CO_ASSIGN_OR_RETURN(const engine::Job job, co_await admission);
+  if (gate != nullptr) gate->Open(response_bytes);
+  // Even filling a large job's buffers would hold up the thread that reads the network.
+  if (job.size == engine::JobSize::kLarge) co_await engine.EnterWorker();
+  for (std::size_t i = 0; i < payloads.sizes().size(); ++i) {
+    payloads.CopyTo(i, job.buffers[i].data.get());
+  }
+  // What was parsed from the rest of the message stays for as long as the job may wait.
+  exchange.reservation->Resize(payloads.header_bytes() > 4_KiB ? payloads.header_bytes() : 0);
+  payloads = {};  // Frees gRPC's copy.
+
+  TW_CO_ASSIGN_OR_RETURN(const engine::JobTimes times, co_await engine.Run(job, exchange.context));
+  // Nobody would learn the handles.
+  if (invocation.KeepsAny()) TW_CO_RETURN_IF_ERROR(CheckCallerStillWaits(exchange.context));
+  exchange.times = times;
+  co_return ResultsOf(request.id(), invocation, job, times, engine.tensors());
+}
+
+}  // namespace tensorwire::rpc
