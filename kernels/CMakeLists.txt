@@ -53,7 +53,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT TENSORWIRE_SANITIZE
 endif()
 
 tensorwire_library(tensorwire_cuda
-  SOURCES cuda/codegen.cc cuda/disk_cache.cc cuda/launch.cc cuda/loop.cc
+  SOURCES cuda/codegen.cc cuda/disk_cache.cc cuda/launch.cc cuda/kernel_layout.cc
   LIBRARIES tensorwire_plan absl::synchronization
   PRIVATE absl::cleanup OpenSSL::Crypto)
 if(NOT CUDAToolkit_FOUND)

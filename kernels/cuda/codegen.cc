@@ -46,7 +46,8 @@ std::string ValueList(std::span<const int> instructions) {
   });
 }
 
-std::string Expression(const Instruction& instruction, const Stage& stage, const Loop& loop) {
+std::string Expression(const Instruction& instruction, const Stage& stage,
+                       const KernelLayout& layout) {
   const std::string_view type = TypeName(instruction.dtype);
   const std::string operands = ValueList(instruction.operands);
   switch (instruction.kind) {
@@ -63,23 +64,23 @@ std::string Expression(const Instruction& instruction, const Stage& stage, const
       return absl::StrFormat("Cast<%s>(%s)", type, operands);
     default:
       const std::string functor = FunctorName(instruction.op->traits.name);
-      return loop.inline_ops || instruction.op->traits.cost < kCheapestCall
+      return layout.inline_ops || instruction.op->traits.cost < kCheapestCall
                  ? absl::StrFormat("%s::Apply(%s)", functor, operands)
                  : absl::StrFormat("ApplyOutOfLine<%s>(%s)", functor, operands);
   }
 }
 
 std::string Statements(std::span<const Instruction> instructions, const Stage& stage,
-                       const Loop& loop) {
+                       const KernelLayout& layout) {
   std::string lines;
   for (std::size_t i = 0; i < instructions.size(); ++i) {
     absl::StrAppendFormat(&lines, "    const %s v%d = %s;\n", TypeName(instructions[i].dtype), i,
-                          Expression(instructions[i], stage, loop));
+                          Expression(instructions[i], stage, layout));
   }
   return lines;
 }
 
-std::string Includes(const Stage& stage, const Loop& loop) {
+std::string Includes(const Stage& stage, const KernelLayout& layout) {
   std::set<std::string> headers = {"cast"};
   const auto add_headers = [&](std::span<const Instruction> instructions) {
     for (const Instruction& instruction : instructions) {
@@ -87,7 +88,7 @@ std::string Includes(const Stage& stage, const Loop& loop) {
     }
   };
   add_headers(stage.body);
-  const char* loop_header = loop.tile_side != 0 ? "tiled" : "linear";
+  const char* loop_header = layout.tile_side != 0 ? "tiled" : "linear";
   if (stage.fold) {
     add_headers(stage.fold->finish);
     for (const auto& one : stage.fold->accumulations)
@@ -120,7 +121,7 @@ std::string Stores(const Stage& stage) {
 }
 
 // The state of a fold is those of its accumulations, side by side.
-std::string FoldMembers(const Stage& stage, const Loop& loop) {
+std::string FoldMembers(const Stage& stage, const KernelLayout& layout) {
   std::string aliases;
   std::string fields;
   std::string empties;
@@ -145,44 +146,44 @@ std::string FoldMembers(const Stage& stage, const Loop& loop) {
 %8$s%9$s  }
 )",
                          aliases, fields, empties, merges, Parameters(stage),
-                         Statements(stage.body, stage, loop), adds,
-                         Statements(stage.fold->finish, stage, loop), Stores(stage));
+                         Statements(stage.body, stage, layout), adds,
+                         Statements(stage.fold->finish, stage, layout), Stores(stage));
 }
 
 // The members of the struct Body, which is all that a loop template knows of a stage.
-std::string BodyMembers(const Stage& stage, const Loop& loop) {
-  if (stage.fold) return FoldMembers(stage, loop);
+std::string BodyMembers(const Stage& stage, const KernelLayout& layout) {
+  if (stage.fold) return FoldMembers(stage, layout);
   return absl::StrFormat("  TW_INLINE void operator()(%s) const {\n%s%s  }\n", Parameters(stage),
-                         Statements(stage.body, stage, loop), Stores(stage));
+                         Statements(stage.body, stage, layout), Stores(stage));
 }
 
 // Inputs and then outputs.
-std::string OperandList(const Stage& stage, const Loop& loop) {
+std::string OperandList(const Stage& stage, const KernelLayout& layout) {
   std::vector<std::string> list;
   for (const Stage::Operand* operand : OperandsOf(stage)) {
     const std::size_t slot = list.size();
     const char* role = slot < stage.inputs.size() ? "Input" : "Output";
     if (operand->view.buffer == plan::kIota) role = "Iota";
     list.push_back(absl::StrFormat("%s<%d, %s, Access::%s>", role, slot, TypeName(operand->dtype),
-                                   AccessName(loop.access[slot])));
+                                   AccessName(layout.access[slot])));
   }
   return absl::StrJoin(list, ", ");
 }
 
 // What each entry does.
-std::vector<std::string> Calls(const Stage& stage, const Loop& loop) {
-  const std::string operands = OperandList(stage, loop);
+std::vector<std::string> Calls(const Stage& stage, const KernelLayout& layout) {
+  const std::string operands = OperandList(stage, layout);
   if (stage.fold) {
     const auto call = [&](const char* function) {
       return absl::StrFormat("%s<FoldLayout<G, %d, %d, %s>>(Body{params}, fold)", function,
-                             loop.kept_rank, loop.across, operands);
+                             layout.kept_rank, layout.across, operands);
     };
     return {call("FoldSegments"), call(stage.fold->running ? "ScanSegments" : "CombineSegments")};
   }
-  if (loop.tile_side == 0)
+  if (layout.tile_side == 0)
     return {absl::StrFormat("LinearLoop<G, %s>(params, Body{params})", operands)};
-  return {absl::StrFormat("TiledLoop<G, %d, %d, %s>(params, Body{params})", loop.tile_side,
-                          loop.tile_skew, operands)};
+  return {absl::StrFormat("TiledLoop<G, %d, %d, %s>(params, Body{params})", layout.tile_side,
+                          layout.tile_skew, operands)};
 }
 
 }  // namespace
@@ -192,7 +193,7 @@ std::span<const char* const> EntriesOf(const Stage& stage) {
   return std::span(kEntries).first(stage.fold ? 2 : 1);
 }
 
-std::string GenerateSource(const Stage& stage, const Loop& loop) {
+std::string GenerateSource(const Stage& stage, const KernelLayout& layout) {
   std::string source = absl::StrFormat(
       R"(%s
 using namespace tensorwire::cuda;
@@ -203,10 +204,10 @@ struct Body {
   const P& params;
 %s};
 )",
-      Includes(stage, loop), loop.wide_index ? "U64, I64" : "U32, I32", loop.rank, loop.threads,
-      loop.width, loop.steps, loop.access.size(), stage.scalars.size() + stage.tables.size(),
-      BodyMembers(stage, loop));
-  const std::vector<std::string> calls = Calls(stage, loop);
+      Includes(stage, layout), layout.wide_index ? "U64, I64" : "U32, I32", layout.rank,
+      layout.threads, layout.width, layout.steps, layout.access.size(),
+      stage.scalars.size() + stage.tables.size(), BodyMembers(stage, layout));
+  const std::vector<std::string> calls = Calls(stage, layout);
   for (std::size_t i = 0; i < calls.size(); ++i) {
     absl::StrAppendFormat(&source, R"(
 extern "C" __global__ void __launch_bounds__(G::kThreads)

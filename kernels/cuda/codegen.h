@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/cuda/loop.h"
+#include "kernels/cuda/kernel_layout.h"
 #include "kernels/plan/stage.h"
 
 namespace tensorwire::cuda {
@@ -13,6 +13,6 @@ std::span<const char* const> EntriesOf(const plan::Stage& stage);
 
 // A few lines of CUDA C++ that put the stage's body into its loop template. They are made from the
 // catalogue and from counts alone: none of a caller's text or numbers is in them.
-std::string GenerateSource(const plan::Stage& stage, const Loop& loop);
+std::string GenerateSource(const plan::Stage& stage, const KernelLayout& layout);
 
 }  // namespace tensorwire::cuda

@@ -20,7 +20,7 @@ namespace {
 struct CudaKernel final : Kernel {
   OwnedLibrary library;
   absl::InlinedVector<cudaKernel_t, 2> entries;
-  Loop loop;
+  KernelLayout layout;
 };
 
 absl::StatusOr<OwnedEvent> NewEvent(unsigned flags) {
@@ -70,14 +70,14 @@ class CudaStream final : public DeviceStream {
                       std::span<std::byte* const> buffers, Part part) override {
     const TraceRange range("launch");
     const auto& compiled = static_cast<const CudaKernel&>(kernel);
-    cuda::Launch launch = PrepareLaunch(stage, compiled.loop, options_.tuning, buffers);
+    cuda::Launch launch = PrepareLaunch(stage, compiled.layout, options_.tuning, buffers);
     TW_CUDA(cudaSetDevice(options_.device));
     for (cuda::Launch::Grid& grid : GridsOfPart(launch, part)) {
       launch.params.front() = grid.first_block;
       std::array<void*, 2> arguments = {launch.params.data(), &grid.fold};
       TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry],
                                dim3(static_cast<unsigned>(grid.blocks)),
-                               dim3(compiled.loop.threads), arguments.data(), 0, stream_.get()));
+                               dim3(compiled.layout.threads), arguments.data(), 0, stream_.get()));
     }
     return absl::OkStatus();
   }
@@ -157,14 +157,14 @@ class CudaBackend final : public Backend {
   }
 
   std::string KernelKey(const plan::Stage& stage) const override {
-    return plan::BodyKey(stage) + LoopKey(ChooseLoop(stage, options_.tuning));
+    return plan::BodyKey(stage) + LayoutKey(ChooseLayout(stage, options_.tuning));
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
     const TraceRange range("compile");
     auto kernel = std::make_unique<CudaKernel>();
-    kernel->loop = ChooseLoop(stage, options_.tuning);
-    const std::string source = GenerateSource(stage, kernel->loop);
+    kernel->layout = ChooseLayout(stage, options_.tuning);
+    const std::string source = GenerateSource(stage, kernel->layout);
     TW_ASSIGN_OR_RETURN(const CachingCompiler::Code code, compiler_.Compile(source, target_));
     kernel->is_from_disk = code.is_from_disk;
 
@@ -183,7 +183,7 @@ class CudaBackend final : public Backend {
   }
 
   std::size_t WorkspaceBytes(const Kernel& kernel, const plan::Stage& stage) const override {
-    return cuda::WorkspaceBytes(stage, static_cast<const CudaKernel&>(kernel).loop,
+    return cuda::WorkspaceBytes(stage, static_cast<const CudaKernel&>(kernel).layout,
                                 options_.tuning);
   }
 

@@ -7,7 +7,7 @@
 
 #include "kernels/backend.h"
 #include "kernels/cuda/disk_cache.h"
-#include "kernels/cuda/loop.h"
+#include "kernels/cuda/kernel_layout.h"
 
 namespace tensorwire::cuda {
 

@@ -22,37 +22,37 @@ std::int64_t PowerOfTwoUpTo(std::int64_t count) {
 
 // How many threads of a block share a fold. Few waste the least on combining their results, but
 // there must be enough to coalesce their accesses and to fill the GPU.
-std::int64_t TeamSizeFor(const plan::FoldExtents& extents, const Loop& loop) {
+std::int64_t TeamSizeFor(const plan::FoldExtents& extents, const KernelLayout& layout) {
   constexpr std::int64_t kEnoughThreads = 1 << 17;
   constexpr std::int64_t kWarp = 32;
-  const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
-  const std::int64_t vectors = loop.across ? extents.length : extents.length / loop.width;
-  const std::int64_t wanted = std::max({vectors / std::max(loop.steps, 4), kEnoughThreads / folds,
-                                        std::int64_t{loop.across ? 1 : 2}});
+  const std::int64_t folds = layout.across ? extents.outputs / layout.width : extents.outputs;
+  const std::int64_t vectors = layout.across ? extents.length : extents.length / layout.width;
+  const std::int64_t wanted = std::max({vectors / std::max(layout.steps, 4), kEnoughThreads / folds,
+                                        std::int64_t{layout.across ? 1 : 2}});
   const std::int64_t side_by_side =
-      loop.across ? std::min(PowerOfTwoUpTo(2 * folds - 1), kWarp) : 1;
-  return PowerOfTwoUpTo(std::min({wanted, vectors, loop.threads / side_by_side}));
+      layout.across ? std::min(PowerOfTwoUpTo(2 * folds - 1), kWarp) : 1;
+  return PowerOfTwoUpTo(std::min({wanted, vectors, layout.threads / side_by_side}));
 }
 
-Launch::Grid FoldGrid(int entry, const Loop& loop, std::int64_t folds, std::int64_t team,
+Launch::Grid FoldGrid(int entry, const KernelLayout& layout, std::int64_t folds, std::int64_t team,
                       FoldParams fold) {
   fold.team_bits = std::countr_zero<std::uint64_t>(team);
-  fold.tiles = DivideUp(folds, loop.threads / team);
+  fold.tiles = DivideUp(folds, layout.threads / team);
   return {entry, static_cast<std::int64_t>(fold.tiles * fold.segments), fold};
 }
 
 // Entry 0 folds each segment. Entry 1 combines the segments, or for a running fold scans them.
-absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const Loop& loop,
+absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const KernelLayout& layout,
                                                const Tuning& tuning) {
   const plan::FoldExtents extents = plan::ExtentsOfFold(stage);
-  const std::int64_t folds = loop.across ? extents.outputs / loop.width : extents.outputs;
-  const std::int64_t team = TeamSizeFor(extents, loop);
-  const std::int64_t round = team * loop.steps * (loop.across ? 1 : loop.width);
+  const std::int64_t folds = layout.across ? extents.outputs / layout.width : extents.outputs;
+  const std::int64_t team = TeamSizeFor(extents, layout);
+  const std::int64_t round = team * layout.steps * (layout.across ? 1 : layout.width);
   // A huge fold gets more blocks, so that a part of it still fills the GPU.
   const auto blocks = std::max<std::int64_t>(
       tuning.fold_blocks, static_cast<std::int64_t>(plan::WorkOf(stage) / 0x1p26));
   const std::int64_t most =
-      std::min({blocks / DivideUp(folds, loop.threads / team), extents.length / (2 * round),
+      std::min({blocks / DivideUp(folds, layout.threads / team), extents.length / (2 * round),
                 stage.fold->partials.count / extents.outputs});
   const std::int64_t segment =
       RoundUp(DivideUp(extents.length, std::max<std::int64_t>(most, 1)), round);
@@ -64,13 +64,13 @@ absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const L
                         .to = static_cast<std::uint64_t>(segment)};
 
   absl::InlinedVector<Launch::Grid, 2> grids;
-  if (segments > 1 || !stage.fold->running) grids.push_back(FoldGrid(0, loop, folds, team, fold));
-  if (stage.fold->running) grids.push_back(FoldGrid(1, loop, folds, team, fold));
+  if (segments > 1 || !stage.fold->running) grids.push_back(FoldGrid(0, layout, folds, team, fold));
+  if (stage.fold->running) grids.push_back(FoldGrid(1, layout, folds, team, fold));
   for (Launch::Grid& grid : grids) grid.rounds = segment / round;
   if (segments > 1 && !stage.fold->running) {
     const std::int64_t combiners =
-        PowerOfTwoUpTo(std::min<std::int64_t>(segments / 4, loop.threads));
-    grids.push_back(FoldGrid(1, loop, extents.outputs, combiners, fold));
+        PowerOfTwoUpTo(std::min<std::int64_t>(segments / 4, layout.threads));
+    grids.push_back(FoldGrid(1, layout, extents.outputs, combiners, fold));
     grids.back().blocks /= segments;
   }
   return grids;
@@ -83,12 +83,12 @@ std::int64_t PiecesOf(const Launch::Grid& grid) {
 
 }  // namespace
 
-Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
+Launch PrepareLaunch(const plan::Stage& stage, const KernelLayout& layout, const Tuning& tuning,
                      std::span<std::byte* const> buffers) {
   const std::int64_t count = ElementCount(stage.shape);
   Shape order(stage.shape.size());
   std::iota(order.begin(), order.end(), 0);
-  if (loop.tile_side != 0) std::swap(order[loop.tile_dimension], order[order.size() - 2]);
+  if (layout.tile_side != 0) std::swap(order[layout.tile_dimension], order[order.size() - 2]);
   Shape extents;
   for (const std::int64_t d : order) extents.push_back(stage.shape[d]);
 
@@ -100,22 +100,22 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
   add(extents.back());
 
   if (stage.fold) {
-    launch.grids = FoldGrids(stage, loop, tuning);
+    launch.grids = FoldGrids(stage, layout, tuning);
     for (Launch::Grid& grid : launch.grids) {
       if (grid.fold.segments > 1) grid.fold.partials = buffers[stage.fold->partials.buffer];
     }
-  } else if (loop.tile_side != 0) {
+  } else if (layout.tile_side != 0) {
     std::int64_t& rows = extents[extents.size() - 2];
-    rows = DivideUp<std::int64_t>(rows, loop.tile_side);
-    extents.back() =
-        DivideUp<std::int64_t>(extents.back() + std::max(loop.tile_skew - 1, 0), loop.tile_side);
+    rows = DivideUp<std::int64_t>(rows, layout.tile_side);
+    extents.back() = DivideUp<std::int64_t>(extents.back() + std::max(layout.tile_skew - 1, 0),
+                                            layout.tile_side);
     launch.grids.push_back({.blocks = ElementCount(extents)});
   } else {
     launch.grids.push_back(
-        {.blocks = DivideUp(count, std::int64_t{loop.threads} * loop.steps * loop.width)});
+        {.blocks = DivideUp(count, std::int64_t{layout.threads} * layout.steps * layout.width)});
   }
   for (const std::int64_t extent : extents) {
-    const Divisor divisor = MakeDivisor(extent, loop.wide_index ? 64 : 32);
+    const Divisor divisor = MakeDivisor(extent, layout.wide_index ? 64 : 32);
     add(divisor.value);
     add(divisor.multiplier);
     add(divisor.shift);
@@ -181,15 +181,16 @@ absl::InlinedVector<Launch::Grid, 2> GridsOfPart(const Launch& launch, const Par
   return grids;
 }
 
-std::size_t WorkspaceBytes(const plan::Stage& stage, const Loop& loop, const Tuning& tuning) {
+std::size_t WorkspaceBytes(const plan::Stage& stage, const KernelLayout& layout,
+                           const Tuning& tuning) {
   constexpr double kShortWork = 0x1p33;  // 0.3 ms on an H100.
   if (!stage.fold) return 0;
   const double work = plan::WorstWorkOf(stage);
   if (work <= kShortWork) return 0;
-  const Launch::Grid grid = FoldGrids(stage, loop, tuning).front();
+  const Launch::Grid grid = FoldGrids(stage, layout, tuning).front();
   const std::int64_t blocks = std::min(grid.blocks, kWaveBlocks);
   if (work * static_cast<double>(blocks) / static_cast<double>(grid.blocks) <= kShortWork) return 0;
-  return blocks * loop.threads * (loop.across ? loop.width : 1) * stage.fold->StateBytes();
+  return blocks * layout.threads * (layout.across ? layout.width : 1) * stage.fold->StateBytes();
 }
 
 // With 2^shift the least power of two not below d, and N = bits, m = floor(2^(N + shift) / d) + 1

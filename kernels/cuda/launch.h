@@ -11,7 +11,7 @@
 
 #include "kernels/backend.h"
 #include "kernels/cuda/device/params.h"
-#include "kernels/cuda/loop.h"
+#include "kernels/cuda/kernel_layout.h"
 #include "kernels/plan/stage.h"
 
 namespace tensorwire::cuda {
@@ -29,7 +29,7 @@ struct Launch {
   absl::InlinedVector<Grid, 2> grids;             // To launch in this order.
 };
 
-Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& tuning,
+Launch PrepareLaunch(const plan::Stage& stage, const KernelLayout& layout, const Tuning& tuning,
                      std::span<std::byte* const> buffers);
 
 // What is to be launched now of the stage's grids. Moves the part's progress past it.
@@ -39,7 +39,8 @@ Launch PrepareLaunch(const plan::Stage& stage, const Loop& loop, const Tuning& t
 absl::InlinedVector<Launch::Grid, 2> GridsOfPart(const Launch& launch, const Part& part);
 
 // 0 if a whole wave is short on any GPU.
-std::size_t WorkspaceBytes(const plan::Stage& stage, const Loop& loop, const Tuning& tuning);
+std::size_t WorkspaceBytes(const plan::Stage& stage, const KernelLayout& layout,
+                           const Tuning& tuning);
 
 // For indices of `bits` bits, 32 or 64.
 Divisor MakeDivisor(std::uint64_t value, int bits);

@@ -150,9 +150,9 @@ void PrepareForGpu(const Plan& plan) {
   static std::byte anywhere[1];
   const std::vector<std::byte*> buffers(plan.buffers.size(), anywhere);
   for (const plan::Stage& stage : plan.stages) {
-    const cuda::Loop loop = cuda::ChooseLoop(stage, {});
-    cuda::GenerateSource(stage, loop);
-    cuda::PrepareLaunch(stage, loop, {}, buffers);
+    const cuda::KernelLayout layout = cuda::ChooseLayout(stage, {});
+    cuda::GenerateSource(stage, layout);
+    cuda::PrepareLaunch(stage, layout, {}, buffers);
   }
 }
 

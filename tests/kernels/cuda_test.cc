@@ -11,8 +11,8 @@
 #include "core/thread_pool.h"
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/compiler.h"
+#include "kernels/cuda/kernel_layout.h"
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/loop.h"
 #include "tests/support/local.h"
 #include "tests/support/matchers.h"
 
@@ -32,26 +32,26 @@ plan::Stage StageOf(const std::string& program, const std::vector<Input>& inputs
   return LowerLocal(program, inputs).value().plan.stages.at(0);
 }
 
-cuda::Loop LoopOf(const std::string& program, const std::vector<Input>& inputs) {
-  return cuda::ChooseLoop(StageOf(program, inputs), {});
+cuda::KernelLayout LayoutOf(const std::string& program, const std::vector<Input>& inputs) {
+  return cuda::ChooseLayout(StageOf(program, inputs), {});
 }
 
 std::string SourceOf(const plan::Stage& stage) {
-  return cuda::GenerateSource(stage, cuda::ChooseLoop(stage, {}));
+  return cuda::GenerateSource(stage, cuda::ChooseLayout(stage, {}));
 }
 
-TEST(CudaLoop, ContiguousOperandsGetSixteenByteAccesses) {
-  const cuda::Loop loop = LoopOf("exp2(x)", {{"x", Fake({5, 7, 11})}});
-  EXPECT_EQ(loop.rank, 1);
-  EXPECT_EQ(loop.width, 4);
-  EXPECT_EQ(loop.access, (Accesses{Access::kFlat, Access::kFlat}));
-  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({99}, {}, DType::kFloat16)}}).width, 8);
-  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({99}, {}, DType::kInt8)}}).width, 4);
+TEST(CudaLayout, ContiguousOperandsGetSixteenByteAccesses) {
+  const cuda::KernelLayout layout = LayoutOf("exp2(x)", {{"x", Fake({5, 7, 11})}});
+  EXPECT_EQ(layout.rank, 1);
+  EXPECT_EQ(layout.width, 4);
+  EXPECT_EQ(layout.access, (Accesses{Access::kFlat, Access::kFlat}));
+  EXPECT_EQ(LayoutOf("exp2(x)", {{"x", Fake({99}, {}, DType::kFloat16)}}).width, 8);
+  EXPECT_EQ(LayoutOf("exp2(x)", {{"x", Fake({99}, {}, DType::kInt8)}}).width, 4);
 }
 
-TEST(CudaLoop, BroadcastsKeepWideAccessesWhereRowsAllowIt) {
+TEST(CudaLayout, BroadcastsKeepWideAccessesWhereRowsAllowIt) {
   const auto access_of_y = [](const Shape& x, const Shape& y) {
-    return LoopOf("logaddexp2(x, y)", {{"x", Fake(x)}, {"y", Fake(y)}}).access[1];
+    return LayoutOf("logaddexp2(x, y)", {{"x", Fake(x)}, {"y", Fake(y)}}).access[1];
   };
   EXPECT_EQ(access_of_y({9, 64}, {64}), Access::kRow);
   EXPECT_EQ(access_of_y({9, 64}, {9, 1}), Access::kRepeated);
@@ -59,32 +59,32 @@ TEST(CudaLoop, BroadcastsKeepWideAccessesWhereRowsAllowIt) {
   EXPECT_EQ(access_of_y({9, 63}, {63}), Access::kScattered);
 }
 
-TEST(CudaLoop, TransposedInputsAreTiled) {
-  const cuda::Loop loop = LoopOf("exp2(x)", {{"x", Fake({200, 104}, {1, 200})}});
-  EXPECT_GT(loop.tile_side, 0);
-  EXPECT_EQ(loop.width, 4);
-  EXPECT_EQ(loop.access, (Accesses{Access::kTransposed, Access::kRow}));
-  EXPECT_EQ(loop.tile_skew, 0);
+TEST(CudaLayout, TransposedInputsAreTiled) {
+  const cuda::KernelLayout layout = LayoutOf("exp2(x)", {{"x", Fake({200, 104}, {1, 200})}});
+  EXPECT_GT(layout.tile_side, 0);
+  EXPECT_EQ(layout.width, 4);
+  EXPECT_EQ(layout.access, (Accesses{Access::kTransposed, Access::kRow}));
+  EXPECT_EQ(layout.tile_skew, 0);
   // These rows are whole vectors, but not whole sectors.
-  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({200, 100}, {1, 200})}}).tile_skew, 8);
-  EXPECT_EQ(LoopOf("exp2(x)", {{"x", Fake({200, 3}, {1, 200})}}).tile_side, 0);
+  EXPECT_EQ(LayoutOf("exp2(x)", {{"x", Fake({200, 100}, {1, 200})}}).tile_skew, 8);
+  EXPECT_EQ(LayoutOf("exp2(x)", {{"x", Fake({200, 3}, {1, 200})}}).tile_side, 0);
 }
 
-TEST(CudaLoop, RaggedTilesKeepWideAccessesForWhatIsAlignedLikeTheOutput) {
-  const auto loop_beside = [](const TensorView& y) {
-    return LoopOf("x + y", {{"x", Fake({201, 101}, {1, 201})}, {"y", y}});
+TEST(CudaLayout, RaggedTilesKeepWideAccessesForWhatIsAlignedLikeTheOutput) {
+  const auto layout_beside = [](const TensorView& y) {
+    return LayoutOf("x + y", {{"x", Fake({201, 101}, {1, 201})}, {"y", y}});
   };
-  const cuda::Loop loop = loop_beside(Fake({201, 101}));
-  EXPECT_EQ(loop.width, 4);
-  EXPECT_EQ(loop.tile_skew, 8);
-  EXPECT_EQ(loop.access, (Accesses{Access::kTransposed, Access::kRow, Access::kRow}));
-  EXPECT_EQ(loop_beside(Fake({201, 101}, {105, 1})).access[1], Access::kRow);
-  EXPECT_EQ(loop_beside(Fake({201, 101}, {104, 1})).access[1], Access::kScattered);
-  EXPECT_EQ(loop_beside(Fake({101})).access[1], Access::kScattered);
-  EXPECT_EQ(loop_beside(Fake({201, 1})).access[1], Access::kRepeated);
+  const cuda::KernelLayout layout = layout_beside(Fake({201, 101}));
+  EXPECT_EQ(layout.width, 4);
+  EXPECT_EQ(layout.tile_skew, 8);
+  EXPECT_EQ(layout.access, (Accesses{Access::kTransposed, Access::kRow, Access::kRow}));
+  EXPECT_EQ(layout_beside(Fake({201, 101}, {105, 1})).access[1], Access::kRow);
+  EXPECT_EQ(layout_beside(Fake({201, 101}, {104, 1})).access[1], Access::kScattered);
+  EXPECT_EQ(layout_beside(Fake({101})).access[1], Access::kScattered);
+  EXPECT_EQ(layout_beside(Fake({201, 1})).access[1], Access::kRepeated);
 }
 
-TEST(CudaLoop, FoldsFollowTheirInputThroughMemory) {
+TEST(CudaLayout, FoldsFollowTheirInputThroughMemory) {
   const TensorView matrix = Fake({200, 100});
   const TensorView transposed = Fake({200, 100}, {1, 200});
   for (const auto& [program, x, across] :
@@ -94,23 +94,23 @@ TEST(CudaLoop, FoldsFollowTheirInputThroughMemory) {
                                                               {"sum(x, 0)", matrix, true},
                                                               {"sum(x, 1)", transposed, true},
                                                               {"cumsum(x, 0)", matrix, true}}) {
-    const cuda::Loop loop = LoopOf(program, {{"x", x}});
-    EXPECT_EQ(loop.across, across) << program;
-    EXPECT_EQ(loop.width, 4) << program;
-    EXPECT_EQ(loop.access[0], Access::kRow) << program;
+    const cuda::KernelLayout layout = LayoutOf(program, {{"x", x}});
+    EXPECT_EQ(layout.across, across) << program;
+    EXPECT_EQ(layout.width, 4) << program;
+    EXPECT_EQ(layout.access[0], Access::kRow) << program;
   }
 }
 
-TEST(CudaLoop, IndicesAreWideOnlyWhenNeeded) {
+TEST(CudaLayout, IndicesAreWideOnlyWhenNeeded) {
   const auto wide = [](const Shape& shape, const Strides& strides) {
-    return LoopOf("abs(x)", {{"x", Fake(shape, strides, DType::kInt8)}}).wide_index;
+    return LayoutOf("abs(x)", {{"x", Fake(shape, strides, DType::kInt8)}}).wide_index;
   };
   EXPECT_FALSE(wide({1 << 30}, {1}));
   EXPECT_TRUE(wide({(std::int64_t{1} << 31) + 17}, {1}));
   EXPECT_TRUE(wide({3, 5}, {std::int64_t{1} << 30, 1}));
 }
 
-TEST(CudaLoop, DivisorsAreExact) {
+TEST(CudaLayout, DivisorsAreExact) {
   std::mt19937_64 random(1);
   for (const int bits : {32, 64}) {
     const std::uint64_t limit = (std::uint64_t{1} << (bits - 1)) - 1;
@@ -219,8 +219,8 @@ TEST(Nvrtc, CompilesTheLargestProgram) {
   std::string program = "t = x;";
   for (int i = 0; i < 512; ++i) program += "t = i0e(erfinv(t));";
   const plan::Stage stage = StageOf(program + "t", {{"x", Fake({64, 64}, {1, 64})}});
-  EXPECT_FALSE(cuda::ChooseLoop(stage, {}).inline_ops);
-  EXPECT_EQ(cuda::ChooseLoop(stage, {}).tile_side, 0);
+  EXPECT_FALSE(cuda::ChooseLayout(stage, {}).inline_ops);
+  EXPECT_EQ(cuda::ChooseLayout(stage, {}).tile_side, 0);
   ExpectAllCompile({stage});
 }
 

@@ -46,13 +46,13 @@ class CudaParts : public ::testing::Test {
  protected:
   void Prepare(const std::string& program) {
     stage_ = PlanOfSources(program).stages.at(0);
-    loop_ = cuda::ChooseLoop(stage_, {});
-    launch_ = cuda::PrepareLaunch(stage_, loop_, {}, std::vector<std::byte*>(8, &somewhere_));
+    layout_ = cuda::ChooseLayout(stage_, {});
+    launch_ = cuda::PrepareLaunch(stage_, layout_, {}, std::vector<std::byte*>(8, &somewhere_));
   }
 
   std::byte somewhere_{};
   plan::Stage stage_;
-  cuda::Loop loop_;
+  cuda::KernelLayout layout_;
   cuda::Launch launch_;
 };
 
@@ -97,7 +97,8 @@ TEST_F(CudaParts, TheLeastOfTheLongestFoldsIsAFewElementsForEachThread) {
     StageProgress progress{&somewhere_};
     const cuda::Launch::Grid least = cuda::GridsOfPart(launch_, {&progress, 0}).at(0);
     EXPECT_LE((least.fold.to - least.fold.from) >> least.fold.team_bits, 32) << program;
-    EXPECT_GE(cuda::WorkspaceBytes(stage_, loop_, {}), least.blocks * loop_.threads * 8) << program;
+    EXPECT_GE(cuda::WorkspaceBytes(stage_, layout_, {}), least.blocks * layout_.threads * 8)
+        << program;
   }
 }
 
@@ -105,7 +106,7 @@ TEST_F(CudaParts, AWholeStageIsItsGridsAndAShortFoldNeedsNoWorkspace) {
   Prepare("sum(arange(2.0**27))");
   EXPECT_TRUE(std::ranges::equal(cuda::GridsOfPart(launch_, {}), launch_.grids, {},
                                  &cuda::Launch::Grid::blocks, &cuda::Launch::Grid::blocks));
-  EXPECT_EQ(cuda::WorkspaceBytes(stage_, loop_, {}), 0);
+  EXPECT_EQ(cuda::WorkspaceBytes(stage_, layout_, {}), 0);
 }
 
 }  // namespace

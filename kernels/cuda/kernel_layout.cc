@@ -1,4 +1,4 @@
-#include "kernels/cuda/loop.h"
+#include "kernels/cuda/kernel_layout.h"
 
 #include <algorithm>
 #include <bit>
@@ -58,11 +58,12 @@ int VectorWidth(const Stage& stage, std::span<const Stage::Operand* const> opera
 }
 
 // Takes steps away until a thread's vectors fit in registers and cost at most `budget`.
-void LimitSteps(const Stage& stage, std::int64_t budget, Loop& loop) {
+void LimitSteps(const Stage& stage, std::int64_t budget, KernelLayout& layout) {
   const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
   const std::int64_t elements =
       std::min<std::int64_t>(kFragmentBytes / element_bytes, budget / plan::BodyCost(stage));
-  loop.steps = static_cast<int>(std::clamp<std::int64_t>(elements / loop.width, 1, loop.steps));
+  layout.steps =
+      static_cast<int>(std::clamp<std::int64_t>(elements / layout.width, 1, layout.steps));
 }
 
 // Whether each line along `dimension` is contiguous and starts on a vector's boundary.
@@ -112,63 +113,65 @@ bool NeedsWideIndex(const Stage& stage, const Operands& operands) {
          });
 }
 
-Loop LinearLoop(const Stage& stage, const Operands& operands, const Tuning& tuning) {
-  Loop loop{.threads = tuning.threads, .width = VectorWidth(stage, operands)};
+KernelLayout LinearLayout(const Stage& stage, const Operands& operands, const Tuning& tuning) {
+  KernelLayout layout{.threads = tuning.threads, .width = VectorWidth(stage, operands)};
   // Broadcast inputs come from the cache, so they do not count as bytes in flight.
   int streamed_bytes = 0;
   for (const Stage::Operand& input : stage.inputs) {
     const bool broadcast = std::ranges::find(input.view.strides, 0) != input.view.strides.end();
-    if (!broadcast && IsInMemory(input)) streamed_bytes += loop.width * ElementBytes(input);
+    if (!broadcast && IsInMemory(input)) streamed_bytes += layout.width * ElementBytes(input);
   }
-  loop.steps = std::clamp(tuning.load_bytes / std::max(streamed_bytes, 1), 1, 4);
-  LimitSteps(stage, kInlineBudget, loop);
+  layout.steps = std::clamp(tuning.load_bytes / std::max(streamed_bytes, 1), 1, 4);
+  LimitSteps(stage, kInlineBudget, layout);
 
   const Strides row_major = RowMajorStrides(stage.shape);
   for (const Stage::Operand* operand : operands) {
     const plan::View& view = operand->view;
-    const bool flat = view.strides == row_major && view.offset % loop.width == 0;
-    loop.access.push_back(flat ? Access::kFlat : RowAccess(view, stage.shape, loop.width));
+    const bool flat = view.strides == row_major && view.offset % layout.width == 0;
+    layout.access.push_back(flat ? Access::kFlat : RowAccess(view, stage.shape, layout.width));
   }
-  return loop;
+  return layout;
 }
 
-Loop FoldLoop(const Stage& stage, const Operands& operands, const Tuning& tuning) {
+KernelLayout FoldLayout(const Stage& stage, const Operands& operands, const Tuning& tuning) {
   const Stage::Fold& fold = *stage.fold;
-  Loop loop{.threads = tuning.fold_threads,
-            .kept_rank = fold.kept_rank,
-            .across = plan::FoldsAcrossMemory(stage)};
-  const std::size_t dimension = loop.across ? fold.kept_rank - 1 : stage.shape.size() - 1;
-  const bool stores_vectors = loop.across || fold.running;
-  loop.width = VectorWidth(
+  KernelLayout layout{.threads = tuning.fold_threads,
+                      .kept_rank = fold.kept_rank,
+                      .across = plan::FoldsAcrossMemory(stage)};
+  const std::size_t dimension = layout.across ? fold.kept_rank - 1 : stage.shape.size() - 1;
+  const bool stores_vectors = layout.across || fold.running;
+  layout.width = VectorWidth(
       stage, std::span(operands).first(stores_vectors ? operands.size() : stage.inputs.size()));
   const auto state_bytes = static_cast<int>(fold.StateBytes());
   const auto most_states =
       static_cast<int>(std::bit_floor<unsigned>(std::max(kPartialBytes / state_bytes, 1)));
-  if (stores_vectors) loop.width = std::min(loop.width, most_states);
+  if (stores_vectors) layout.width = std::min(layout.width, most_states);
   // A costly body gains nothing from vectors but copies of itself to compile, unless it has
   // positions, whose neighbours may share work.
   if (std::ranges::all_of(stage.inputs, IsInMemory)) {
-    while (loop.width > 1 && loop.width * plan::BodyCost(stage) > tuning.fold_cost) loop.width /= 2;
+    while (layout.width > 1 && layout.width * plan::BodyCost(stage) > tuning.fold_cost)
+      layout.width /= 2;
   }
-  const bool fills_vectors = stage.shape[dimension] % loop.width == 0;
-  if (loop.across && !fills_vectors) loop.width = 1;
+  const bool fills_vectors = stage.shape[dimension] % layout.width == 0;
+  if (layout.across && !fills_vectors) layout.width = 1;
   const bool ragged =
-      !loop.across && !fills_vectors && std::ssize(stage.shape) > fold.kept_rank + 1;
+      !layout.across && !fills_vectors && std::ssize(stage.shape) > fold.kept_rank + 1;
   for (const Stage::Operand* operand : operands) {
-    loop.access.push_back(LineAccess(operand->view, dimension, loop.width, ragged));
+    layout.access.push_back(LineAccess(operand->view, dimension, layout.width, ragged));
   }
   if (!stores_vectors)
-    std::fill(loop.access.begin() + std::ssize(stage.inputs), loop.access.end(),
+    std::fill(layout.access.begin() + std::ssize(stage.inputs), layout.access.end(),
               Access::kScattered);
   const Stage::Operand* const largest = plan::LargestInput(stage);
-  const int vector_bytes = largest != nullptr ? loop.width * ElementBytes(*largest) : kVectorBytes;
-  loop.steps = std::clamp(tuning.fold_bytes / vector_bytes, 1, 8);
+  const int vector_bytes =
+      largest != nullptr ? layout.width * ElementBytes(*largest) : kVectorBytes;
+  layout.steps = std::clamp(tuning.fold_bytes / vector_bytes, 1, 8);
   // A scan's thread holds a state for each of its elements.
-  if (fold.running && !loop.across)
-    loop.steps = std::clamp(tuning.scan_bytes / (state_bytes * loop.width), 1,
-                            std::min(loop.steps, most_states));
-  LimitSteps(stage, tuning.fold_cost, loop);
-  return loop;
+  if (fold.running && !layout.across)
+    layout.steps = std::clamp(tuning.scan_bytes / (state_bytes * layout.width), 1,
+                              std::min(layout.steps, most_states));
+  LimitSteps(stage, tuning.fold_cost, layout);
+  return layout;
 }
 
 // Whether a square tile would cut through vectors, or through the sectors of the last output.
@@ -195,8 +198,8 @@ Access RaggedAccess(const plan::View& view, const plan::View& leader, int width)
 }
 
 // Nothing if the tiles do not fit in registers, shared memory and the compile time.
-std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std::size_t dimension,
-                              const Tuning& tuning) {
+std::optional<KernelLayout> TiledLayout(const Stage& stage, const Operands& operands,
+                                        std::size_t dimension, const Tuning& tuning) {
   const int widest = WidestElement(operands);
   const int width = kVectorBytes / widest;
   const bool ragged = NeedsRaggedTiles(stage, dimension, width);
@@ -218,49 +221,49 @@ std::optional<Loop> TiledLoop(const Stage& stage, const Operands& operands, std:
     if (side * side / threads * element_bytes > kFragmentBytes) continue;
     // A body this long is limited by arithmetic, and a thread would have many copies of it.
     if (side * side / threads * plan::BodyCost(stage) > kInlineBudget) continue;
-    Loop loop{.threads = threads,
-              .width = width,
-              .steps = side * side / (threads * width),
-              .tile_side = side,
-              .tile_skew = skew,
-              .tile_dimension = static_cast<int>(dimension)};
+    KernelLayout layout{.threads = threads,
+                        .width = width,
+                        .steps = side * side / (threads * width),
+                        .tile_side = side,
+                        .tile_skew = skew,
+                        .tile_dimension = static_cast<int>(dimension)};
     for (const Stage::Operand* operand : operands) {
       const plan::View& view = operand->view;
-      if (loop.access.size() < stage.inputs.size() && IsTransposedAlong(view, dimension)) {
-        loop.access.push_back(Access::kTransposed);
+      if (layout.access.size() < stage.inputs.size() && IsTransposedAlong(view, dimension)) {
+        layout.access.push_back(Access::kTransposed);
       } else {
-        loop.access.push_back(ragged ? RaggedAccess(view, leader.view, width)
-                                     : RowAccess(view, stage.shape, width));
+        layout.access.push_back(ragged ? RaggedAccess(view, leader.view, width)
+                                       : RowAccess(view, stage.shape, width));
       }
     }
-    return loop;
+    return layout;
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-Loop ChooseLoop(const Stage& stage, const Tuning& tuning) {
+KernelLayout ChooseLayout(const Stage& stage, const Tuning& tuning) {
   const Operands operands = OperandsOf(stage);
-  std::optional<Loop> special;
+  std::optional<KernelLayout> special;
   if (stage.fold) {
-    special = FoldLoop(stage, operands, tuning);
+    special = FoldLayout(stage, operands, tuning);
   } else if (const std::optional<std::size_t> dimension = FindTileDimension(stage)) {
-    special = TiledLoop(stage, operands, *dimension, tuning);
+    special = TiledLayout(stage, operands, *dimension, tuning);
   }
-  Loop loop = special ? *std::move(special) : LinearLoop(stage, operands, tuning);
-  loop.rank = static_cast<int>(stage.shape.size());
-  loop.wide_index = NeedsWideIndex(stage, operands);
-  loop.inline_ops = plan::BodyCost(stage) * loop.steps * loop.width <= kInlineBudget;
-  return loop;
+  KernelLayout layout = special ? *std::move(special) : LinearLayout(stage, operands, tuning);
+  layout.rank = static_cast<int>(stage.shape.size());
+  layout.wide_index = NeedsWideIndex(stage, operands);
+  layout.inline_ops = plan::BodyCost(stage) * layout.steps * layout.width <= kInlineBudget;
+  return layout;
 }
 
-std::string LoopKey(const Loop& loop) {
+std::string LayoutKey(const KernelLayout& layout) {
   std::string key =
-      absl::StrCat("/", loop.rank, ",", loop.threads, ",", loop.width, ",", loop.steps, ",",
-                   loop.tile_side, ",", loop.tile_skew, ",", loop.tile_dimension, ",",
-                   loop.kept_rank, loop.across ? "x" : "l", loop.wide_index ? "w" : "n");
-  for (const Access access : loop.access) absl::StrAppend(&key, static_cast<int>(access));
+      absl::StrCat("/", layout.rank, ",", layout.threads, ",", layout.width, ",", layout.steps, ",",
+                   layout.tile_side, ",", layout.tile_skew, ",", layout.tile_dimension, ",",
+                   layout.kept_rank, layout.across ? "x" : "l", layout.wide_index ? "w" : "n");
+  for (const Access access : layout.access) absl::StrAppend(&key, static_cast<int>(access));
   return key;
 }
 

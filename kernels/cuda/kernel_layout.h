@@ -25,7 +25,7 @@ struct Tuning {
 };
 
 // A stage's layout class: all about its shape and strides that is compiled into its kernel.
-struct Loop {
+struct KernelLayout {
   int rank = 1;
   int threads = 0;
   int width = 1;            // Elements in a vector.
@@ -40,10 +40,10 @@ struct Loop {
   absl::InlinedVector<Access, 4> access;  // Inputs, then outputs.
 };
 
-Loop ChooseLoop(const plan::Stage& stage, const Tuning& tuning);
+KernelLayout ChooseLayout(const plan::Stage& stage, const Tuning& tuning);
 
-// Equal for two loops exactly if they compile to the same kernel for one body.
-std::string LoopKey(const Loop& loop);
+// Equal for two layouts exactly if they compile to the same kernel for one body.
+std::string LayoutKey(const KernelLayout& layout);
 
 using Operands = absl::InlinedVector<const plan::Stage::Operand*, 4>;
 
