@@ -1,8 +1,10 @@
 tensorwire_library(tensorwire_engine
-  SOURCES engine/memory/allocator.cc engine/memory/budget.cc engine/engine.cc engine/execution.cc engine/executor.cc
-          engine/resident/handle.cc engine/memory/host_pool.cc engine/memory/receive_budget.cc engine/job.cc engine/kernel_cache.cc
-          engine/time_slicer.cc engine/program_cache.cc engine/resident/tensor_locks.cc engine/resident/tensor_store.cc
-          engine/queues/wait_queue.cc engine/transfers.cc engine/warm_up.cc
+  SOURCES engine/engine.cc engine/execution.cc engine/executor.cc engine/job.cc engine/kernel_cache.cc
+          engine/program_cache.cc engine/time_slicer.cc engine/transfers.cc engine/warm_up.cc
+          engine/memory/allocator.cc engine/memory/budget.cc engine/memory/host_pool.cc
+          engine/memory/receive_budget.cc
+          engine/queues/wait_queue.cc
+          engine/resident/handle.cc engine/resident/tensor_locks.cc engine/resident/tensor_store.cc
   LIBRARIES absl::flat_hash_map tensorwire_lang tensorwire_plan
   PRIVATE OpenSSL::Crypto)
 
@@ -11,12 +13,15 @@ tensorwire_library(tensorwire_log SOURCES log.cc PRIVATE absl::str_format absl::
 tensorwire_protos(tensorwire_proto_inference ROOT ${PROJECT_SOURCE_DIR}/proto FILES inference/inference.proto)
 
 tensorwire_library(tensorwire_rpc
-  SOURCES rpc/calls/call.cc rpc/auth/callers.cc rpc/auth/client_authorities.cc rpc/network/connections.cc rpc/network/listener.cc
-          rpc/network/drain.cc rpc/calls/drivers.cc rpc/services/evaluation.cc rpc/services/handles.cc rpc/services/health_service.cc
-          rpc/services/invocation.cc rpc/library_logs.cc rpc/services/reflection_service.cc rpc/services/resident_service.cc
-          rpc/server.cc rpc/services/server_info.cc rpc/services/tensor_service.cc rpc/auth/tls.cc rpc/auth/tokens.cc rpc/calls/watchdog.cc
+  SOURCES rpc/library_logs.cc rpc/server.cc
+          rpc/auth/callers.cc rpc/auth/client_authorities.cc rpc/auth/tls.cc rpc/auth/tokens.cc
+          rpc/calls/call.cc rpc/calls/drivers.cc rpc/calls/watchdog.cc
           rpc/inference/datatypes.cc rpc/inference/models.cc rpc/inference/service.cc
           rpc/inference/translate.cc
+          rpc/network/connections.cc rpc/network/drain.cc rpc/network/listener.cc
+          rpc/services/evaluation.cc rpc/services/handles.cc rpc/services/health_service.cc
+          rpc/services/invocation.cc rpc/services/reflection_service.cc rpc/services/resident_service.cc
+          rpc/services/server_info.cc rpc/services/tensor_service.cc
   LIBRARIES tensorwire_engine
   PRIVATE tensorwire_log tensorwire_wire tensorwire_proto_health tensorwire_proto_reflection
           tensorwire_proto_inference tensorwire_access absl::flat_hash_set OpenSSL::Crypto

@@ -85,7 +85,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
 Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory host_memory,
                Streams small_streams, Streams large_streams)
     : backend_(std::move(backend)),
-      // One asleep on each large executor, and enough besides to fill buffers and send replies.
+      // A worker may sleep on each large executor. The rest fill buffers and send replies.
       workers_("tw-worker", options.executors + std::clamp(UsableCores(), 2, 16)),
       programs_(kCachedPrograms),
       kernels_(*backend_, {options.cached_kernels, options.compilers, options.host_memory_limit},
@@ -164,7 +164,7 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   job.on_device = job.size != JobSize::kSmall && backend_->info().has_device_memory;
   TW_CO_RETURN_IF_ERROR(ChargeKeptResults(job, context));
   std::vector<Access> accesses = job.Accesses();
-  // Others may wait behind its claim, and so must not find it waiting for a compile or for memory.
+  // A job claims its tensors last, so that jobs behind it never wait for its compile or its memory.
   if (!accesses.empty()) {
     TW_CO_ASSIGN_OR_RETURN(job.kernels, co_await KernelsFor(job, context));
   }
@@ -194,8 +194,8 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
   const CallContext unstoppable;
   std::chrono::nanoseconds waited = job.waited;
   for (auto since = start; !slot || !execution.done(); since = Clock::now()) {
-    // Between slices, a long job lets others have their turn. It may be given up or shed, unless it
-    // has begun to write.
+    // A long job gives up its executor between slices, so that others can run. It may then be
+    // cancelled or shed, unless it has begun to write a resident tensor.
     slot.reset();
     const JobSize size = execution.is_long() ? JobSize::kLong : job.size;
     if (size >= JobSize::kLarge) co_await workers_.Enter();
@@ -235,7 +235,7 @@ Task<absl::StatusOr<Engine::ExecutorSlot>> Engine::AcquireSlot(JobSize size,
   TW_CO_RETURN_IF_ERROR(context.CheckActive());
   if (lost_.stop_requested()) co_return why_lost();
   if (small) co_return slot;
-  // Among many jobs, even a brief one takes long, and the cores have better things to do.
+  // With many jobs on the device even a medium one waits long, so spinning would waste cores.
   const bool crowded = ++slots_in_use_ > most_spinners_;
   slot.counted.reset(&slots_in_use_);
   if (crowded || size >= JobSize::kLarge) slot.wait_mode = DeviceStream::WaitMode::kSleep;

@@ -117,7 +117,8 @@ class Engine {
   void WarmUp();
   void StopWarmingUp();
 
-  // Is stopped once the device is lost. All work then fails, and only a new process can help.
+  // This token is stopped once the device is lost. All work then fails, and only a new process can
+  // help.
   std::stop_token lost() const { return lost_.get_token(); }
   absl::Status why_lost() const;
 
@@ -146,7 +147,7 @@ class Engine {
     std::unique_ptr<std::atomic<int>, CountDown> counted = {};
   };
 
-  // Passes on what the backend said, and notices if the device is lost.
+  // Returns the backend's `status`. If that says the device is lost, it also stops `lost()`.
   absl::Status NoteDeviceLoss(const absl::Status& status);
   Task<absl::StatusOr<std::vector<SharedKernel>>> KernelsFor(const Job& job,
                                                              const CallContext& context);

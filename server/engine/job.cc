@@ -114,9 +114,9 @@ JobSize EstimateSize(const Job& job, const Backend::Info& backend) {
       effort.instructions <= kSmallInstructions && effort.worst_work <= kSmallWorstWork) {
     return JobSize::kSmall;
   }
-  const bool brief = backend.has_device_memory && effort.instructions <= kMediumInstructions &&
-                     effort.bytes <= kMediumBytes;
-  return brief ? JobSize::kMedium : JobSize::kLarge;
+  const bool is_medium = backend.has_device_memory && effort.instructions <= kMediumInstructions &&
+                         effort.bytes <= kMediumBytes;
+  return is_medium ? JobSize::kMedium : JobSize::kLarge;
 }
 
 }  // namespace tensorwire::engine

@@ -54,8 +54,8 @@ void TimeSlicer::Slice::Learn(std::chrono::duration<double> measured) const {
   const double at_least = std::max(at_most - others_.seconds, kShortest);
   const double slowdown = at_most / (expected_seconds_ + others_.seconds);
   // A slice with little in it that ends late has waited for something else.
-  const bool is_telling = filled_ > 0.25;
-  const bool too_long = is_telling && at_least > 2 * kSliceSeconds && slowdown > 1;
+  const bool is_representative = filled_ > 0.25;
+  const bool too_long = is_representative && at_least > 2 * kSliceSeconds && slowdown > 1;
 
   for (const auto& [speed, assumed, work, seconds_allowed] : launches_) {
     if (too_long) {
@@ -71,7 +71,7 @@ void TimeSlicer::Slice::Learn(std::chrono::duration<double> measured) const {
     const double most = kMostGrowth * work / seconds_allowed;
     const double shown = std::min(assumed * speedup, most);
     if (shown > assumed) speed->work_per_second = shown;
-    if (is_telling && shown < most && speedup >= possible) speed->is_known = true;
+    if (is_representative && shown < most && speedup >= possible) speed->is_known = true;
   }
 }
 

@@ -24,8 +24,9 @@ struct Speed {
   std::atomic<bool> is_known = false;  // Whether a slice has shown that it is no faster.
 };
 
-// Knows what slices are on the device, since each may have to wait for all the others. Thread-safe.
-// It outlives its slices.
+// Decides how much of a job fits in one time slice, from each kernel's measured speed. It tracks
+// all slices on the device, since each may have to wait for the others. Thread-safe. It outlives
+// its slices.
 class TimeSlicer {
  public:
   // The launches between two waits of a stream. One thread at a time.
@@ -41,7 +42,7 @@ class TimeSlicer {
     void Add(const plan::Stage& stage, Speed& speed, double share);
     bool is_full() const { return filled_ >= 1; }
 
-    // Corrects the speeds by the time from the first launch's turn to the last one's end.
+    // Corrects the speeds by the time from the first launch's start to the last one's end.
     void Learn(std::chrono::duration<double> measured) const;
 
    private:

@@ -24,7 +24,7 @@ Task<absl::StatusOr<SharedTensor>> Engine::Allocate(const TensorType& type,
   TW_CO_ASSIGN_OR_RETURN(tensor->share, allocator_.Take(Demand::OfTensor(tensor->bytes), context));
   const JobSize size = SizeOfMoving(tensor->bytes);
   if (size != JobSize::kSmall) co_await workers_.Enter();
-  // Either takes a few milliseconds to clear, and others get the executor in between.
+  // A slice takes a few milliseconds to clear. Other jobs get the executor between slices.
   const std::size_t slice = backend_->info().has_device_memory ? 2_GiB : 8_MiB;
   for (std::size_t cleared = 0; cleared < tensor->bytes; cleared += slice) {
     const JobSize size_now = cleared == 0 ? size : JobSize::kLong;

@@ -74,7 +74,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     }
     StreamCall* call;
     grpc::ByteBuffer* request;
-    const ReadGate* gate = nullptr;  // Alive while the reader runs inside its Pass.
+    const ReadGate* gate = nullptr;  // Alive while the reader runs inside its Open.
   };
 
   static Detached ReadAll(std::shared_ptr<StreamCall> self) {
@@ -86,7 +86,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
       const absl::Status allowed = more ? self->call_->Reauthenticate() : absl::OkStatus();
       if (!more || !allowed.ok()) self->Close(allowed);
       if (!self->Accept(request.Length())) co_return;
-      // Suspended before the handler starts, so that passing the turn begins the next read at once.
+      // Suspended before the handler starts, so that opening the gate begins the next read at once.
       Answering answering{{}, self.get(), &request};
       co_await answering;
       Event room;
@@ -95,7 +95,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     }
   }
 
-  // `read` is the reader's, and gone once the turn has passed.
+  // `read` lives in the reader's frame, and is gone once the gate has opened.
   static Detached Answer(std::shared_ptr<StreamCall> self, Answering& read,
                          std::coroutine_handle<> reader) {
     const Clock::time_point start = Clock::now();

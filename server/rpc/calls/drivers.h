@@ -16,7 +16,7 @@ using Reply = Task<absl::StatusOr<grpc::ByteBuffer>>;
 
 Method UnaryMethod(const char* name, std::function<Reply(Exchange&)> handle);
 
-// A stream reads its next request only when the handler of the last one has passed its turn, which
+// A stream reads its next request only when the handler of the last one has opened its gate, which
 // at the latest is when that handler ends.
 class ReadGate {
  public:

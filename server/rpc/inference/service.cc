@@ -46,7 +46,7 @@ class InferenceService {
     co_return co_await Infer(request, response, exchange);
   }
 
-  // It never passes its turn early, since perf_analyzer takes responses to come in order.
+  // The handler never opens its gate early, since perf_analyzer takes responses to come in order.
   Task<grpc::ByteBuffer> InferOnStream(Exchange& exchange, bool failure_ends_stream) {
     ModelInferRequest request;
     ModelInferResponse response;

@@ -85,7 +85,7 @@ Task<absl::StatusOr<Evaluation>> RunRequest(engine::Engine& engine,
   payloads = {};  // Frees gRPC's copy.
 
   TW_CO_ASSIGN_OR_RETURN(const engine::JobTimes times, co_await engine.Run(job, exchange.context));
-  // Nobody would learn the handles.
+  // If the caller has gone, nobody would learn the handles of the kept results.
   if (invocation.KeepsAny()) TW_CO_RETURN_IF_ERROR(CheckCallerStillWaits(exchange.context));
   exchange.times = times;
   co_return ResultsOf(request.id(), invocation, job, times, engine.tensors());

@@ -19,8 +19,7 @@ struct Evaluation {
 };
 
 // Takes a request of either protocol through the engine, and lets go of its `payloads` early.
-// Passes `turn`, if given, once the request has its memory and its place in line for any resident
-// tensors.
+// Opens `gate`, if given, once the request has its memory and has queued for its resident tensors.
 Task<absl::StatusOr<Evaluation>> RunRequest(engine::Engine& engine,
                                             const v1::EvaluateRequest& request,
                                             wire::Payloads& payloads, Exchange& exchange,

@@ -43,7 +43,7 @@ StreamHandler TensorService::NewEvaluateStream(const Call& /*call*/) {
   };
 }
 
-// Only the request whose turn it is touches `stopped_by`.
+// `stopped_by` needs no lock: a request touches it only while its gate holds back the next one.
 Task<grpc::ByteBuffer> TensorService::RunOnStream(Exchange& exchange, ReadGate& gate,
                                                   std::optional<std::uint64_t>& stopped_by) {
   v1::EvaluateRequest request;
