@@ -1,11 +1,14 @@
 tensorwire_library(tensorwire_client
-  SOURCES src/balancer.cc src/chunking.cc src/client.cc src/connection.cc src/credentials.cc
-          src/destinations.cc src/detour.cc src/directory.cc src/endpoint.cc src/evaluate.cc
-          src/exchange.cc src/grpc_connection.cc src/grpc_stream.cc src/grpc_wording.cc
-          src/lanes.cc src/leases.cc src/listing.cc src/messages.cc src/overlap.cc src/packing.cc
-          src/refusal.cc src/remote_tensor.cc src/replica.cc src/replicas.cc
-          src/resident_messages.cc src/routed_stream.cc src/scope.cc src/transfer.cc
-          src/transport.cc src/wish.cc
+  SOURCES src/client.cc src/connection.cc src/grpc_connection.cc src/remote_tensor.cc
+          src/calls/chunk_sender.cc src/calls/chunking.cc src/calls/destinations.cc
+          src/calls/evaluate.cc src/calls/exchange.cc src/calls/overlap.cc src/calls/staged_call.cc
+          src/messages/messages.cc src/messages/packing.cc src/messages/resident_messages.cc
+          src/resident/leases.cc src/resident/listing.cc src/resident/transfer.cc
+          src/routing/balancer.cc src/routing/name_resolver.cc src/routing/placement.cc
+          src/routing/replica.cc src/routing/replicas.cc src/routing/routed_stream.cc
+          src/transport/call_context.cc src/transport/credentials.cc src/transport/endpoint.cc
+          src/transport/grpc_stream.cc src/transport/grpc_wording.cc src/transport/refusal.cc
+          src/transport/transport.cc
   LIBRARIES tensorwire_core
   PRIVATE tensorwire_access tensorwire_wire)
 target_include_directories(tensorwire_client PUBLIC

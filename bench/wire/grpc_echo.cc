@@ -12,7 +12,7 @@
 
 #include "bench/support.h"
 #include "bench/wire/echo.h"
-#include "client/src/methods.h"
+#include "client/src/transport/methods.h"
 #include "core/memory.h"
 #include "core/wire/completion.h"
 #include "core/wire/convert.h"

@@ -13,13 +13,13 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "client/cli/client_flags.h"
-#include "client/cli/eval.h"
-#include "client/cli/mapped_file.h"
-#include "client/cli/ops.h"
-#include "client/cli/printable.h"
-#include "client/cli/survey.h"
-#include "client/cli/terminal.h"
+#include "client/cli/commands/eval.h"
+#include "client/cli/commands/ops.h"
+#include "client/cli/commands/replica_commands.h"
+#include "client/cli/common/client_flags.h"
+#include "client/cli/common/printable.h"
+#include "client/cli/common/terminal.h"
+#include "client/cli/formats/mapped_file.h"
 #include "core/host.h"
 #include "core/status.h"
 #include "tensorwire/version.h"

@@ -5,7 +5,7 @@
 
 #include <absl/strings/str_format.h>
 
-#include "client/cli/terminal.h"
+#include "client/cli/common/terminal.h"
 #include "client/load/text.h"
 #include "core/host.h"
 #include "core/memory.h"

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "client/cli/element_text.h"
+#include "client/cli/formats/element_text.h"
 #include "core/memory.h"
 #include "core/status.h"
 #include "kernels/element_types.h"

@@ -9,8 +9,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-#include "client/cli/duration.h"
-#include "client/cli/literal.h"
+#include "client/cli/common/duration.h"
+#include "client/cli/formats/literal.h"
 #include "core/memory.h"
 #include "core/status.h"
 #include "tensorwire/version.h"

@@ -8,7 +8,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "client/cli/client_flags.h"
+#include "client/cli/common/client_flags.h"
 #include "client/load/report.h"
 
 namespace tensorwire::load {

@@ -7,9 +7,9 @@
 #include <iostream>
 #include <utility>
 
-#include "client/cli/interrupts.h"
-#include "client/cli/printable.h"
-#include "client/cli/terminal.h"
+#include "client/cli/common/interrupts.h"
+#include "client/cli/common/printable.h"
+#include "client/cli/common/terminal.h"
 #include "client/load/console.h"
 #include "client/load/flags.h"
 #include "client/load/report.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "client/cli/element_text.h"
+#include "client/cli/formats/element_text.h"
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 

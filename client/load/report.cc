@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/cli/printable.h"
+#include "client/cli/common/printable.h"
 #include "client/load/text.h"
 #include "core/memory.h"
 #include "core/status.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/cli/printable.h"
+#include "client/cli/common/printable.h"
 
 namespace tensorwire::load {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "client/cli/each_replica.h"
+#include "client/cli/commands/each_replica.h"
 #include "client/load/inputs.h"
 #include "client/load/reference.h"
 #include "core/host.h"

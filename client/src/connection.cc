@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "client/src/grpc_stream.h"
+#include "client/src/transport/grpc_stream.h"
 #include "core/status.h"
 #include "core/wait_group.h"
 

@@ -7,16 +7,16 @@
 
 #include <absl/strings/ascii.h>
 
-#include "client/src/destinations.h"
-#include "client/src/evaluate.h"
-#include "client/src/exchange.h"
-#include "client/src/grpc_stream.h"
-#include "client/src/listing.h"
-#include "client/src/methods.h"
-#include "client/src/replicas.h"
-#include "client/src/resident_messages.h"
-#include "client/src/routed_stream.h"
-#include "client/src/transfer.h"
+#include "client/src/calls/destinations.h"
+#include "client/src/calls/evaluate.h"
+#include "client/src/calls/exchange.h"
+#include "client/src/messages/resident_messages.h"
+#include "client/src/resident/listing.h"
+#include "client/src/resident/transfer.h"
+#include "client/src/routing/replicas.h"
+#include "client/src/routing/routed_stream.h"
+#include "client/src/transport/grpc_stream.h"
+#include "client/src/transport/methods.h"
 #include "core/status.h"
 #include "core/wait_group.h"
 
@@ -32,45 +32,47 @@ absl::Status CheckHandle(const std::string& handle) {
 }
 
 Task<absl::StatusOr<RemoteTensor>> AttachOn(Replica& replica, const std::string& handle,
-                                            const Scope& scope) {
+                                            const CallContext& context) {
   const grpc::ByteBuffer request = EncodeRenew({&handle, 1});
   TW_CO_ASSIGN_OR_RETURN(
       grpc::ByteBuffer message,
-      co_await replica.transport.Call(methods::kRenew, request, Traffic::kCalls, scope));
+      co_await replica.transport.Call(methods::kRenew, request, Traffic::kCalls, context));
   TW_CO_ASSIGN_OR_RETURN(const TensorInfo info, DecodeRenew(message));
   co_return replica.Hold(info, Ownership::kBorrowed);
 }
 
 Task<absl::StatusOr<grpc::ByteBuffer>> ReleaseOn(Replica& replica, const std::string& handle,
-                                                 const CallOptions& options, const Scope& scope) {
-  TW_CO_ASSIGN_OR_RETURN(const std::string proof, co_await OwnerProofFor(replica, options, scope));
+                                                 const CallOptions& options,
+                                                 const CallContext& context) {
+  TW_CO_ASSIGN_OR_RETURN(const std::string proof,
+                         co_await OwnerProofFor(replica, options, context));
   const Method method = methods::kRelease.AsOwner(proof);
   const grpc::ByteBuffer request = EncodeRelease({&handle, 1});
-  co_return co_await replica.transport.Call(method, request, Traffic::kCalls, scope);
+  co_return co_await replica.transport.Call(method, request, Traffic::kCalls, context);
 }
 
 // Never false: that is an error.
-Task<absl::StatusOr<bool>> CheckServing(Replica& replica, const Scope& scope) {
+Task<absl::StatusOr<bool>> CheckServing(Replica& replica, const CallContext& context) {
   const grpc::ByteBuffer request = EmptyMessage();
   TW_CO_ASSIGN_OR_RETURN(grpc::ByteBuffer message,
                          co_await replica.transport.Call(methods::kCheckHealth, request,
-                                                         Traffic::kCalls, scope, Repeat::kNever));
+                                                         Traffic::kCalls, context, Repeat::kNever));
   TW_CO_ASSIGN_OR_RETURN(const bool serving, DecodeHealth(message));
   if (!serving) co_return absl::UnavailableError("the server is not serving");
   co_return true;
 }
 
-Task<absl::StatusOr<bool>> CheckAnyServing(Replicas& replicas, const Scope& scope) {
-  TW_CO_ASSIGN_OR_RETURN(const auto roster, co_await replicas.AwaitRoster(scope));
-  const auto check = [](Replica& replica, const Scope& there) -> Task<absl::Status> {
+Task<absl::StatusOr<bool>> CheckAnyServing(Replicas& replicas, const CallContext& context) {
+  TW_CO_ASSIGN_OR_RETURN(const auto members, co_await replicas.AwaitMembership(context));
+  const auto check = [](Replica& replica, const CallContext& there) -> Task<absl::Status> {
     const absl::StatusOr<bool> serving = co_await CheckServing(replica, there);
     co_return serving.status();
   };
-  Task<absl::Status> asking = replicas.AskAll(roster->listed(), 1, check, scope);
+  Task<absl::Status> asking = replicas.AskAll(members->listed(), 1, check, context);
   const absl::Status status = co_await asking;
   if (status.ok()) co_return true;
-  if (roster->listed_count == 1) co_return status;
-  co_return Within(absl::StrFormat("none of the %d replicas is serving", roster->listed_count),
+  if (members->listed_count == 1) co_return status;
+  co_return Within(absl::StrFormat("none of the %d replicas is serving", members->listed_count),
                    status);
 }
 
@@ -88,7 +90,9 @@ class GrpcConnection final : public Connection {
     const int patience = InvolvesResident(request) ? 8 : 1;
     return Block<Result>(
         options,
-        [&](const Scope& scope) { return client::Evaluate(replicas_, request, options, scope); },
+        [&](const CallContext& context) {
+          return client::Evaluate(replicas_, request, options, context);
+        },
         patience);
   }
 
@@ -104,23 +108,23 @@ class GrpcConnection final : public Connection {
   }
 
   absl::StatusOr<RemoteTensor> Put(const TensorView& tensor, const CallOptions& options) override {
-    return Block<RemoteTensor>(options, [&](const Scope& scope) {
-      return client::Put(replicas_, tensor, options, scope);
+    return Block<RemoteTensor>(options, [&](const CallContext& context) {
+      return client::Put(replicas_, tensor, options, context);
     });
   }
 
   absl::StatusOr<RemoteTensor> Allocate(const TensorType& type,
                                         const CallOptions& options) override {
-    return BlockOn<RemoteTensor>(WishFor(options, Wish::Kind::kNewTensor), options,
-                                 [&](Replica& replica, const Scope& scope) {
-                                   return client::Allocate(replica, type, scope);
+    return BlockOn<RemoteTensor>(PlacementFor(options, Placement::Kind::kNewTensor), options,
+                                 [&](Replica& replica, const CallContext& context) {
+                                   return client::Allocate(replica, type, context);
                                  });
   }
 
   absl::Status GetInto(const RemoteTensor& tensor, const Destination& out,
                        const CallOptions& options) override {
-    const auto get = [&](const Scope& scope) {
-      return client::GetInto(replicas_, tensor, out, options, scope);
+    const auto get = [&](const CallContext& context) {
+      return client::GetInto(replicas_, tensor, out, options, context);
     };
     return Block<Result>(options, get).status();
   }
@@ -128,15 +132,16 @@ class GrpcConnection final : public Connection {
   absl::StatusOr<RemoteTensor> Attach(const std::string& handle,
                                       const CallOptions& options) override {
     TW_RETURN_IF_ERROR(CheckHandle(handle));
-    return BlockOn<RemoteTensor>(
-        WishFor(handle, options), options,
-        [&](Replica& replica, const Scope& scope) { return AttachOn(replica, handle, scope); });
+    return BlockOn<RemoteTensor>(PlacementFor(handle, options), options,
+                                 [&](Replica& replica, const CallContext& context) {
+                                   return AttachOn(replica, handle, context);
+                                 });
   }
 
   absl::Status Detach(const RemoteTensor& tensor, std::chrono::milliseconds ttl,
                       const CallOptions& options) override {
     if (ttl.count() <= 0) return InvalidArgument("a ttl must be positive, not %d ms", ttl.count());
-    TW_RETURN_IF_ERROR(Ask(WishFor(tensor.handle(), options), methods::kRenew, options,
+    TW_RETURN_IF_ERROR(Ask(PlacementFor(tensor.handle(), options), methods::kRenew, options,
                            EncodeRenew({&tensor.handle(), 1}, ttl))
                            .status());
     if (tensor.lease() != nullptr) tensor.lease()->Disown(ttl);
@@ -145,32 +150,33 @@ class GrpcConnection final : public Connection {
 
   absl::Status Release(const std::string& handle, const CallOptions& options) override {
     TW_RETURN_IF_ERROR(CheckHandle(handle));
-    const auto release = [&](Replica& replica, const Scope& scope) {
-      return ReleaseOn(replica, handle, options, scope);
+    const auto release = [&](Replica& replica, const CallContext& context) {
+      return ReleaseOn(replica, handle, options, context);
     };
-    return BlockOn<grpc::ByteBuffer>(WishFor(handle, options), options, release).status();
+    return BlockOn<grpc::ByteBuffer>(PlacementFor(handle, options), options, release).status();
   }
 
   absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options) override {
     using Tensors = std::vector<TensorInfo>;
-    const Wish wish = WishFor(options);
-    const auto list = [&](Replica& replica, const Scope& scope) {
-      return ListTensorsOn(replica, options, scope);
+    const Placement placement = PlacementFor(options);
+    const auto list = [&](Replica& replica, const CallContext& context) {
+      return ListTensorsOn(replica, options, context);
     };
-    if (wish.IsForOneReplica()) return BlockOn<Tensors>(wish, options, list);
-    return Block<Tensors>(
-        options, [&](const Scope& scope) { return ListAllTensors(replicas_, options, scope); });
+    if (placement.IsForOneReplica()) return BlockOn<Tensors>(placement, options, list);
+    return Block<Tensors>(options, [&](const CallContext& context) {
+      return ListAllTensors(replicas_, options, context);
+    });
   }
 
   absl::StatusOr<Description> Describe(const Request& request,
                                        const CallOptions& options) override {
     TW_RETURN_IF_ERROR(CheckRequest(request));
-    TW_ASSIGN_OR_RETURN(DescribeResponse response,
-                        BlockOn<DescribeResponse>(WishFor(request, options).ForQuestion(), options,
-                                                  [&](Replica& replica, const Scope& scope) {
-                                                    return client::Describe(replica.transport,
-                                                                            request, scope);
-                                                  }));
+    TW_ASSIGN_OR_RETURN(
+        DescribeResponse response,
+        BlockOn<DescribeResponse>(PlacementFor(request, options).ForQuery(), options,
+                                  [&](Replica& replica, const CallContext& context) {
+                                    return client::Describe(replica.transport, request, context);
+                                  }));
     return std::move(response.description);
   }
 
@@ -190,25 +196,30 @@ class GrpcConnection final : public Connection {
   }
 
   absl::Status CheckHealth(const CallOptions& options) override {
-    const Wish wish = WishFor(options);
-    if (wish.IsForOneReplica()) return BlockOn<bool>(wish, options, &CheckServing).status();
-    const auto check = [&](const Scope& scope) { return CheckAnyServing(replicas_, scope); };
+    const Placement placement = PlacementFor(options);
+    if (placement.IsForOneReplica())
+      return BlockOn<bool>(placement, options, &CheckServing).status();
+    const auto check = [&](const CallContext& context) {
+      return CheckAnyServing(replicas_, context);
+    };
     return Block<bool>(options, check).status();
   }
 
   absl::StatusOr<std::vector<ReplicaInfo>> ListReplicas(const CallOptions& options) override {
     TW_RETURN_IF_ERROR(replicas_.status());
-    std::shared_ptr<const Replicas::Roster> roster = replicas_.ReadyRoster();
-    if (roster == nullptr) {
-      const auto await = [&](const Scope& scope) { return replicas_.AwaitRoster(scope); };
-      TW_ASSIGN_OR_RETURN(roster, Block<decltype(roster)>(options, await));
+    std::shared_ptr<const Replicas::Membership> members = replicas_.ReadyMembership();
+    if (members == nullptr) {
+      const auto await = [&](const CallContext& context) {
+        return replicas_.AwaitMembership(context);
+      };
+      TW_ASSIGN_OR_RETURN(members, Block<decltype(members)>(options, await));
     }
     std::vector<ReplicaInfo> replicas;
-    for (const std::shared_ptr<Replica>& replica : roster->all) {
-      const bool listed = replicas.size() < roster->listed_count;
+    for (const std::shared_ptr<Replica>& replica : members->all) {
+      const bool listed = replicas.size() < members->listed_count;
       replicas.push_back({replica->address(), listed, replica->evaluated});
     }
-    for (const Unreached& name : roster->unresolved) replicas.push_back({name.address});
+    for (const UnresolvedName& name : members->unresolved) replicas.push_back({name.address});
     return replicas;
   }
 
@@ -224,7 +235,7 @@ class GrpcConnection final : public Connection {
   // The thread may spin for `patience` times the usual.
   template <class T>
   absl::StatusOr<T> Block(const CallOptions& options,
-                          absl::FunctionRef<Task<absl::StatusOr<T>>(const Scope&)> begin,
+                          absl::FunctionRef<Task<absl::StatusOr<T>>(const CallContext&)> begin,
                           int patience = 1) {
     TW_RETURN_IF_ERROR(replicas_.status());
     if (OwnsThisThread()) {
@@ -233,10 +244,10 @@ class GrpcConnection final : public Connection {
           "EvaluateAsync");
     }
     grpc::CompletionQueue queue;
-    const Scope scope{&queue, DeadlineOf(options), options.stop};
+    const CallContext context{&queue, DeadlineOf(options), options.stop};
     const auto start = std::chrono::steady_clock::now();
     std::optional<absl::StatusOr<T>> result;
-    Start(begin(scope), [&](absl::StatusOr<T> value) {
+    Start(begin(context), [&](absl::StatusOr<T> value) {
       result.emplace(std::move(value));
       queue.Shutdown();
     });
@@ -252,34 +263,37 @@ class GrpcConnection final : public Connection {
   }
 
   template <class T, class Call>
-  absl::StatusOr<T> BlockOn(const Wish& wish, const CallOptions& options, Call call) {
-    return Block<T>(options, [&](const Scope& scope) { return replicas_.Run(wish, scope, call); });
-  }
-
-  absl::StatusOr<grpc::ByteBuffer> Ask(const Wish& wish, const Method& method,
-                                       const CallOptions& options,
-                                       const grpc::ByteBuffer& request) {
-    return BlockOn<grpc::ByteBuffer>(wish, options, [&](Replica& replica, const Scope& scope) {
-      return replica.transport.Call(method, request, Traffic::kCalls, scope);
+  absl::StatusOr<T> BlockOn(const Placement& placement, const CallOptions& options, Call call) {
+    return Block<T>(options, [&](const CallContext& context) {
+      return replicas_.Run(placement, context, call);
     });
   }
 
+  absl::StatusOr<grpc::ByteBuffer> Ask(const Placement& placement, const Method& method,
+                                       const CallOptions& options,
+                                       const grpc::ByteBuffer& request) {
+    return BlockOn<grpc::ByteBuffer>(
+        placement, options, [&](Replica& replica, const CallContext& context) {
+          return replica.transport.Call(method, request, Traffic::kCalls, context);
+        });
+  }
+
   absl::StatusOr<grpc::ByteBuffer> Ask(const Method& method, const CallOptions& options) {
-    return Ask(WishFor(options).ForQuestion(), method, options, EmptyMessage());
+    return Ask(PlacementFor(options).ForQuery(), method, options, EmptyMessage());
   }
 
   Detached RunAsync(Request request, CallOptions options, ResultCallback done,
                     WaitGroup::Member /*unfinished*/) {
-    const Scope scope{&replicas_.workers().queue(), DeadlineOf(options), options.stop};
+    const CallContext context{&replicas_.workers().queue(), DeadlineOf(options), options.stop};
     absl::StatusOr<Result> result;
     if (replicas_.status().ok()) {
-      result = co_await client::Evaluate(replicas_, request, options, scope);
+      result = co_await client::Evaluate(replicas_, request, options, context);
     } else {
       result = replicas_.status();
     }
     // A callback that starts the next call must not nest without end when calls fail at once.
     if (!result.ok()) {
-      wire::MoveTo pool(*scope.queue);
+      wire::MoveTo pool(*context.queue);
       co_await pool;
     }
     done(std::move(result));

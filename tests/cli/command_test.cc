@@ -14,7 +14,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "client/cli/report.h"
+#include "client/cli/commands/report.h"
 #include "tensorwire/version.h"
 #include "tests/cli/helpers.h"
 

@@ -10,9 +10,9 @@
 
 #include <gmock/gmock.h>
 
-#include "client/cli/npy.h"
-#include "client/cli/npz.h"
-#include "client/cli/safetensors.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/npz.h"
+#include "client/cli/formats/safetensors.h"
 #include "core/copy.h"
 #include "tests/cli/helpers.h"
 

@@ -11,8 +11,8 @@
 #include <absl/strings/str_format.h>
 #include <gtest/gtest.h>
 
-#include "client/cli/print.h"
-#include "client/cli/tensor_file.h"
+#include "client/cli/formats/print.h"
+#include "client/cli/formats/tensor_file.h"
 #include "tests/support/process.h"
 
 namespace tensorwire::cli {

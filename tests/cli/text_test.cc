@@ -8,11 +8,11 @@
 
 #include <gmock/gmock.h>
 
-#include "client/cli/duration.h"
-#include "client/cli/element_text.h"
-#include "client/cli/literal.h"
-#include "client/cli/printable.h"
-#include "client/cli/progress_bar.h"
+#include "client/cli/commands/progress_bar.h"
+#include "client/cli/common/duration.h"
+#include "client/cli/common/printable.h"
+#include "client/cli/formats/element_text.h"
+#include "client/cli/formats/literal.h"
 #include "core/memory.h"
 #include "tests/cli/helpers.h"
 

@@ -1,4 +1,4 @@
-#include "client/src/chunking.h"
+#include "client/src/calls/chunking.h"
 
 #include <iterator>
 #include <sstream>

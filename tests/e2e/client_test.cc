@@ -10,8 +10,8 @@
 #include <grpc/grpc.h>
 #include <tensorwire/client.h>
 
-#include "client/src/chunking.h"
-#include "client/src/packing.h"
+#include "client/src/calls/chunking.h"
+#include "client/src/messages/packing.h"
 #include "core/layout.h"
 #include "core/thread_pool.h"
 #include "tests/support/faulty_backend.h"

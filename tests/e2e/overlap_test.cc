@@ -1,6 +1,6 @@
 // Destinations that overlap each other are refused, and those that only interleave are not.
 
-#include "client/src/overlap.h"
+#include "client/src/calls/overlap.h"
 
 #include <random>
 #include <set>

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/literal.h"
-#include "client/cli/npy.h"
-#include "client/cli/npz.h"
-#include "client/cli/print.h"
-#include "client/cli/safetensors.h"
+#include "client/cli/formats/literal.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/npz.h"
+#include "client/cli/formats/print.h"
+#include "client/cli/formats/safetensors.h"
 #include "core/layout.h"
 #include "tests/fuzz/require.h"
 

@@ -8,7 +8,7 @@
 
 #include <gmock/gmock.h>
 
-#include "client/src/home_score.h"
+#include "client/src/routing/home_score.h"
 #include "tests/replicas/fleet.h"
 #include "tests/support/matchers.h"
 #include "tests/support/served.h"

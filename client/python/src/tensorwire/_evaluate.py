@@ -116,10 +116,10 @@ def _in_parts(session: Session, request: Request, scope: Scope, owner: str) -> l
     elements = max(route.chunk_bytes // max(sent, received), 1)
     if described.chunkable and math.prod(described.results[0][1]) > elements:
         return _in_chunks(session, request, described, elements, route, scope)
-    detour = _Detour(session, request, described, route, scope)
-    if not detour.is_needed():
+    staged = _StagedCall(session, request, described, route, scope)
+    if not staged.is_needed():
         return []
-    return session.on_one_replica(detour.run, scope, owner, request.keeps)
+    return session.on_one_replica(staged.run, scope, owner, request.keeps)
 
 
 def _target(destination: Destination, dtype: DType, shape: Shape) -> Array:
@@ -165,20 +165,20 @@ def _in_chunks(
     fastest = [fastest_dimension(array, shape) for array in full]
     chunking = Chunking(shape, elements, next((d for d in fastest if d != usual), None))
 
-    def send(index: int, lane: Scope) -> int:
+    def send(index: int, chunk_scope: Scope) -> int:
         box = chunking.box(index)
         inputs = {**request.inputs, **{name: chunking.cut(x, box) for name, x in arrays.items()}}
         parts = [chunking.cut(target, box) for target in targets]
-        exchange(session, Request(request.program, inputs, parts), lane, None, bulk=True)
+        exchange(session, Request(request.program, inputs, parts), chunk_scope, None, bulk=True)
         return sum(part.nbytes for part in parts)
 
     scope.expect(sum(target.nbytes for target in targets))
     with _warning_of_partial_writes(scope, outs):
-        scope.in_lanes(chunking.count, route.lanes, send)
+        scope.in_parallel(chunking.count, route.max_in_flight, send)
     return [_deliver(target, out) for target, out in zip(targets, outs, strict=True)]
 
 
-class _Detour:
+class _StagedCall:
     """A call that cannot be cut, with its large inputs and results passing through the server's
     memory."""
 

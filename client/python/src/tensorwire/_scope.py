@@ -18,7 +18,7 @@ _MOST_SECONDS = 1e9  # grpcio takes a deadline some centuries away to have passe
 
 
 class Stopped(Exception):
-    """Ends a lane after another has failed."""
+    """Ends a sending thread after another has failed."""
 
 
 class Bar:
@@ -81,7 +81,9 @@ class Scope:
         """Whether the channel can be used again."""
         return True
 
-    def in_lanes(self, count: int, lanes: int, send: Callable[[int, "Scope"], int]) -> None:
+    def in_parallel(
+        self, count: int, max_in_flight: int, send: Callable[[int, "Scope"], int]
+    ) -> None:
         """Calls `send` for each index below `count`, from several threads. It gives the bytes
         that it moved. After an error or Ctrl-C, none is still running."""
         if count == 1:
@@ -100,8 +102,8 @@ class Scope:
                 reports.put(error)
 
         threads = [
-            threading.Thread(target=run, name="tensorwire-lane", daemon=True)
-            for _ in range(min(count, lanes))
+            threading.Thread(target=run, name="tensorwire-chunks", daemon=True)
+            for _ in range(min(count, max_in_flight))
         ]
         try:
             for thread in threads:

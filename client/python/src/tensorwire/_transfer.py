@@ -29,11 +29,11 @@ def _keep_freed_chunks() -> None:
 
 class Route(NamedTuple):
     chunk_bytes: int
-    lanes: int
+    max_in_flight: int
 
     @staticmethod
     def plan(session: Session, max_message_bytes: int, round_trip: float) -> "Route":
-        """A long link gets more lanes, to keep it full at 2 GB/s."""
+        """A long link gets more chunks in flight, to keep it full at 2 GB/s."""
         _keep_freed_chunks()
         chunk_bytes = min(session.settings.chunk_bytes, max_message_bytes // 2)
         in_the_link = min(int(round_trip * 2e9 / chunk_bytes), 24)
@@ -81,14 +81,14 @@ def upload(
         return resident
     ranges, handle = _Ranges(array, route), resident.tensor.handle
 
-    def send(index: int, lane: Scope) -> int:
+    def send(index: int, chunk_scope: Scope) -> int:
         part, offset = ranges[index]
         data = messages.encode(messages.UploadRequest(handle=handle, byte_offset=offset), [part])
-        session.transport.call("Upload", data, lane, replica, bulk=ranges.bulk)
+        session.transport.call("Upload", data, chunk_scope, replica, bulk=ranges.bulk)
         return part.nbytes
 
     try:
-        scope.in_lanes(ranges.count, route.lanes, send)
+        scope.in_parallel(ranges.count, route.max_in_flight, send)
     except BaseException:
         resident.tensor.drop()  # A traceback may live long.
         raise
@@ -114,18 +114,18 @@ def download(
     dtype, handle = source.tensor.dtype, source.tensor.handle
     start = source.layout.offset * dtype.itemsize
 
-    def fetch(index: int, lane: Scope) -> int:
+    def fetch(index: int, chunk_scope: Scope) -> int:
         part, offset = ranges[index]
         request = messages.DownloadRequest(
             handle=handle, byte_offset=start + offset, byte_count=part.nbytes
         )
         data, _ = session.transport.call(
-            "Download", messages.encode(request), lane, replica, bulk=ranges.bulk
+            "Download", messages.encode(request), chunk_scope, replica, bulk=ranges.bulk
         )
         response, payloads = messages.decode(messages.DownloadResponse, data)
         versions.add(response.version)
         np.copyto(part, messages.elements(payloads, 0, dtype, part.shape))
         return part.nbytes
 
-    scope.in_lanes(ranges.count, route.lanes, fetch)
+    scope.in_parallel(ranges.count, route.max_in_flight, fetch)
     return len(versions) == 1

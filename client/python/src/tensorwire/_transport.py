@@ -155,10 +155,12 @@ class Transport:
         Gives the errors of those that did not answer."""
         unheard = []
 
-        def ask(index: int, lane: Scope) -> int:
+        def ask(index: int, chunk_scope: Scope) -> int:
             replica = replicas[index]
             try:  # Only a bulk call can be cancelled.
-                response = self._send(replica, "GetServerInfo", b"", lane, len(replicas) > 1, False)
+                response = self._send(
+                    replica, "GetServerInfo", b"", chunk_scope, len(replicas) > 1, False
+                )
             except grpc.RpcError as status:
                 unheard.append(explain(status, replica, self._credentials()).error)
                 return 0
@@ -169,7 +171,7 @@ class Transport:
             return 0
 
         with contextlib.suppress(_Found):
-            scope.in_lanes(len(replicas), len(replicas), ask)
+            scope.in_parallel(len(replicas), len(replicas), ask)
         return unheard
 
     def _send(

@@ -1,0 +1,63 @@
+// Requests as protobuf, and responses from it.
+
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include "client/src/messages/lent_memory.h"
+#include "client/src/routing/replica.h"
+#include "core/wire/codec.h"
+#include "tensorwire/call.h"
+#include "tensorwire/server_info.h"
+
+namespace tensorwire::client {
+
+// What an EvaluateRequest says besides the Request.
+struct Envelope {
+  std::chrono::milliseconds lease;  // Of the results that are kept.
+  std::size_t max_response_bytes = 0;
+  std::uint64_t id = 0;
+  bool stop_on_error = false;
+};
+
+// The requests of these two have passed CheckRequest.
+absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, const Envelope& envelope,
+                                                LentMemory& lent);
+grpc::ByteBuffer EncodeDescribe(const Request& request);
+
+grpc::ByteBuffer EmptyMessage();
+
+// The elements of a checked view as a payload, in row-major order.
+wire::Pieces PiecesOf(const TensorView& elements, LentMemory& lent);
+
+// An EvaluateResponse whose outputs have been checked against its payloads.
+struct Response {
+  std::uint64_t id = 0;
+  absl::Status status;  // Not OK only on a stream.
+  std::vector<TensorType> types;
+  std::vector<std::size_t> payload_of;  // For each output.
+  wire::Payloads payloads;
+  ServerTimes times;
+  std::vector<RemoteTensor> kept;
+};
+
+struct DescribeResponse {
+  Description description;
+  std::size_t max_message_bytes = 0;
+};
+
+// Each gives INTERNAL for a response that no correct server sends.
+absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, Replica& replica);
+absl::StatusOr<DescribeResponse> DecodeDescribe(grpc::ByteBuffer& message);
+absl::StatusOr<std::vector<OpInfo>> DecodeListOps(grpc::ByteBuffer& message);
+absl::StatusOr<std::vector<FunctionInfo>> DecodeFunctions(grpc::ByteBuffer& message);
+absl::StatusOr<ServerInfo> DecodeServerInfo(grpc::ByteBuffer& message);
+// Whether a HealthCheckResponse says SERVING.
+absl::StatusOr<bool> DecodeHealth(grpc::ByteBuffer& message);
+
+}  // namespace tensorwire::client

@@ -1,0 +1,178 @@
+#include "client/src/resident/leases.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "client/src/messages/resident_messages.h"
+#include "client/src/transport/methods.h"
+#include "core/thread_pool.h"
+#include "core/wire/pollers.h"
+
+namespace tensorwire::client {
+namespace {
+
+constexpr std::chrono::seconds kReleaseTimeout{2};
+constexpr std::chrono::seconds kRenewTimeout{10};
+
+// Leaves time for two renewals to fail. The upper bound is for a lease that someone else shortens.
+std::chrono::milliseconds RenewalPeriod(std::chrono::milliseconds ttl) {
+  return std::clamp<std::chrono::milliseconds>(ttl / 4, std::chrono::milliseconds(5),
+                                               std::chrono::seconds(15));
+}
+
+// Enough to get past a connection that died while it was idle, and not to wait for a dead server.
+ClientOptions WithQuickRetries(ClientOptions options) {
+  options.retry = {.max_attempts = 3, .initial_backoff = std::chrono::milliseconds(10)};
+  return options;
+}
+
+absl::Status CallAndWait(Transport& transport, const Method& method,
+                         const grpc::ByteBuffer& request, std::chrono::seconds timeout,
+                         std::stop_token stop = {}) {
+  grpc::CompletionQueue queue;
+  const CallContext context{&queue, DeadlineAfter(timeout), std::move(stop)};
+  absl::Status status;
+  Start(transport.Call(method, request, Traffic::kCalls, context),
+        [&](const absl::StatusOr<grpc::ByteBuffer>& response) {
+          status = response.status();
+          queue.Shutdown();
+        });
+  wire::Poll(queue);
+  return status;
+}
+
+}  // namespace
+
+// The keeper's lock guards its fields.
+class LeaseKeeper::Held final : public RemoteTensor::Lease {
+ public:
+  Held(std::shared_ptr<LeaseKeeper> keeper, const TensorInfo& info, Ownership how)
+      : handle(info.handle),
+        period(RenewalPeriod(info.ttl)),
+        ownership(how),
+        keeper_(std::move(keeper)) {}
+
+  ~Held() override {
+    const std::lock_guard lock(keeper_->mutex_);
+    keeper_->renewals_.erase(renewal);
+    if (ownership == Ownership::kBorrowed) return;
+    keeper_->unreleased_.push_back(handle);
+    ++keeper_->dropped_;
+    keeper_->changed_.notify_one();
+  }
+
+  void Disown(std::chrono::milliseconds ttl) override {
+    const std::lock_guard lock(keeper_->mutex_);
+    ownership = Ownership::kBorrowed;
+    period = RenewalPeriod(ttl);
+    keeper_->renewals_.erase(renewal);
+    keeper_->Schedule(*this, Time::clock::now());
+  }
+
+  const std::string handle;
+  std::chrono::milliseconds period;
+  Ownership ownership;
+  std::multimap<Time, Held*>::iterator renewal;
+
+ private:
+  const std::shared_ptr<LeaseKeeper> keeper_;
+};
+
+LeaseKeeper::LeaseKeeper(const Endpoint& endpoint, const ClientOptions& options,
+                         std::shared_ptr<Credentials> credentials)
+    : transport_(endpoint, WithQuickRetries(options), std::move(credentials)) {}
+
+LeaseKeeper::~LeaseKeeper() {
+  stop_.request_stop();
+  std::unique_lock lock(mutex_);
+  changed_.notify_one();
+  lock.unlock();
+  if (thread_.joinable()) thread_.join();
+}
+
+RemoteTensor LeaseKeeper::Hold(const TensorInfo& info, Ownership ownership) {
+  auto held = std::make_shared<Held>(shared_from_this(), info, ownership);
+  const std::lock_guard lock(mutex_);
+  Schedule(*held, Time::clock::now());
+  if (!thread_.joinable()) thread_ = std::thread(&LeaseKeeper::Work, this);
+  return {info.handle, info.type, std::move(held)};
+}
+
+Task<bool> LeaseKeeper::AwaitReleases(grpc::CompletionQueue& queue) {
+  Event settled;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!IsReleasing()) co_return false;
+    awaiting_.emplace(dropped_, &settled);
+  }
+  co_await settled;
+  wire::MoveTo callers_thread(queue);
+  co_await callers_thread;
+  co_return true;
+}
+
+void LeaseKeeper::Work() {
+  NameThisThread("tw-leases");
+  std::unique_lock lock(mutex_);
+  while (true) {
+    ReleaseSome(lock);
+    RenewDue(lock);
+    if (!unreleased_.empty()) continue;
+    if (stop_.stop_requested()) return;
+    if (renewals_.empty()) {
+      changed_.wait(lock);
+    } else {
+      changed_.wait_until(lock, Time(renewals_.begin()->first));
+    }
+  }
+}
+
+void LeaseKeeper::ReleaseSome(std::unique_lock<std::mutex>& lock) {
+  if (unreleased_.empty()) return;
+  std::vector<std::string> handles;
+  for (; !unreleased_.empty() && handles.size() < wire::kMaxListedTensors;
+       unreleased_.pop_front()) {
+    handles.push_back(std::move(unreleased_.front()));
+  }
+  lock.unlock();
+  const absl::Status status =
+      CallAndWait(transport_, methods::kRelease, EncodeRelease(handles), kReleaseTimeout);
+  lock.lock();
+  const bool heard = status.ok() || absl::IsNotFound(status);
+  if (!heard && stop_.stop_requested()) unreleased_.clear();
+  settled_ += handles.size();
+  while (!awaiting_.empty() && awaiting_.begin()->first <= settled_) {
+    Event* const waiter = awaiting_.extract(awaiting_.begin()).mapped();
+    lock.unlock();
+    waiter->Set();
+    lock.lock();
+  }
+}
+
+// Those that are soon due go along, so that tensors made at different times come to share a call.
+void LeaseKeeper::RenewDue(std::unique_lock<std::mutex>& lock) {
+  const Time now = Time::clock::now();
+  if (renewals_.empty() || renewals_.begin()->first > now) return;
+  std::vector<std::string> handles;
+  while (handles.size() < wire::kMaxListedTensors) {
+    const auto [due, held] = *renewals_.begin();
+    if (due > now + held->period / 2) break;
+    handles.push_back(held->handle);
+    renewals_.erase(held->renewal);
+    Schedule(*held, now);
+  }
+  lock.unlock();
+  // A failure ends no renewals: after an outage of any length the tensors may still be there. The
+  // next call that uses a lost one says so.
+  CallAndWait(transport_, methods::kRenew, EncodeRenew(handles), kRenewTimeout, stop_.get_token())
+      .IgnoreError();
+  lock.lock();
+}
+
+void LeaseKeeper::Schedule(Held& held, Time now) {
+  held.renewal = renewals_.emplace(now + held.period, &held);
+  if (held.renewal == renewals_.begin()) changed_.notify_one();
+}
+
+}  // namespace tensorwire::client

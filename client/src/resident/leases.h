@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "client/src/transport/transport.h"
+#include "core/task.h"
+#include "tensorwire/remote_tensor.h"
+
+namespace tensorwire::client {
+
+enum class Ownership { kOwned, kBorrowed };
+
+// Renews the tensors that RemoteTensors hold on one replica, and releases those that they let go
+// of, in batches.
+//
+// It has a thread and a connection of its own, both started when they are first needed. So neither
+// a slow callback nor a large upload can cost a tensor its lease, and letting go never waits. A
+// release that fails leaves its tensor to become reclaimable.
+//
+// A renewal changes neither the length of a lease nor its kind. Those are for the tensor's maker
+// to choose, so one that was detached still ends on time after others have attached it.
+//
+// Thread-safe. The client and its RemoteTensors share it, and the last of them waits a bounded time
+// for the last releases.
+class LeaseKeeper : public std::enable_shared_from_this<LeaseKeeper> {
+ public:
+  LeaseKeeper(const Endpoint& endpoint, const ClientOptions& options,
+              std::shared_ptr<Credentials> credentials);
+  ~LeaseKeeper();
+
+  RemoteTensor Hold(const TensorInfo& info, Ownership ownership);
+
+  bool IsConnected() { return transport_.IsConnected(); }
+
+  // Whether the server may still count tensors that were let go of.
+  bool IsReleasing() const { return settled_ != dropped_; }
+  // Waits until it does not, or cannot be told. Continues on `queue`.
+  Task<bool> AwaitReleases(grpc::CompletionQueue& queue);
+
+ private:
+  using Time = std::chrono::steady_clock::time_point;
+  class Held;
+
+  void Work();
+  // These two let go of the lock while they call the server.
+  void ReleaseSome(std::unique_lock<std::mutex>& lock);
+  void RenewDue(std::unique_lock<std::mutex>& lock);
+  void Schedule(Held& held, Time now);
+
+  Transport transport_;
+  std::stop_source stop_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::multimap<Time, Held*> renewals_;
+  std::deque<std::string> unreleased_;
+  std::atomic<std::uint64_t> dropped_ = 0;         // How many have joined `unreleased_`,
+  std::atomic<std::uint64_t> settled_ = 0;         // and how many of those are done with.
+  std::multimap<std::uint64_t, Event*> awaiting_;  // By the value of `settled_` that they wait for.
+  std::thread thread_;
+};
+
+}  // namespace tensorwire::client
