@@ -15,6 +15,7 @@
 #include "core/memory.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/run.h"
 #include "tests/support/elements.h"
 #include "tests/support/local.h"
 
@@ -76,22 +77,19 @@ void Main() {
     std::vector<std::byte*> buffers = {x.get()};
     std::size_t moved = bytes;
     for (const plan::Plan::Buffer& buffer : std::span(plan.buffers).subspan(1)) {
-      buffers.push_back(owned.emplace_back(Must(stream->Allocate(buffer.bytes))).get());
-      if (buffer.role == plan::Plan::Buffer::Role::kOutput) moved += buffer.bytes;
+      buffers.push_back(nullptr);
+      if (buffer.role != plan::Plan::Buffer::Role::kOutput) continue;
+      buffers.back() = owned.emplace_back(Must(stream->Allocate(buffer.bytes))).get();
+      moved += buffer.bytes;
     }
-    std::vector<std::unique_ptr<Kernel>> kernels;
-    for (const plan::Stage& stage : plan.stages) kernels.push_back(Must(backend->Compile(stage)));
-    const double seconds = MedianSecondsOn(*stream, repeats, [&] {
-      absl::Status status;
-      for (std::size_t i = 0; i < kernels.size(); ++i)
-        status.Update(stream->Launch(*kernels[i], plan.stages[i], buffers, {}));
-      return status;
-    });
+    PlanRunner runner = Must(PlanRunner::Compile(*backend, plan));
+    Must(runner.Bind(*stream, buffers));
+    const double seconds = MedianSecondsOn(*stream, repeats, [&] { return runner.Launch(); });
     // `gb_s` counts x and the results once each, however many passes there are.
     absl::PrintF(
         R"({"program": "%s", "shape": %s, "passes": %d, "ms": %.4f, "gb_s": %.1f, "copy_gb_s": %.1f})"
         "\n",
-        program, ToString(view.shape()), kernels.size(), 1e3 * seconds,
+        program, ToString(view.shape()), plan.Stages().size(), 1e3 * seconds,
         static_cast<double>(moved) / seconds / 1e9, 2 * static_cast<double>(bytes) / copy / 1e9);
   }
 }

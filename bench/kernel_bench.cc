@@ -20,6 +20,7 @@
 #include "core/thread_pool.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/run.h"
 #include "tests/support/elements.h"
 #include "tests/support/local.h"
 
@@ -44,7 +45,7 @@ struct Case {
   std::string layout;
   plan::Plan plan = {};
   double bytes = 0;  // Read and written, each once.
-  std::unique_ptr<Kernel> kernel = {};
+  std::optional<PlanRunner> runner = {};
 };
 
 // The last operand has the case's layout, and any other is contiguous. Only the views' shapes are
@@ -108,7 +109,7 @@ class Bench {
 
   const std::byte* somewhere() const { return out_.get(); }
 
-  void Run(const Case& test) {
+  void Run(Case& test) {
     std::vector<std::byte*> buffers;
     for (int k = 0; k < test.op->traits.arity; ++k) {
       buffers.push_back(operands_.at(k).get());
@@ -118,8 +119,8 @@ class Bench {
     filled_dtype_ = test.dtype;
     buffers.push_back(out_.get());
     const double copy = Time([&] { return stream_->Copy(buffers.front(), out_.get(), bytes_); });
-    const double kernel =
-        Time([&] { return stream_->Launch(*test.kernel, test.plan.stages.front(), buffers, {}); });
+    Must(test.runner->Bind(*stream_, buffers));
+    const double kernel = Time([&] { return test.runner->Launch(); });
     const Shape& shape = test.plan.outputs.front().type.shape;
     const ops::Range range = test.op->traits.useful_range;
     absl::PrintF(R"({"op": "%s", "dtype": "%s", "layout": "%s", "shape": %s, "range": [%g, %g], )"
@@ -171,10 +172,10 @@ void Main() {
   std::vector<Case> cases = Cases();
   ThreadPool("compile", UsableCores() - 1).ParallelFor(std::ssize(cases), [&](std::int64_t i) {
     Lower(cases[i], bytes, bench.somewhere());
-    cases[i].kernel = Must(backend->Compile(cases[i].plan.stages.front()));
+    cases[i].runner = Must(PlanRunner::Compile(*backend, cases[i].plan));
   });
   std::cerr << backend->info().device << "\n";
-  for (const Case& test : cases) bench.Run(test);
+  for (Case& test : cases) bench.Run(test);
 }
 
 }  // namespace

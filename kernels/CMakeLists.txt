@@ -19,8 +19,10 @@ tensorwire_library(tensorwire_lang
 
 tensorwire_library(tensorwire_plan
   SOURCES plan/bounds.cc plan/graph.cc plan/lower.cc plan/numbers.cc plan/schedule.cc plan/stage.cc
-          plan/views.cc plan/worst_case.cc
+          plan/memory.cc plan/step.cc plan/views.cc plan/worst_case.cc
   LIBRARIES tensorwire_ir)
+
+tensorwire_library(tensorwire_run SOURCES run.cc LIBRARIES tensorwire_plan)
 
 tensorwire_library(tensorwire_cpu
   SOURCES cpu/block.cc cpu/cpu_backend.cc cpu/fold_kernel.cc cpu/interpreter.cc cpu/lanes.cc

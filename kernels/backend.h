@@ -16,6 +16,7 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
+#include "core/status.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire {
@@ -23,7 +24,7 @@ namespace tensorwire {
 // Aligned to kBufferAlignment, and uninitialised.
 using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
-// A compiled stage. Only the backend that made it knows what is inside.
+// A compiled stage, or a Routine. Only the backend that made it knows what is inside.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -99,6 +100,18 @@ class DeviceStream {
   virtual absl::StatusOr<Intervals> Wait(WaitMode mode) = 0;
 };
 
+// A routine of a backend's library, for operands of certain dtypes and of any shapes. Thread-safe.
+class Routine : public Kernel {
+ public:
+  // The device memory that the call needs. It gets that as its progress's workspace.
+  virtual std::size_t WorkspaceBytes(const plan::LibraryCall& call) const = 0;
+
+  // As DeviceStream::Launch, on a stream of the routine's backend, but it may hold the thread until
+  // the work is done. Only a divisible call has to heed the part's limits and note its progress.
+  virtual absl::Status Launch(DeviceStream& stream, const plan::LibraryCall& call,
+                              std::span<std::byte* const> buffers, Part part) const = 0;
+};
+
 // Thread-safe. It outlives all that it makes. UNAVAILABLE, from it or from a stream, means that the
 // device is lost to this process for good.
 class Backend {
@@ -140,6 +153,12 @@ class Backend {
   // The device memory that a stage needs in order to be cut into short enough parts. Cheap.
   virtual std::size_t WorkspaceBytes(const Kernel& /*kernel*/, const plan::Stage& /*stage*/) const {
     return 0;
+  }
+
+  // The routine that the call names, for its dtypes. May take seconds, to load a library.
+  virtual absl::StatusOr<std::unique_ptr<Routine>> LoadRoutine(const plan::LibraryCall& call) {
+    return absl::UnimplementedError(
+        absl::StrFormat("the %s backend has no routine %s", info().name, Quote(call.routine)));
   }
 
   virtual absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) = 0;

@@ -5,7 +5,7 @@ tensorwire_library(tensorwire_engine
           engine/memory/receive_budget.cc
           engine/queues/wait_queue.cc
           engine/resident/handle.cc engine/resident/tensor_locks.cc engine/resident/tensor_store.cc
-  LIBRARIES absl::flat_hash_map tensorwire_lang tensorwire_plan
+  LIBRARIES absl::flat_hash_map tensorwire_lang tensorwire_run
   PRIVATE OpenSSL::Crypto)
 
 tensorwire_library(tensorwire_log SOURCES log.cc PRIVATE absl::str_format absl::strings spdlog::spdlog)

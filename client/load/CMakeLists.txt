@@ -3,7 +3,7 @@ tensorwire_library(tensorwire_load
           phase.cc plots.cc reference.cc report.cc run.cc tally.cc text.cc workload.cc
   LIBRARIES tensorwire::client
   PRIVATE tensorwire_command_line tensorwire_cpu tensorwire_lang tensorwire_formats tensorwire_ops
-          nlohmann_json::nlohmann_json)
+          tensorwire_run nlohmann_json::nlohmann_json)
 
 tensorwire_program(tensorwire-load
   SOURCES flags.cc main.cc

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include <variant>
 
 #include "client/cli/formats/element_text.h"
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/run.h"
 
 namespace tensorwire::load {
 namespace {
@@ -27,18 +29,32 @@ double Epsilon(DType dtype) {
   }
 }
 
+// Notes how the steps that it visits round.
+struct Rounding {
+  void operator()(const plan::Stage& stage) {
+    same_bits = same_bits && plan::HasSameBitsEverywhere(stage);
+    for (const plan::Instruction& instruction : stage.body) Note(instruction.dtype);
+    for (const plan::Stage::Operand& output : stage.outputs) Note(output.dtype);
+  }
+
+  void operator()(const plan::LibraryCall& call) {
+    same_bits = false;
+    for (const plan::LibraryCall::Operand& output : call.outputs) Note(output.dtype);
+  }
+
+  void operator()(const plan::Readback& /*readback*/) {}
+
+  void Note(DType dtype) { epsilon = std::max(epsilon, Epsilon(dtype)); }
+
+  bool same_bits = true;  // On every backend.
+  double epsilon = 0;     // Of the coarsest float.
+};
+
 // Half of the digits of the coarsest float in the plan: a formula may magnify its last places.
 double ToleranceOf(const plan::Plan& plan) {
-  if (std::ranges::all_of(plan.stages, plan::HasSameBitsEverywhere)) return 0;
-  double epsilon = 0;
-  for (const plan::Stage& stage : plan.stages) {
-    for (const plan::Instruction& step : stage.body)
-      epsilon = std::max(epsilon, Epsilon(step.dtype));
-    for (const plan::Stage::Operand& output : stage.outputs) {
-      epsilon = std::max(epsilon, Epsilon(output.dtype));
-    }
-  }
-  return std::sqrt(epsilon);
+  Rounding rounding;
+  for (const plan::Step& step : plan.steps) std::visit(rounding, step);
+  return rounding.same_bits ? 0 : std::sqrt(rounding.epsilon);
 }
 
 }  // namespace
@@ -68,29 +84,8 @@ absl::StatusOr<Reference::Answer> Reference::Compute(std::span<Tensor> vectors, 
     buffers[buffer] = result.bytes().data();
     answer.results.push_back(std::move(result));
   }
-  TW_RETURN_IF_ERROR(Run(plan, std::move(buffers)));
+  TW_RETURN_IF_ERROR(RunPlan(*backend_, plan, std::move(buffers)));
   return answer;
-}
-
-// `buffers` has the inputs and the outputs.
-absl::Status Reference::Run(const plan::Plan& plan, std::vector<std::byte*> buffers) const {
-  using Role = plan::Plan::Buffer::Role;
-  TW_ASSIGN_OR_RETURN(const auto stream, backend_->NewStream(Backend::Priority::kNormal));
-  std::vector<Memory> scratch;
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    const auto [role, bytes] = plan.buffers[i];
-    if (role != Role::kTemporary && role != Role::kCheck) continue;
-    TW_ASSIGN_OR_RETURN(scratch.emplace_back(), backend_->AllocateHost(bytes));
-    buffers[i] = scratch.back().get();
-  }
-  for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-    TW_ASSIGN_OR_RETURN(const auto kernel, backend_->Compile(plan.stages[i]));
-    absl::Status status = stream->Launch(*kernel, plan.stages[i], buffers, {});
-    status.Update(stream->Wait(DeviceStream::WaitMode::kSleep).status());
-    if (i + 1 == plan.stages_before_checks) status.Update(plan::RunChecks(plan, buffers));
-    TW_RETURN_IF_ERROR(status);
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace tensorwire::load

@@ -31,8 +31,6 @@ class Reference {
                                  std::int64_t count) const;
 
  private:
-  absl::Status Run(const plan::Plan& plan, std::vector<std::byte*> buffers) const;
-
   const std::unique_ptr<Backend> backend_;
   const ir::Program program_;
   const std::vector<Number> numbers_;

@@ -1,7 +1,6 @@
 #include "kernels/plan/bounds.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "core/layout.h"
@@ -82,15 +81,6 @@ absl::Status CheckViews(const ir::Program& program, std::span<const Argument> ar
   if (unnamed == named.end()) return absl::OkStatus();
   return InvalidArgument("no input names payload %d; set each tensor's `payload` to its index",
                          unnamed - named.begin());
-}
-
-absl::Status RunChecks(const Plan& plan, std::span<std::byte* const> buffers) {
-  for (const Plan::Check& check : plan.checks) {
-    std::int64_t index = 0;
-    std::memcpy(&index, buffers[check.buffer], sizeof(index));
-    if (index != 0) return ir::ErrorAt(check.position, OutOfRange(index, check.extent));
-  }
-  return absl::OkStatus();
 }
 
 std::string OutOfRange(std::int64_t index, std::int64_t extent) {

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,18 +14,20 @@
 #include <tensorwire/tensor.h>
 
 #include "kernels/ir/program.h"
-#include "kernels/plan/stage.h"
+#include "kernels/plan/step.h"
 
 namespace tensorwire::plan {
 
+// Steps, in the order in which they run, over numbered buffers. Each temporary is a buffer of its
+// own here: memory.h lets those that are not live together share their bytes.
 struct Plan {
   struct Buffer {
     enum class Role {
       kInput,      // The caller fills it.
       kResident,   // It is on the backend already, and may be written.
       kOutput,     // The caller gets it back.
-      kTemporary,  // Only the stages see it.
-      kCheck,      // Host memory that the stages write to directly. See Check.
+      kTemporary,  // Only the steps see it.
+      kReadback,   // Host memory that starts as zeros, and that steps write to directly.
     };
 
     Role role;
@@ -38,28 +39,19 @@ struct Plan {
     int buffer;  // A kOutput of its own, row-major; or the kResident of its destination.
   };
 
-  // A stage leaves one int64 in `buffer`: an index that is out of range, or else 0.
-  struct Check {
-    int buffer;
-    std::int64_t extent;
-    ir::Position position;
-  };
-
-  bool Reads(int buffer) const {
-    return std::ranges::any_of(stages, [&](const Stage& stage) { return stage.Reads(buffer); });
+  // The steps that are stages.
+  std::vector<const Stage*> Stages() const {
+    std::vector<const Stage*> stages;
+    for (const Step& step : steps) {
+      if (const auto* stage = std::get_if<Stage>(&step)) stages.push_back(stage);
+    }
+    return stages;
   }
 
   std::vector<Buffer> buffers;  // The inputs come first, and then the resident ones, as given.
-  std::vector<Stage> stages;
+  std::vector<Step> steps;
   std::vector<Output> outputs;
-  // If there are checks: run this many stages, wait, and go on only if RunChecks passes. None of
-  // those stages writes to a resident buffer.
-  std::vector<Check> checks;
-  std::size_t stages_before_checks = 0;
 };
-
-// INVALID_ARGUMENT if an index that came from a tensor was out of range. `buffers` are the plan's.
-absl::Status RunChecks(const Plan& plan, std::span<std::byte* const> buffers);
 
 // A tensor as the request describes it, not yet checked. No strides means row-major, and with no
 // offset either, the tensor must fill its buffer exactly.

@@ -111,18 +111,21 @@ void Schedule::CheckIndices(const Value& indices, std::int64_t extent, ir::Posit
                                   graph_.Apply("greater_equal", {index, graph_.Integer(extent)})});
   const int culprit = graph_.Apply("where", {outside, index, graph_.Integer(0)});
   const int folded = graph_.Add({Instruction::Kind::kFolded, DType::kUInt64});
-  const Write write = WriteToNew(Role::kCheck, {folded, Shape(indices.shape.size(), 1)});
+  const Write write = WriteToNew(Role::kReadback, {folded, Shape(indices.shape.size(), 1)});
   AddFold({{graph_.Cast(culprit, DType::kUInt64)},
            indices.shape,
            ResolveAxisSet(std::nullopt, indices.shape.size()).value(),
            &ir::AccumulatorNamed("max", DType::kUInt64)},
           write);
-  plan_.checks.push_back({write.view.buffer, extent, position});
-  plan_.stages_before_checks = plan_.stages.size();
+  checks_.index_checks.push_back({write.view.buffer, extent, position});
+  steps_before_checks_ = std::ssize(plan_.steps);
 }
 
 void Schedule::AddOutputs(std::span<const Value> results,
                           std::span<const std::optional<TensorArgument>> destinations) {
+  if (!checks_.index_checks.empty()) {
+    plan_.steps.insert(plan_.steps.begin() + steps_before_checks_, std::move(checks_));
+  }
   std::vector<Write> fresh;
   std::vector<Write> resident;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -160,7 +163,8 @@ std::optional<int> Schedule::FindSpareTemporary(std::span<const Value> results,
       load.view != View{buffer, 0, BroadcastStrides(shape, RowMajorStrides(shape), shape)}) {
     return std::nullopt;
   }
-  if (plan_.Reads(buffer)) return std::nullopt;
+  const auto reads = [&](const Stage* stage) { return stage->Reads(buffer); };
+  if (std::ranges::any_of(plan_.Stages(), reads)) return std::nullopt;
   std::vector<int> others;
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (i != which) others.push_back(results[i].term);
@@ -274,7 +278,7 @@ void Schedule::AddStage(Stage stage) {
     status_ = ir::ProgramTooLarge("one pass over memory would read %d views; the limit is %d",
                                   stage.inputs.size() + stage.tables.size(), ir::kMaxStageInputs);
   }
-  plan_.stages.push_back(std::move(stage));
+  plan_.steps.emplace_back(std::move(stage));
 }
 
 // Turns `roots` from terms into instructions, and gives the stage what those read.

@@ -65,6 +65,8 @@ class Schedule {
 
   Graph& graph_;
   Plan& plan_;
+  Readback checks_;
+  std::ptrdiff_t steps_before_checks_ = 0;
   std::size_t size_ = 0;
   std::int64_t elements_ = 0;
   absl::Status status_;

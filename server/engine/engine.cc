@@ -1,6 +1,7 @@
 #include "server/engine/engine.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/host.h"
@@ -27,6 +28,9 @@ SizeClass SizeClassOf(const Job& job) {
 int MostLongJobs(const Backend::Info& backend) {
   return backend.has_device_memory ? 2 : UsableCores();
 }
+
+// Each keeps its executor for as long as its step takes, so most executors are left to the others.
+int MostUninterruptibleJobs(const Options& options) { return std::max(options.executors / 4, 1); }
 
 struct HostRegion {
   Memory memory;
@@ -69,6 +73,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
   resolved.host_memory_limit = host.bytes;
   if (resolved.memory_limit == 0) resolved.memory_limit = backend->info().default_memory_limit;
   if (resolved.compilers == 0) resolved.compilers = std::clamp(UsableCores() * 5 / 8, 2, 10);
+  if (resolved.max_indivisible_work == 0) {
+    resolved.max_indivisible_work = backend->info().has_device_memory ? 0x1p49 : 0x1p40;
+  }
 
   Streams small;
   Streams large;
@@ -96,6 +103,9 @@ Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory 
       small_executors_(std::move(small_streams), options.max_waiting, workers_),
       large_executors_(std::move(large_streams), options.max_waiting, workers_),
       long_jobs_(MostLongJobs(backend_->info()), "an executor", options.max_waiting, workers_),
+      uninterruptible_jobs_(MostUninterruptibleJobs(options), "an executor", options.max_waiting,
+                            workers_),
+      max_indivisible_work_(options.max_indivisible_work),
       locks_(options.max_waiting, workers_),
       tensors_(options.environment),
       allocator_(*backend_, budget_, tensors_) {}
@@ -105,19 +115,19 @@ Engine::~Engine() { StopWarmingUp(); }
 State Engine::state() const {
   const auto use = [](const ExecutorPool& pool) { return State::Use{pool.busy(), pool.size()}; };
   const KernelCache::State kernels = kernels_.state();
-  return {
-      .receive_budget = {receive_budget_.used(), receive_budget_.capacity()},
-      .host_memory = {host_pool_.used(), host_pool_.capacity()},
-      .backend_memory = {budget_.used(), budget_.limit()},
-      .small_executors = use(small_executors_),
-      .large_executors = use(large_executors_),
-      .waiting = {receive_budget_.queue().waiting(), host_pool_.queue().waiting(), kernels.waiting,
-                  locks_.waiting(),
-                  small_executors_.waiting() + large_executors_.waiting() + long_jobs_.waiting()},
-      .residents = tensors_.usage(),
-      .kernels = kernels,
-      .program_hits = programs_.hits(),
-      .program_misses = programs_.misses()};
+  return {.receive_budget = {receive_budget_.used(), receive_budget_.capacity()},
+          .host_memory = {host_pool_.used(), host_pool_.capacity()},
+          .backend_memory = {budget_.used(), budget_.limit()},
+          .small_executors = use(small_executors_),
+          .large_executors = use(large_executors_),
+          .waiting = {receive_budget_.queue().waiting(), host_pool_.queue().waiting(),
+                      kernels.waiting, locks_.waiting(),
+                      small_executors_.waiting() + large_executors_.waiting() +
+                          long_jobs_.waiting() + uninterruptible_jobs_.waiting()},
+          .residents = tensors_.usage(),
+          .kernels = kernels,
+          .program_hits = programs_.hits(),
+          .program_misses = programs_.misses()};
 }
 
 absl::Status Engine::why_lost() const {
@@ -137,7 +147,7 @@ absl::Status Engine::NoteDeviceLoss(const absl::Status& status) {
 
 Task<absl::StatusOr<std::vector<SharedKernel>>> Engine::KernelsFor(const Job& job,
                                                                    const CallContext& context) {
-  auto kernels = co_await kernels_.Get(job.plan.stages, job.HostBytes(), context);
+  auto kernels = co_await kernels_.Get(job.plan.steps, job.HostBytes(), context);
   TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(kernels.status()));
   co_return kernels;
 }
@@ -145,7 +155,7 @@ Task<absl::StatusOr<std::vector<SharedKernel>>> Engine::KernelsFor(const Job& jo
 absl::Status Engine::ChargeKeptResults(const Job& job, const CallContext& context) {
   const std::vector<ResidentTensor*> kept = job.KeptResults();
   if (kept.empty()) return absl::OkStatus();
-  Demand all{.scratch_bytes = job.ScratchBytes()};
+  Demand all{.scratch_bytes = job.PlanScratch().bytes};
   for (const ResidentTensor* tensor : kept) all += Demand::OfTensor(tensor->bytes);
   TW_RETURN_IF_ERROR(allocator_.CheckPossible(all, context));
   for (ResidentTensor* tensor : kept) {
@@ -160,6 +170,9 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   TW_CO_RETURN_IF_ERROR(context.CheckActive());
   Job job{std::move(plan), std::move(tensors)};
   job.size = EstimateSize(job, backend_->info());
+  if (job.size == JobSize::kLarge) {
+    TW_CO_RETURN_IF_ERROR(CheckIndivisibleWork(job.plan, max_indivisible_work_));
+  }
   // A small job's kernel reaches across the bus sooner than a copy could be set up.
   job.on_device = job.size != JobSize::kSmall && backend_->info().has_device_memory;
   TW_CO_RETURN_IF_ERROR(ChargeKeptResults(job, context));
@@ -168,10 +181,10 @@ Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& cont
   if (!accesses.empty()) {
     TW_CO_ASSIGN_OR_RETURN(job.kernels, co_await KernelsFor(job, context));
   }
-  std::vector<std::size_t> sizes(job.plan.buffers.size());
-  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = job.HostBytesAt(i);
-  TW_CO_ASSIGN_OR_RETURN(job.buffers,
+  const std::array<std::size_t, 2> sizes = job.HostBlocks();
+  TW_CO_ASSIGN_OR_RETURN(const std::vector<Buffer> blocks,
                          co_await host_pool_.Reserve(sizes, SizeClassOf(job), context));
+  job.SetBuffers(blocks);
   if (!accesses.empty()) {
     TW_CO_ASSIGN_OR_RETURN(job.claim, locks_.Join(std::move(accesses), context.tenant()));
   }
@@ -197,7 +210,7 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
     // A long job gives up its executor between slices, so that others can run. It may then be
     // cancelled or shed, unless it has begun to write a resident tensor.
     slot.reset();
-    const JobSize size = execution.is_long() ? JobSize::kLong : job.size;
+    const JobSize size = execution.NextSize();
     if (size >= JobSize::kLarge) co_await workers_.Enter();
     const bool must_finish = execution.has_begun_writing();
     while (!slot) {
@@ -229,6 +242,8 @@ Task<absl::StatusOr<Engine::ExecutorSlot>> Engine::AcquireSlot(JobSize size,
   ExecutorSlot slot;
   if (size == JobSize::kLong) {
     TW_CO_ASSIGN_OR_RETURN(slot.permit, co_await long_jobs_.Acquire(context));
+  } else if (size == JobSize::kUninterruptible) {
+    TW_CO_ASSIGN_OR_RETURN(slot.permit, co_await uninterruptible_jobs_.Acquire(context));
   }
   TW_CO_ASSIGN_OR_RETURN(slot.stream, co_await executors.Acquire(
                                           small ? SizeClass::kSmall : SizeClass::kLarge, context));

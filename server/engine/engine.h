@@ -44,6 +44,9 @@ struct Options {
   std::size_t max_tensors = 65'536;  // Resident ones.
   int compilers = 0;                 // Threads. 0 is five for every eight cores, from 2 to 10.
   std::size_t cached_kernels = 1024;
+  // For one step that cannot be cut, as plan::Cost counts. 0 is about half a minute of an H100 on a
+  // GPU, and of a few cores on the CPU.
+  double max_indivisible_work = 0;
   Environment environment = {};
 };
 
@@ -141,7 +144,7 @@ class Engine {
 
   // An executor, and how to wait for it.
   struct ExecutorSlot {
-    Semaphore::Permit permit;  // For a long job.
+    Semaphore::Permit permit;  // For a long or an uninterruptible job.
     ExecutorPool::Borrowed stream;
     DeviceStream::WaitMode wait_mode = DeviceStream::WaitMode::kSpin;
     std::unique_ptr<std::atomic<int>, CountDown> counted = {};
@@ -168,6 +171,8 @@ class Engine {
   ExecutorPool small_executors_;
   ExecutorPool large_executors_;
   Semaphore long_jobs_;
+  Semaphore uninterruptible_jobs_;
+  const double max_indivisible_work_;
   const int most_spinners_ = std::max(UsableCores() / 4, 1);
   std::atomic<int> slots_in_use_ = 0;  // At the large executors.
   TimeSlicer slicer_;

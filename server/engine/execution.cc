@@ -1,17 +1,20 @@
 #include "server/engine/execution.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 
 #include "core/status.h"
+#include "kernels/run.h"
 
 namespace tensorwire::engine {
 namespace {
 
-bool WritesResident(const plan::Plan& plan, const plan::Stage& stage) {
-  return std::ranges::any_of(stage.outputs, [&](const plan::Stage::Operand& output) {
-    return plan.buffers[output.view.buffer].role == plan::Plan::Buffer::Role::kResident;
+bool WritesResident(const plan::Plan& plan, const plan::Step& step) {
+  return std::ranges::any_of(plan::UsesOf(step), [&](const plan::Use& use) {
+    return use.kind == plan::Use::Kind::kWrite &&
+           plan.buffers[use.buffer].role == plan::Plan::Buffer::Role::kResident;
   });
 }
 
@@ -26,6 +29,15 @@ Execution::Execution(const Job& job, std::span<const SharedKernel> kernels, cons
       allocator_(allocator),
       context_(context) {}
 
+JobSize Execution::NextSize() const {
+  // A job with a step that cannot be cut is large, so no other pays for the look.
+  if (job_.size == JobSize::kLarge && NextStep() != nullptr &&
+      IsUninterruptible(plan::CostOf(*NextStep()))) {
+    return JobSize::kUninterruptible;
+  }
+  return is_long_ ? JobSize::kLong : job_.size;
+}
+
 void Execution::Start(DeviceStream& stream, JobSize size) {
   // A small job runs on the network's thread, and is meant to take a tenth of this.
   constexpr std::chrono::milliseconds kSmallSliceTime{1};
@@ -33,7 +45,7 @@ void Execution::Start(DeviceStream& stream, JobSize size) {
   started_ = std::chrono::steady_clock::now();
   deadline_ = started_ + (size == JobSize::kSmall ? kSmallSliceTime : kSliceTime);
   if (job_.on_device) slice_.emplace(slicer_);
-  queued_ = QueueSlice();
+  queued_ = QueueSlice(size);
 }
 
 absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
@@ -53,55 +65,53 @@ absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
   slice_.reset();
   accounts_.clear();
   if (!job_.on_device) times_.kernel += std::chrono::steady_clock::now() - started_;
-  return ChecksAreDue() ? plan::RunChecks(job_.plan, addresses_) : absl::OkStatus();
-}
-
-absl::Status Execution::QueueSlice() {
-  if (stage_ == 0 && progress_.launched == 0) {
-    TW_RETURN_IF_ERROR(Place());
-    TW_RETURN_IF_ERROR(Copy(Role::kInput));
+  while (NextStep() != nullptr && plan::NeedsIdleStream(*NextStep())) {
+    TW_RETURN_IF_ERROR(LaunchPart({}));
   }
-  TW_RETURN_IF_ERROR(LaunchSome());
-  if (done()) TW_RETURN_IF_ERROR(Copy(Role::kOutput));
-  return Charge(nullptr);
-}
-
-bool Execution::ChecksAreDue() const {
-  return !job_.plan.checks.empty() && stage_ == job_.plan.stages_before_checks &&
-         progress_.launched == 0;
-}
-
-absl::Status Execution::Place() {
-  const std::vector<plan::Plan::Buffer>& buffers = job_.plan.buffers;
-  std::size_t workspace_bytes = 0;
-  for (std::size_t stage = 0; stage < kernels_.size(); ++stage) {
-    workspace_bytes = std::max(workspace_bytes, WorkspaceBytesOf(stage));
-  }
-  if (const std::size_t total = job_.ScratchBytes() + workspace_bytes; total > 0) {
-    TW_ASSIGN_OR_RETURN(share_, allocator_.Take({.scratch_bytes = total}, context_));
-    TW_ASSIGN_OR_RETURN(scratch_, allocator_.Allocate(*stream_, total));
-  }
-  std::byte* next = scratch_.get();
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    if (ResidentTensor* tensor = job_.TensorAt(i)) {
-      if (buffers[i].role == Role::kOutput && tensor->bytes > 0) {
-        TW_ASSIGN_OR_RETURN(tensor->memory, allocator_.Allocate(*stream_, tensor->bytes));
-      }
-      addresses_.push_back(tensor->memory.get());
-      continue;
-    }
-    if (buffers[i].role == Role::kCheck) std::ranges::fill(job_.buffers[i].bytes(), std::byte{0});
-    const std::size_t scratch_bytes = job_.ScratchBytesAt(i);
-    addresses_.push_back(scratch_bytes > 0 ? next : job_.buffers[i].data.get());
-    next += scratch_bytes;
-  }
-  workspace_ = next;
   return absl::OkStatus();
 }
 
-std::size_t Execution::WorkspaceBytesOf(std::size_t stage) const {
-  if (!job_.on_device) return 0;
-  return backend_.WorkspaceBytes(*kernels_[stage]->kernel, job_.plan.stages[stage]);
+absl::Status Execution::QueueSlice(JobSize size) {
+  if (!std::exchange(is_placed_, true)) {
+    TW_RETURN_IF_ERROR(Place());
+    TW_RETURN_IF_ERROR(Copy(Role::kInput));
+  }
+  TW_RETURN_IF_ERROR(LaunchSome(size));
+  done_ = NextStep() == nullptr;
+  if (done_) TW_RETURN_IF_ERROR(Copy(Role::kOutput));
+  return Charge(nullptr);
+}
+
+// Gives every buffer and workspace its address.
+absl::Status Execution::Place() {
+  const plan::Plan& plan = job_.plan;
+  absl::InlinedVector<std::size_t, 4> workspace_bytes;
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    // A stage needs a workspace only to be cut, and a small job's never is on a device.
+    const bool is_small = job_.size == JobSize::kSmall;
+    workspace_bytes.push_back(is_small ? 0
+                                       : WorkspaceBytesOf(backend_, KernelAt(i), plan.steps[i]));
+  }
+  const plan::Arena arena = job_.PlanScratch(workspace_bytes);
+  if (arena.bytes > 0) {
+    TW_ASSIGN_OR_RETURN(share_, allocator_.Take({.scratch_bytes = arena.bytes}, context_));
+    TW_ASSIGN_OR_RETURN(scratch_, allocator_.Allocate(*stream_, arena.bytes));
+  }
+  for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
+    const Role role = plan.buffers[i].role;
+    ResidentTensor* const tensor = job_.TensorAt(i);
+    if (tensor != nullptr && role == Role::kOutput && tensor->bytes > 0) {
+      TW_ASSIGN_OR_RETURN(tensor->memory, allocator_.Allocate(*stream_, tensor->bytes));
+    }
+    if (role == Role::kReadback) std::ranges::fill(job_.buffers[i].bytes(), std::byte{0});
+    addresses_.push_back(tensor != nullptr ? tensor->memory.get() : job_.buffers[i].data.get());
+  }
+  arena.Place(scratch_.get(), addresses_);
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    workspaces_.push_back(workspace_bytes[i] > 0 ? scratch_.get() + arena.workspace_offsets[i]
+                                                 : nullptr);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Execution::Copy(Role role) {
@@ -117,25 +127,16 @@ absl::Status Execution::Copy(Role role) {
   return absl::OkStatus();
 }
 
-absl::Status Execution::LaunchSome() {
+// An uninterruptible step has a slice to itself, since only that slice has the right to run one.
+absl::Status Execution::LaunchSome(JobSize size) {
   TW_RETURN_IF_ERROR(Charge(&JobTimes::kernel));
-  while (!done()) {
-    const plan::Stage& stage = job_.plan.stages[stage_];
-    auto& [kernel, speed] = *kernels_[stage_];
-    if (progress_.launched == 0 && WorkspaceBytesOf(stage_) > 0) progress_.workspace = workspace_;
-    const double before = progress_.share();
-    const double until = slice_ ? before + slice_->ShareThatFits(stage, speed) : 1;
-    TW_RETURN_IF_ERROR(stream_->Launch(*kernel, stage, addresses_, {&progress_, until, deadline_}));
-    if (!progress_.has_only_partials && WritesResident(job_.plan, stage)) has_begun_writing_ = true;
-    if (slice_) slice_->Add(stage, speed, progress_.share() - before);
-
-    const bool stage_is_done = progress_.done();
-    if (stage_is_done) {
-      progress_ = {};
-      ++stage_;
-    }
-    if (done() || ChecksAreDue()) break;
-    if (!stage_is_done || IsOutOfTime()) {
+  while (NextStep() != nullptr && !plan::NeedsIdleStream(*NextStep())) {
+    const plan::Cost cost = plan::CostOf(*NextStep());
+    if (IsUninterruptible(cost) && size != JobSize::kUninterruptible) break;
+    const std::size_t step = step_;
+    TW_RETURN_IF_ERROR(LaunchPart(cost));
+    if (NextStep() == nullptr) break;
+    if (step_ == step || size == JobSize::kUninterruptible || IsOutOfTime(cost)) {
       is_long_ = true;
       break;
     }
@@ -143,9 +144,38 @@ absl::Status Execution::LaunchSome() {
   return absl::OkStatus();
 }
 
-bool Execution::IsOutOfTime() const {
-  if (slice_) return slice_->is_full();
-  return !backend_.info().has_device_memory && std::chrono::steady_clock::now() >= deadline_;
+// Launches as much of the next step as the slice has room for.
+absl::Status Execution::LaunchPart(const plan::Cost& cost) {
+  const plan::Step& step = *NextStep();
+  progress_.workspace = workspaces_[step_];
+  const double before = progress_.share();
+  const double until = slice_ ? before + slice_->ShareThatFits(cost, kernels_[step_]->speed) : 1;
+  TW_RETURN_IF_ERROR(
+      LaunchStep(*stream_, KernelAt(step_), step, addresses_, {&progress_, until, deadline_}));
+  if (job_.claim != nullptr && !has_begun_writing_ && !progress_.has_only_partials) {
+    has_begun_writing_ = WritesResident(job_.plan, step);
+  }
+  if (slice_) slice_->Add(cost, kernels_[step_]->speed, progress_.share() - before);
+  if (progress_.done()) {
+    progress_ = {};
+    ++step_;
+  }
+  return absl::OkStatus();
+}
+
+// The clock says nothing of work that a device has only been given.
+bool Execution::IsOutOfTime(const plan::Cost& launched) const {
+  if (slice_ && slice_->is_full()) return true;
+  return (launched.may_block || !backend_.info().has_device_memory) &&
+         std::chrono::steady_clock::now() >= deadline_;
+}
+
+const Kernel* Execution::KernelAt(std::size_t step) const {
+  return kernels_[step] != nullptr ? kernels_[step]->kernel.get() : nullptr;
+}
+
+const plan::Step* Execution::NextStep() const {
+  return step_ < job_.plan.steps.size() ? &job_.plan.steps[step_] : nullptr;
 }
 
 // The work that follows counts towards `account`, or towards none if that is null.

@@ -15,7 +15,7 @@
 
 namespace tensorwire::engine {
 
-// One job's work: copy in, launch a kernel for each stage, and copy out.
+// One job's work: copy in, launch each step, and copy out.
 //
 // It goes in slices of about kSliceTime, and most jobs have one. Start gives a stream the next
 // slice, and Wait, which must follow, waits for it. Between the two the job may change threads,
@@ -27,13 +27,13 @@ class Execution {
   Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
             TimeSlicer& slicer, Allocator& allocator, const CallContext& context);
 
+  // What kind of executor the next slice needs.
+  JobSize NextSize() const;
   void Start(DeviceStream& stream, JobSize size);
   // Whatever fails, the stream is idle and no longer uses the job's buffers when this returns.
   absl::Status Wait(DeviceStream::WaitMode mode);
 
-  bool done() const { return stage_ == kernels_.size(); }
-  // Whether a slice has run out of time.
-  bool is_long() const { return is_long_; }
+  bool done() const { return done_; }
   // If so, it must not be dropped: a resident tensor is written whole or not at all.
   bool has_begun_writing() const { return has_begun_writing_; }
   const JobTimes& times() const { return times_; }
@@ -42,14 +42,16 @@ class Execution {
   using Role = plan::Plan::Buffer::Role;
   using Account = std::chrono::nanoseconds JobTimes::*;
 
-  absl::Status QueueSlice();
+  absl::Status QueueSlice(JobSize size);
   absl::Status Place();
-  std::size_t WorkspaceBytesOf(std::size_t stage) const;
   absl::Status Copy(Role role);
-  absl::Status LaunchSome();
+  absl::Status LaunchSome(JobSize size);
+  absl::Status LaunchPart(const plan::Cost& cost);
   absl::Status Charge(Account account);
-  bool IsOutOfTime() const;
-  bool ChecksAreDue() const;
+  bool IsOutOfTime(const plan::Cost& launched) const;
+  const Kernel* KernelAt(std::size_t step) const;
+  // Null after the last.
+  const plan::Step* NextStep() const;
 
   const Job& job_;
   const std::span<const SharedKernel> kernels_;
@@ -62,16 +64,18 @@ class Execution {
   std::chrono::steady_clock::time_point started_;
   std::chrono::steady_clock::time_point deadline_;
   std::optional<TimeSlicer::Slice> slice_;  // On a device.
-  std::size_t stage_ = 0;                   // The next to launch, or to go on with.
+  std::size_t step_ = 0;                    // The next to launch, or to go on with.
   StageProgress progress_;
 
   absl::InlinedVector<std::byte*, 4> addresses_;  // Of each buffer, for the kernels.
   Budget::Share share_;
   Memory scratch_;  // One allocation holds all that is on the device for this job alone.
-  std::byte* workspace_ = nullptr;            // In it, for one stage after another.
-  absl::InlinedVector<Account, 4> accounts_;  // What each mark since the last wait began.
+  absl::InlinedVector<std::byte*, 4> workspaces_;  // By step, in it. Null for a step with none.
+  absl::InlinedVector<Account, 4> accounts_;       // What each mark since the last wait began.
   JobTimes times_;
-  bool is_long_ = false;
+  bool is_placed_ = false;
+  bool is_long_ = false;  // Whether a slice has run out of time.
+  bool done_ = false;
   bool has_begun_writing_ = false;
   absl::Status queued_;
 };

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/memory.h"
+#include "kernels/plan/memory.h"
 #include "kernels/plan/plan.h"
 #include "server/engine/kernel_cache.h"
 #include "server/engine/memory/buffer.h"
@@ -19,8 +22,16 @@ enum class JobSize {
   kSmall,   // Over in some tens of microseconds on either backend.
   kMedium,  // Quick to fill, and works on the device for up to a few milliseconds.
   kLarge,
-  kLong,  // Any job, once it has used up a slice. Never an estimate.
+  // These two are never an estimate.
+  kLong,             // Any job, once it has used up a slice.
+  kUninterruptible,  // Any job, while it is at a step for which IsUninterruptible holds.
 };
+
+// Whether a step cannot be cut, and may take longer than a slice.
+inline bool IsUninterruptible(const plan::Cost& cost) {
+  constexpr double kWorkOfASlice = 0x1p25;  // On one core of a CPU.
+  return !cost.divisible && cost.worst_work > kWorkOfASlice;
+}
 
 // A plan that has been given its memory.
 struct Job {
@@ -29,13 +40,16 @@ struct Job {
     return index < tensors.size() ? tensors[index].get() : nullptr;
   }
 
-  // What the plan's buffer `index` needs of the host pool, and what they all do.
-  std::size_t HostBytesAt(std::size_t index) const;
+  // The sizes of the two blocks that it needs of the host pool: one for the results that come back,
+  // which outlive the job, and one for the rest.
+  std::array<std::size_t, 2> HostBlocks() const;
   std::size_t HostBytes() const;
+  // Cuts those blocks into `buffers`.
+  void SetBuffers(std::span<const Buffer> blocks);
 
-  // The same, of the backend's memory while the job runs.
-  std::size_t ScratchBytesAt(std::size_t index) const;
-  std::size_t ScratchBytes() const;
+  // Lays out what it needs of the backend's memory while it runs: its temporaries, its copies of
+  // host buffers, and its steps' workspaces.
+  plan::Arena PlanScratch(std::span<const std::size_t> workspace_bytes = {}) const;
 
   // The tensors that it makes.
   std::vector<ResidentTensor*> KeptResults() const;
@@ -59,6 +73,9 @@ struct Job {
 
 // Judges by what the job carries and touches, however large the resident tensors that it is in.
 JobSize EstimateSize(const Job& job, const Backend::Info& backend);
+
+// RESOURCE_EXHAUSTED if a step that cannot be cut has more work than `most_work`.
+absl::Status CheckIndivisibleWork(const plan::Plan& plan, double most_work);
 
 struct JobTimes {
   std::chrono::nanoseconds queue{0};

@@ -2,24 +2,38 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string_view>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
 #include "core/overload.h"
 #include "core/status.h"
+#include "kernels/run.h"
 
 namespace tensorwire::engine {
 
 // The kernels that one call wants.
 struct KernelCache::Order {
-  std::span<const plan::Stage> stages;
+  std::vector<SharedKernel> TakeKernels() {
+    for (const auto [step, first] : repeats) kernels[step] = kernels[first];
+    return std::move(kernels);
+  }
+
+  struct Repeat {
+    std::size_t step;
+    std::size_t first;  // The first step with the same key.
+  };
+
+  std::span<const plan::Step> steps;
   std::size_t bytes;
   const CallContext& context;
-  absl::InlinedVector<std::string, 2> keys = {};
+  absl::InlinedVector<std::string, 2> keys = {};  // Empty for a step with nothing to look up.
+  std::vector<Repeat> repeats = {};
   std::vector<SharedKernel> kernels = {};
-  std::vector<std::size_t> unstarted = {};  // Stages.
-  int awaited = 0;                          // Stages whose kernels some thread is compiling.
+  std::vector<std::size_t> unstarted = {};  // Steps.
+  int awaited = 0;                          // Steps whose kernels some thread is compiling.
   Tenant tenant = 0;
   TenantUsage::Share counted = {};
   std::optional<absl::Status> outcome = {};
@@ -33,18 +47,19 @@ KernelCache::KernelCache(Backend& backend, const Options& options, ThreadPool& w
       cache_(options.capacity),
       compilers_("tw-compile", options.threads) {}
 
-Task<absl::StatusOr<std::vector<SharedKernel>>> KernelCache::Get(
-    std::span<const plan::Stage> stages, std::size_t bytes, const CallContext& context) {
+Task<absl::StatusOr<std::vector<SharedKernel>>> KernelCache::Get(std::span<const plan::Step> steps,
+                                                                 std::size_t bytes,
+                                                                 const CallContext& context) {
   TW_CO_RETURN_IF_ERROR(context.CheckActive());
-  Order order{stages, bytes, context};
-  if (FillOrQueue(order)) co_return std::move(order.kernels);
+  Order order{steps, bytes, context};
+  if (FillOrQueue(order)) co_return order.TakeKernels();
   const std::stop_callback on_stop(context.stop, [&] {
     const std::lock_guard lock(mutex_);
     End(order, context.CheckActive());
   });
   co_await order.ended;
   TW_CO_RETURN_IF_ERROR(*order.outcome);
-  co_return std::move(order.kernels);
+  co_return order.TakeKernels();
 }
 
 KernelCache::State KernelCache::state() const {
@@ -55,13 +70,27 @@ KernelCache::State KernelCache::state() const {
   return state;
 }
 
+// Equal steps are found here, so that the lock is held only once for each distinct kernel.
+void KernelCache::MakeKeys(Order& order) const {
+  order.keys.reserve(order.steps.size());  // So that they stay where the map sees them.
+  absl::flat_hash_map<std::string_view, std::size_t> firsts;
+  for (std::size_t i = 0; i < order.steps.size(); ++i) {
+    std::string& key = order.keys.emplace_back(KernelKeyOf(backend_, order.steps[i]));
+    if (order.steps.size() == 1) break;
+    const auto [first, is_new] = firsts.try_emplace(key, i);
+    if (is_new) continue;
+    order.repeats.push_back({i, first->second});
+    std::string().swap(key);
+  }
+}
+
 // True if the cache had them all.
 bool KernelCache::FillOrQueue(Order& order) {
-  for (const plan::Stage& stage : order.stages) order.keys.push_back(backend_.KernelKey(stage));
+  MakeKeys(order);
   order.kernels.resize(order.keys.size());
   const std::lock_guard lock(mutex_);
   for (std::size_t i = 0; i < order.keys.size(); ++i) {
-    if (!FindOrJoin(order, i)) order.unstarted.push_back(i);
+    if (!order.keys[i].empty() && !FindOrJoin(order, i)) order.unstarted.push_back(i);
   }
   if (order.unstarted.empty() && order.awaited == 0) return true;
   order.tenant = order.context.tenant();
@@ -77,16 +106,16 @@ bool KernelCache::FillOrQueue(Order& order) {
   return false;
 }
 
-// False if the stage's kernel is neither in the cache nor being compiled.
-bool KernelCache::FindOrJoin(Order& order, std::size_t stage) {
-  order.kernels[stage] = cache_.Find(order.keys[stage]);
-  if (order.kernels[stage] != nullptr) {
+// False if the step's kernel is neither in the cache nor being compiled.
+bool KernelCache::FindOrJoin(Order& order, std::size_t step) {
+  order.kernels[step] = cache_.Find(order.keys[step]);
+  if (order.kernels[step] != nullptr) {
     ++state_.hits;
     return true;
   }
-  const auto compile = compiling_.find(order.keys[stage]);
+  const auto compile = compiling_.find(order.keys[step]);
   if (compile == compiling_.end()) return false;
-  compile->second.push_back({&order, stage});
+  compile->second.push_back({&order, step});
   ++order.awaited;
   return true;
 }
@@ -119,14 +148,14 @@ void KernelCache::Dispatch() {
     if (free <= (ThreadsOf(order.tenant) > 0 ? kept_free : 0)) return;
     orders_.erase(neediest);
 
-    const std::size_t stage = order.unstarted.back();
+    const std::size_t step = order.unstarted.back();
     order.unstarted.pop_back();
-    if (!FindOrJoin(order, stage)) {
-      compiling_[order.keys[stage]] = {{&order, stage}};
+    if (!FindOrJoin(order, step)) {
+      compiling_[order.keys[step]] = {{&order, step}};
       ++order.awaited;
       ++state_.misses;
       tenants_at_work_.insert(order.tenant);
-      compilers_.Post([this, key = order.keys[stage], copy = order.stages[stage],
+      compilers_.Post([this, key = order.keys[step], copy = order.steps[step],
                        tenant = order.tenant] { Compile(key, copy, tenant); });
     }
     if (!order.unstarted.empty()) {
@@ -137,9 +166,9 @@ void KernelCache::Dispatch() {
   }
 }
 
-void KernelCache::Compile(const std::string& key, const plan::Stage& stage, Tenant tenant) {
+void KernelCache::Compile(const std::string& key, const plan::Step& step, Tenant tenant) {
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<std::unique_ptr<Kernel>> compiled = backend_.Compile(stage);
+  absl::StatusOr<std::unique_ptr<Kernel>> compiled = KernelFor(backend_, step);
   const SharedKernel kernel =
       compiled.ok() ? std::make_shared<CachedKernel>(*std::move(compiled)) : nullptr;
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;

@@ -56,9 +56,9 @@ class KernelCache {
   // Calls that had to wait resume on `workers`.
   KernelCache(Backend& backend, const Options& options, ThreadPool& workers);
 
-  // One for each stage, for a call that holds `bytes` meanwhile. A call that is given up returns at
-  // once, and leaves its compiles to end by themselves.
-  Task<absl::StatusOr<std::vector<SharedKernel>>> Get(std::span<const plan::Stage> stages,
+  // One for each step, or null for a step that needs none, for a call that holds `bytes` meanwhile.
+  // A call that is given up returns at once, and leaves its compiles to end by themselves.
+  Task<absl::StatusOr<std::vector<SharedKernel>>> Get(std::span<const plan::Step> steps,
                                                       std::size_t bytes,
                                                       const CallContext& context);
 
@@ -68,14 +68,15 @@ class KernelCache {
   struct Order;
   struct Recipient {
     Order* order;
-    std::size_t stage;
+    std::size_t step;
   };
 
+  void MakeKeys(Order& order) const;
   bool FillOrQueue(Order& order);
-  void Compile(const std::string& key, const plan::Stage& stage, Tenant tenant);
+  void Compile(const std::string& key, const plan::Step& step, Tenant tenant);
 
   // These run under the lock.
-  bool FindOrJoin(Order& order, std::size_t stage);
+  bool FindOrJoin(Order& order, std::size_t step);
   bool HasRoomFor(const Order& order) const;
   int ThreadsOf(Tenant tenant) const;
   void Dispatch();
@@ -87,7 +88,7 @@ class KernelCache {
   mutable AdaptiveMutex mutex_;
   State state_;
   LruCache<SharedKernel> cache_;
-  std::vector<Order*> orders_;  // Those with stages that are not started. They take turns.
+  std::vector<Order*> orders_;  // Those with steps that are not started. They take turns.
   std::map<std::string, std::vector<Recipient>> compiling_;
   TenantUsage waiting_bytes_;
   std::multiset<Tenant> tenants_at_work_;  // Once for each thread.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/plan/worst_case.h"
-
 namespace tensorwire::engine {
 namespace {
 
@@ -30,13 +28,12 @@ TimeSlicer::Slice::~Slice() {
   seconds = --slices == 0 ? 0 : seconds - expected_seconds_;
 }
 
-double TimeSlicer::Slice::ShareThatFits(const plan::Stage& stage, const Speed& speed) const {
-  return (1 - filled_) * SecondsAllowed(stage) * speed.work_per_second / plan::WorkOf(stage);
+double TimeSlicer::Slice::ShareThatFits(const plan::Cost& cost, const Speed& speed) const {
+  return (1 - filled_) * SecondsAllowed(cost) * speed.work_per_second / cost.work;
 }
 
-void TimeSlicer::Slice::Add(const plan::Stage& stage, Speed& speed, double share) {
-  const Launch launch{&speed, speed.work_per_second, share * plan::WorkOf(stage),
-                      SecondsAllowed(stage)};
+void TimeSlicer::Slice::Add(const plan::Cost& cost, Speed& speed, double share) {
+  const Launch launch{&speed, speed.work_per_second, share * cost.work, SecondsAllowed(cost)};
   launches_.push_back(launch);
   const double seconds = launch.work / launch.assumed_speed;
   expected_seconds_ += seconds;
@@ -75,8 +72,8 @@ void TimeSlicer::Slice::Learn(std::chrono::duration<double> measured) const {
   }
 }
 
-double TimeSlicer::Slice::SecondsAllowed(const plan::Stage& stage) const {
-  const double worst_slowdown = plan::WorstWorkOf(stage) / plan::WorkOf(stage);
+double TimeSlicer::Slice::SecondsAllowed(const plan::Cost& cost) const {
+  const double worst_slowdown = cost.worst_work / cost.work;
   if (worst_slowdown <= 1) return kSliceSeconds;
   return std::min(kSliceSeconds, kWorstCaseSeconds / (others_.slices + 1) / worst_slowdown);
 }

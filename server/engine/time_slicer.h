@@ -4,19 +4,20 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <mutex>
 
 #include <absl/container/inlined_vector.h>
 
 #include "core/mutex.h"
-#include "kernels/plan/stage.h"
+#include "kernels/plan/step.h"
 
 namespace tensorwire::engine {
 
 // How long a slice of a large job should take.
 inline constexpr std::chrono::milliseconds kSliceTime{4};
 
-// How fast one kernel is on this device, as plan::WorkOf counts work.
+// How fast one kernel is on this device, as plan::Cost counts work.
 struct Speed {
   // A new kernel is taken to be 50 times slower than on an H100. Its first slice is then short on
   // any GPU, and its second or third has the full size.
@@ -36,16 +37,19 @@ class TimeSlicer {
     Slice(const Slice&) = delete;
     ~Slice();
 
-    // What share of the stage there is still time for. It may be above 1.
-    double ShareThatFits(const plan::Stage& stage, const Speed& speed) const;
-    // Notes that this share of the stage has been launched.
-    void Add(const plan::Stage& stage, Speed& speed, double share);
-    bool is_full() const { return filled_ >= 1; }
+    // What share of a step there is still time for. It may be above 1.
+    double ShareThatFits(const plan::Cost& cost, const Speed& speed) const;
+    // Notes that this share of a step has been launched.
+    void Add(const plan::Cost& cost, Speed& speed, double share);
+    bool is_full() const { return filled_ >= 1 || launches_.size() >= kMostLaunches; }
 
     // Corrects the speeds by the time from the first launch's start to the last one's end.
     void Learn(std::chrono::duration<double> measured) const;
 
    private:
+    // A launch takes a few microseconds, however little work it has.
+    static constexpr std::size_t kMostLaunches = 1024;
+
     struct Launch {
       Speed* speed;
       double assumed_speed;
@@ -59,7 +63,7 @@ class TimeSlicer {
     };
     friend class TimeSlicer;
 
-    double SecondsAllowed(const plan::Stage& stage) const;
+    double SecondsAllowed(const plan::Cost& cost) const;
 
     TimeSlicer& slicer_;
     Load others_;  // When this one began.

@@ -36,7 +36,7 @@ Task<absl::Status> CompileCommonKernels(KernelCache& cache, std::stop_token stop
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
     for (const ir::Op& op : ir::CoreOps()) {
       TW_CO_ASSIGN_OR_RETURN(const plan::Plan plan, PlainPlan(op, dtype));
-      const auto kernels = co_await cache.Get(plan.stages, 0, context);
+      const auto kernels = co_await cache.Get(plan.steps, 0, context);
       TW_CO_RETURN_IF_ERROR(kernels.status());
     }
   }

@@ -89,16 +89,17 @@ std::vector<double> TakeTurns(int slices_between_arrivals) {
     double launched_at;
     double seconds;
   };
-  const plan::Stage stage = LowerLocal("sum(arange(2.0**40))", {}).value().plan.stages.at(0);
+  const plan::Cost cost =
+      plan::CostOf(LowerLocal("sum(arange(2.0**40))", {}).value().plan.steps.at(0));
   engine::TimeSlicer slicer;
   std::array<engine::Speed, 8> speeds;
   std::deque<Running> device;
   double now = 0;
   const auto launch = [&](int job) {
     auto slice = std::make_unique<engine::TimeSlicer::Slice>(slicer);
-    const double share = slice->ShareThatFits(stage, speeds[job]);
-    slice->Add(stage, speeds[job], share);
-    device.push_back({std::move(slice), job, now, share * plan::WorkOf(stage) / kH100});
+    const double share = slice->ShareThatFits(cost, speeds[job]);
+    slice->Add(cost, speeds[job], share);
+    device.push_back({std::move(slice), job, now, share * cost.work / kH100});
   };
   for (int job = 0; job < std::ssize(speeds); ++job) {
     launch(job);

@@ -19,7 +19,7 @@ endfunction()
 
 tensorwire_fuzzer(program RUNS 2000
   SOURCES program_fuzzer.cc program_mutator.cc
-  LIBRARIES tensorwire_cpu tensorwire_cuda tensorwire_lang)
+  LIBRARIES tensorwire_cpu tensorwire_cuda tensorwire_lang tensorwire_run)
 tensorwire_fuzzer(codec RUNS 10000 SOURCES codec_fuzzer.cc LIBRARIES tensorwire_wire)
 tensorwire_fuzzer(formats RUNS 15000 SOURCES formats_fuzzer.cc LIBRARIES tensorwire_formats)
 

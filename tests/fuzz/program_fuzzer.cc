@@ -17,6 +17,7 @@
 #include "kernels/cuda/codegen.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/lang/build_program.h"
+#include "kernels/run.h"
 #include "tests/fuzz/require.h"
 
 namespace tensorwire::fuzz {
@@ -128,8 +129,8 @@ bool IsSmall(const Plan& plan) {
   constexpr std::int64_t kMostSteps = 1 << 15;
   constexpr std::size_t kMostBytes = 1 << 20;
   std::int64_t steps = 0;
-  for (const plan::Stage& stage : plan.stages) {
-    steps += ElementCount(stage.shape) * std::ssize(stage.body);
+  for (const plan::Stage* stage : plan.Stages()) {
+    steps += ElementCount(stage->shape) * std::ssize(stage->body);
   }
   return steps <= kMostSteps && std::ranges::all_of(plan.buffers, [](const Plan::Buffer& buffer) {
            return buffer.bytes <= kMostBytes;
@@ -138,8 +139,8 @@ bool IsSmall(const Plan& plan) {
 
 // The order of a fold depends on the layout, and with floats so does its result.
 bool FoldsFloats(const Plan& plan) {
-  return std::ranges::any_of(plan.stages, [](const plan::Stage& stage) {
-    return stage.fold && std::ranges::any_of(stage.fold->accumulations, [](const auto& one) {
+  return std::ranges::any_of(plan.Stages(), [](const plan::Stage* stage) {
+    return stage->fold && std::ranges::any_of(stage->fold->accumulations, [](const auto& one) {
              return KindOf(one.accumulator->empty.dtype) >= DTypeKind::kFloat;
            });
   });
@@ -149,10 +150,10 @@ bool FoldsFloats(const Plan& plan) {
 void PrepareForGpu(const Plan& plan) {
   static std::byte anywhere[1];
   const std::vector<std::byte*> buffers(plan.buffers.size(), anywhere);
-  for (const plan::Stage& stage : plan.stages) {
-    const cuda::KernelLayout layout = cuda::ChooseLayout(stage, {});
-    cuda::GenerateSource(stage, layout);
-    cuda::PrepareLaunch(stage, layout, {}, buffers);
+  for (const plan::Stage* stage : plan.Stages()) {
+    const cuda::KernelLayout layout = cuda::ChooseLayout(*stage, {});
+    cuda::GenerateSource(*stage, layout);
+    cuda::PrepareLaunch(*stage, layout, {}, buffers);
   }
 }
 
@@ -168,19 +169,15 @@ std::optional<std::vector<Bytes>> Run(const Plan& plan, const Request& request, 
     memory.push_back(stream->Allocate(bytes).value());
     // Even an empty allocation has a byte, which no stage may touch.
     buffers.push_back(memory.back().get() + (bytes == 0 ? 1 : 0));
-    std::fill_n(buffers[index], bytes, role == Plan::Buffer::Role::kCheck ? std::byte{0} : garbage);
+    std::fill_n(buffers[index], bytes,
+                role == Plan::Buffer::Role::kReadback ? std::byte{0} : garbage);
     if (index < request.tensors.size()) {
       std::ranges::copy(request.tensors[index].bytes, buffers[index]);
     }
   }
-  const auto launch = [&](std::span<const plan::Stage> stages) {
-    for (const plan::Stage& stage : stages) {
-      RequireOk(stream->Launch(*backend->Compile(stage).value(), stage, buffers, Part{}));
-    }
-  };
-  launch(std::span(plan.stages).first(plan.stages_before_checks));
-  if (!plan::RunChecks(plan, buffers).ok()) return std::nullopt;
-  launch(std::span(plan.stages).subspan(plan.stages_before_checks));
+  const absl::Status status = RunPlan(*backend, plan, buffers);
+  if (absl::IsInvalidArgument(status)) return std::nullopt;
+  RequireOk(status);
 
   std::vector<Bytes> results;
   for (const Plan::Output& output : plan.outputs) {

@@ -29,7 +29,7 @@ TensorView Fake(const Shape& shape, const Strides& strides = {}, DType dtype = D
 }
 
 plan::Stage StageOf(const std::string& program, const std::vector<Input>& inputs) {
-  return LowerLocal(program, inputs).value().plan.stages.at(0);
+  return *LowerLocal(program, inputs).value().plan.Stages().at(0);
 }
 
 cuda::KernelLayout LayoutOf(const std::string& program, const std::vector<Input>& inputs) {
@@ -210,7 +210,7 @@ TEST(Nvrtc, CompilesFoldsGathersAndSources) {
            {"x[x[0]] + normal((64, 64), 1)", Fake({64, 64}, {1, 64}, DType::kInt16)},
            {"mean(normal(1000, 1, float32))", Fake({})}}) {
     const plan::Plan plan = LowerLocal(program, {{"x", x}}).value().plan;
-    stages.insert(stages.end(), plan.stages.begin(), plan.stages.end());
+    for (const plan::Stage* stage : plan.Stages()) stages.push_back(*stage);
   }
   ExpectAllCompile(stages);
 }

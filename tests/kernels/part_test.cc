@@ -35,7 +35,7 @@ TEST(CpuParts, ALaunchPastItsDeadlineEndsWithinAFewBlocksWhateverTheStage) {
     }
     StageProgress progress;
     const Part part{&progress, 1, std::chrono::steady_clock::time_point::min()};
-    const plan::Stage& stage = plan.stages.at(0);
+    const plan::Stage& stage = *plan.Stages().at(0);
     ASSERT_TRUE(IsOk(stream->Launch(*backend->Compile(stage).value(), stage, buffers, part)));
     EXPECT_GT(progress.launched, 0) << program;
     EXPECT_LE(progress.launched, most) << program;
@@ -45,7 +45,7 @@ TEST(CpuParts, ALaunchPastItsDeadlineEndsWithinAFewBlocksWhateverTheStage) {
 class CudaParts : public ::testing::Test {
  protected:
   void Prepare(const std::string& program) {
-    stage_ = PlanOfSources(program).stages.at(0);
+    stage_ = *PlanOfSources(program).Stages().at(0);
     layout_ = cuda::ChooseLayout(stage_, {});
     launch_ = cuda::PrepareLaunch(stage_, layout_, {}, std::vector<std::byte*>(8, &somewhere_));
   }

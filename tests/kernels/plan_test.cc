@@ -35,7 +35,7 @@ DType ResultDType(const std::string& program, const std::vector<Input>& inputs) 
 template <class T>
 void ExpectNumber(const std::string& program, T want) {
   TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local, LowerLocal(program, {}));
-  const ir::Scalar& scalar = local.plan.stages.at(0).scalars.at(0);
+  const ir::Scalar& scalar = local.plan.Stages().at(0)->scalars.at(0);
   EXPECT_TRUE(Same({scalar.dtype, scalar.bytes.data(), {}}, TensorView(&want, {}))) << program;
 }
 
@@ -91,8 +91,8 @@ TEST(Parser, ReadsStatementsLinesAndComments) {
   TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local,
                           LowerWithX("\r\nt = exp2(x)  # once\r\nx = abs(\n t,\n);; t, (x),\n"));
   EXPECT_EQ(local.plan.outputs.size(), 2);
-  ASSERT_EQ(local.plan.stages.size(), 1);
-  EXPECT_EQ(local.plan.stages[0].body.size(), 3);
+  ASSERT_EQ(local.plan.Stages().size(), 1);
+  EXPECT_EQ(local.plan.Stages()[0]->body.size(), 3);
   EXPECT_EQ(LowerWithX("(logaddexp2(x, x), (x))").value().plan.outputs.size(), 2);
   EXPECT_EQ(LowerWithX("(logaddexp2(x, x)), x, x").value().plan.outputs.size(), 3);
 }
@@ -316,8 +316,8 @@ TEST(Numbers, TakeTheTensorsDtypeAndAreWorkedOutOnTheHost) {
 TEST(Lowering, FusesNestedCallsIntoOneCoalescedStage) {
   TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local,
                           LowerLocal("logaddexp2(exp2(x), 3)", {{"x", Fake(kFloat32, {2, 3, 4})}}));
-  ASSERT_EQ(local.plan.stages.size(), 1);
-  EXPECT_EQ(local.plan.stages[0].shape, Shape{24});
+  ASSERT_EQ(local.plan.Stages().size(), 1);
+  EXPECT_EQ(local.plan.Stages()[0]->shape, Shape{24});
   EXPECT_EQ(local.plan.buffers.size(), 2);
 }
 
@@ -326,9 +326,9 @@ TEST(Lowering, GivesEachOutputShapeAStageAndEmptyOnesNone) {
       const LocalPlan local,
       LowerLocal("abs(x), abs(y), abs(z), exp2(x)",
                  {{"x", Fake(kFloat32)}, {"y", Fake(kInt8, {0})}, {"z", Fake(kInt8, {})}}));
-  ASSERT_EQ(local.plan.stages.size(), 2);
-  EXPECT_EQ(local.plan.stages[0].outputs.size(), 2);
-  EXPECT_EQ(local.plan.stages[0].inputs.size(), 1);
+  ASSERT_EQ(local.plan.Stages().size(), 2);
+  EXPECT_EQ(local.plan.Stages()[0]->outputs.size(), 2);
+  EXPECT_EQ(local.plan.Stages()[0]->inputs.size(), 1);
 }
 
 std::size_t TemporaryBytes(const plan::Plan& plan) {
@@ -353,7 +353,7 @@ TEST(Lowering, NeverStoresWhatIsUnderAReduction) {
            {"mean(maximum(exp(normal(2**30, 1, float32)) - 1, 0))", 1},
        }) {
     TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local, LowerLocal(program, inputs));
-    EXPECT_EQ(local.plan.stages.size(), stages) << program;
+    EXPECT_EQ(local.plan.Stages().size(), stages) << program;
     EXPECT_LT(TemporaryBytes(local.plan), 8 << 20) << program;
   }
 }

@@ -1,0 +1,103 @@
+#include "kernels/plan/step.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/status.h"
+#include "kernels/plan/bounds.h"
+#include "kernels/plan/worst_case.h"
+
+namespace tensorwire::plan {
+namespace {
+
+// A broadcast moves each of its elements once.
+double BytesOfView(DType dtype, const Shape& shape, const View& view) {
+  auto bytes = static_cast<double>(SizeOf(dtype));
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (view.strides[d] != 0 || shape[d] == 0) bytes *= static_cast<double>(shape[d]);
+  }
+  return bytes;
+}
+
+struct UseLister {
+  Uses operator()(const Stage& stage) const {
+    Uses uses;
+    for (const auto& [dtype, view] : stage.inputs) {
+      if (view.buffer == kIota) continue;
+      uses.push_back({view.buffer, Use::Kind::kRead, BytesOfView(dtype, stage.shape, view)});
+    }
+    for (const Instruction& instruction : stage.body) {
+      if (instruction.kind != Instruction::Kind::kGather) continue;
+      const auto bytes = static_cast<double>(ElementCount(stage.shape) * SizeOf(instruction.dtype));
+      uses.push_back({stage.tables[instruction.index].buffer, Use::Kind::kRead, bytes});
+    }
+    for (const auto& [dtype, view] : stage.outputs) {
+      uses.push_back({view.buffer, Use::Kind::kWrite, BytesOfView(dtype, stage.shape, view)});
+    }
+    if (stage.fold && stage.fold->partials.count > 0) {
+      const auto& [buffer, count] = stage.fold->partials;
+      uses.push_back(
+          {buffer, Use::Kind::kScratch, static_cast<double>(count * stage.fold->StateBytes())});
+    }
+    return uses;
+  }
+
+  Uses operator()(const LibraryCall& call) const {
+    Uses uses;
+    for (const auto& [dtype, shape, view] : call.inputs) {
+      uses.push_back({view.buffer, Use::Kind::kRead, BytesOfView(dtype, shape, view)});
+    }
+    for (const auto& [dtype, shape, view] : call.outputs) {
+      uses.push_back({view.buffer, Use::Kind::kWrite, BytesOfView(dtype, shape, view)});
+    }
+    return uses;
+  }
+
+  Uses operator()(const Readback& readback) const {
+    Uses uses;
+    for (const Readback::IndexCheck& check : readback.index_checks) {
+      uses.push_back({check.buffer, Use::Kind::kRead, sizeof(std::int64_t)});
+    }
+    return uses;
+  }
+};
+
+struct CostEstimator {
+  Cost operator()(const Stage& stage) const {
+    // However few its elements, a stage takes as long as a block of threads or a vector loop does.
+    const double elements = std::max(static_cast<double>(ElementCount(stage.shape)), 1024.0);
+    return {WorkOf(stage), WorstWorkOf(stage), elements * static_cast<double>(BodyCost(stage))};
+  }
+
+  Cost operator()(const LibraryCall& call) const {
+    const double work = std::max(call.work, 1.0);
+    return {work, work, work, call.divisible, /*may_block=*/true};
+  }
+
+  Cost operator()(const Readback& /*readback*/) const { return {}; }
+};
+
+struct StepNamer {
+  std::string operator()(const Stage& /*stage*/) const { return "a pass over memory"; }
+  std::string operator()(const LibraryCall& call) const { return Quote(call.routine); }
+  std::string operator()(const Readback& /*readback*/) const { return "a check of indices"; }
+};
+
+}  // namespace
+
+absl::Status Verify(const Readback& readback, std::span<std::byte* const> buffers) {
+  for (const Readback::IndexCheck& check : readback.index_checks) {
+    std::int64_t index = 0;
+    std::memcpy(&index, buffers[check.buffer], sizeof(index));
+    if (index != 0) return ir::ErrorAt(check.position, OutOfRange(index, check.extent));
+  }
+  return absl::OkStatus();
+}
+
+Uses UsesOf(const Step& step) { return std::visit(UseLister(), step); }
+
+Cost CostOf(const Step& step) { return std::visit(CostEstimator(), step); }
+
+std::string LabelOf(const Step& step) { return std::visit(StepNamer(), step); }
+
+}  // namespace tensorwire::plan

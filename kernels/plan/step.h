@@ -1,0 +1,89 @@
+// The kinds of work in a plan, and the little that an engine knows about any of them: the buffers
+// that a step uses, and its cost.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/status.h>
+
+#include "kernels/ir/position.h"
+#include "kernels/plan/stage.h"
+
+namespace tensorwire::plan {
+
+// A call to a routine of a backend's library, such as a sort or a matrix product.
+struct LibraryCall {
+  struct Operand {
+    DType dtype;
+    Shape shape;
+    View view;
+  };
+
+  std::string routine;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  double work = 0;         // As Cost counts it.
+  bool divisible = false;  // Whether every backend's routine can stop and go on later.
+};
+
+// The host waits for the steps before this one, and reads what they found. If that is a failure,
+// the plan ends here. No step before a readback writes to a resident buffer.
+struct Readback {
+  // An earlier step leaves one int64 in `buffer`: an index that is out of range, or else 0.
+  struct IndexCheck {
+    int buffer;
+    std::int64_t extent;
+    ir::Position position;
+  };
+
+  std::vector<IndexCheck> index_checks;
+};
+
+// INVALID_ARGUMENT if an index was out of range. `buffers` are the plan's.
+absl::Status Verify(const Readback& readback, std::span<std::byte* const> buffers);
+
+using Step = std::variant<Stage, LibraryCall, Readback>;
+
+// Whether the step is done on the host, once all before it have ended.
+inline bool NeedsIdleStream(const Step& step) { return std::holds_alternative<Readback>(step); }
+
+// One operand of a step. A step may use a buffer several times.
+struct Use {
+  enum class Kind {
+    kRead,
+    kWrite,
+    kScratch,  // The step writes it and reads it back, and no other step looks at it.
+  };
+
+  int buffer;
+  Kind kind;
+  // What the operand moves, if each of its elements moves once. A gather may count more than its
+  // buffer has.
+  double bytes;
+};
+
+using Uses = absl::InlinedVector<Use, 8>;
+Uses UsesOf(const Step& step);
+
+// The amounts are doubles, which no plan can overflow.
+struct Cost {
+  double work = 0;          // Roughly how many instructions' time it takes, accesses included.
+  double worst_work = 0;    // The same, for the slowest data.
+  double instructions = 0;  // Its arithmetic alone, with the least that any launch costs.
+  bool divisible = true;    // Whether it can be cut into slices.
+  bool may_block = false;   // Whether launching it may hold the thread, even on a device.
+};
+
+Cost CostOf(const Step& step);
+
+// What a message calls the step.
+std::string LabelOf(const Step& step);
+
+}  // namespace tensorwire::plan
