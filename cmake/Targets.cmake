@@ -12,6 +12,8 @@ function(_tensorwire_configure target)
   # Clang knows only some of GCC's loop pragmas, and objects to libstdc++ 12's stable algorithms.
   target_compile_options(${target} PRIVATE
     $<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas -Wno-deprecated-declarations>)
+  # Clang checks the lock annotations (core/mutex.h), which GCC ignores.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
   if(TARGET tensorwire_precompiled)
     target_precompile_headers(${target} REUSE_FROM tensorwire_precompiled)
   endif()

@@ -44,18 +44,18 @@ ThreadPool::ThreadPool(const std::string& name, int threads) {
 
 ThreadPool::~ThreadPool() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_all();
+  wake_.NotifyAll();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void ThreadPool::Post(absl::AnyInvocable<void()> work) {
   // Notifies under the lock: once the work can run, its end may lead to the pool's.
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   queue_.push_back(std::move(work));
-  wake_.notify_one();
+  wake_.NotifyOne();
 }
 
 void ThreadPool::ParallelFor(std::int64_t count, absl::FunctionRef<void(std::int64_t)> body) {
@@ -74,8 +74,8 @@ bool ThreadPool::OwnsThisThread() const { return this_threads_pool == this; }
 
 void ThreadPool::Work() {
   while (true) {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    MutexLock lock(mutex_);
+    while (!stopping_ && queue_.empty()) wake_.Wait(mutex_);
     if (queue_.empty()) return;
     absl::AnyInvocable<void()> work = std::move(queue_.front());
     queue_.pop_front();

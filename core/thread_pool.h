@@ -1,16 +1,16 @@
 #pragma once
 
-#include <condition_variable>
 #include <coroutine>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include <absl/functional/any_invocable.h>
 #include <absl/functional/function_ref.h>
+
+#include "core/mutex.h"
 
 namespace tensorwire {
 
@@ -44,10 +44,10 @@ class ThreadPool {
   bool OwnsThisThread() const;
   void Work();
 
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<absl::AnyInvocable<void()>> queue_;
-  bool stopping_ = false;
+  Mutex mutex_;
+  CondVar wake_;
+  std::deque<absl::AnyInvocable<void()>> queue_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;
 };
 

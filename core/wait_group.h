@@ -1,9 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
+
+#include "core/mutex.h"
 
 namespace tensorwire {
 
@@ -12,8 +12,8 @@ class WaitGroup {
   struct Leave {
     void operator()(WaitGroup* group) const {
       // Notifies under the lock, since the waiter goes on to destroy the group.
-      const std::lock_guard lock(group->mutex_);
-      if (--group->members_ == 0) group->empty_.notify_all();
+      const MutexLock lock(group->mutex_);
+      if (--group->members_ == 0) group->empty_.NotifyAll();
     }
   };
 
@@ -22,20 +22,20 @@ class WaitGroup {
   using Member = std::unique_ptr<WaitGroup, Leave>;
 
   Member Join() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ++members_;
     return Member(this);
   }
 
   void Wait() {
-    std::unique_lock lock(mutex_);
-    empty_.wait(lock, [this] { return members_ == 0; });
+    const MutexLock lock(mutex_);
+    while (members_ > 0) empty_.Wait(mutex_);
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable empty_;
-  std::int64_t members_ = 0;
+  Mutex mutex_;
+  CondVar empty_;
+  std::int64_t members_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensorwire

@@ -6,13 +6,14 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+
+#include "core/mutex.h"
 
 namespace tensorwire::server {
 namespace {
@@ -73,11 +74,11 @@ bool IsLogged(LogLevel level) { return TheOutput().logger.should_log(ToSpdlog(le
 
 void Log(LogLevel level, std::string_view message, std::string_view request_id) {
   constexpr int kPatienceMillis = 1000;
-  static std::mutex mutex;
-  static std::int64_t dropped = 0;
+  static Mutex mutex;
+  static std::int64_t dropped ABSL_GUARDED_BY(mutex) = 0;
   if (!IsLogged(level)) return;
   // A reader that has stalled costs one wait, and then only its lines.
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   pollfd output{STDERR_FILENO, POLLOUT};
   if (poll(&output, 1, dropped > 0 ? 0 : kPatienceMillis) == 0) {
     ++dropped;

@@ -113,7 +113,7 @@ void Phase::Cancel(bool overdue) {
 
 void Phase::Collect(std::span<Tally> tallies) {
   for (Shard& shard : shards_) {
-    const std::lock_guard lock(shard.mutex);
+    const MutexLock lock(shard.mutex);
     for (std::size_t i = 0; i < tallies.size(); ++i) {
       tallies[i].Merge(shard.tallies[i]);
       shard.tallies[i].Clear();
@@ -171,7 +171,7 @@ void Phase::CountUnsent() {
   const std::int64_t last =
       std::max(first, DueBy(state_ == State::kInterrupted ? now - kLeastGrace : now));
   const std::int64_t step = ((last - first) / 10'000) + 1;
-  const std::lock_guard lock(shards_.front().mutex);
+  const MutexLock lock(shards_.front().mutex);
   for (std::int64_t number = first; number < last; number += step) {
     Random random(pattern_.seed, number);
     shards_.front().tallies[PickWorkload(random)].AddUnsent(now - DueTime(number),
@@ -256,7 +256,7 @@ void Phase::Record(Caller& caller, const absl::StatusOr<Result>& result) {
   }
 
   Shard& shard = shards_[caller.id % shards_.size()];
-  const std::lock_guard lock(shard.mutex);
+  const MutexLock lock(shard.mutex);
   Tally& tally = shard.tallies[caller.workload];
   if (result.ok()) {
     tally.AddSuccess(rig_.workloads[caller.workload].InputBytes(), caller.sent - due,

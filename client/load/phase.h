@@ -7,7 +7,6 @@
 #include <deque>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -16,6 +15,7 @@
 
 #include "client/load/tally.h"
 #include "client/load/workload.h"
+#include "core/mutex.h"
 #include "tensorwire/client.h"
 
 namespace tensorwire::load {
@@ -71,8 +71,8 @@ class Phase {
 
   // A few callers share each, so that memory does not grow with the concurrency.
   struct alignas(64) Shard {
-    std::mutex mutex;
-    std::vector<Tally> tallies;
+    Mutex mutex;
+    std::vector<Tally> tallies ABSL_GUARDED_BY(mutex);
   };
 
   // Has at most one call in flight, and belongs to whichever thread is driving it.

@@ -3,10 +3,10 @@
 #include "tensorwire/connection.h"
 
 #include <deque>
-#include <mutex>
 #include <utility>
 
 #include "client/src/transport/grpc_stream.h"
+#include "core/mutex.h"
 #include "core/status.h"
 #include "core/wait_group.h"
 
@@ -27,7 +27,7 @@ class CallStream final : public Stream {
   ~CallStream() override { running_.Wait(); }
 
   void Submit(Request request, ResultCallback done) override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     queue_.emplace_back(std::move(request), std::move(done));
     if (queue_.size() > 1) return;
     const WaitGroup::Member running = running_.Join();
@@ -58,8 +58,9 @@ class CallStream final : public Stream {
   const StreamOptions options_;
   WaitGroup running_;
   bool stopped_ = false;
-  std::mutex mutex_;
-  std::deque<std::pair<Request, ResultCallback>> queue_;  // The first is running.
+  Mutex mutex_;
+  std::deque<std::pair<Request, ResultCallback>> queue_
+      ABSL_GUARDED_BY(mutex_);  // The first is running.
 };
 
 }  // namespace

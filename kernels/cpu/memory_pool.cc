@@ -63,7 +63,7 @@ absl::StatusOr<Memory> MemoryPool::Allocate(std::size_t bytes) {
 }
 
 std::byte* MemoryPool::Reuse(std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto latest = std::ranges::find(kept_.rbegin(), kept_.rend(), bytes, &Pages::size);
   if (latest == kept_.rend()) return nullptr;
   std::byte* const data = latest->data();
@@ -78,7 +78,7 @@ void MemoryPool::Free(Pages pages) {
   const bool keep = pages.size() <= kLargestKept;
   if (!keep) munmap(pages.data(), pages.size());
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     used_bytes_ -= pages.size();
     if (!keep) return;
     kept_.push_back(pages);
@@ -90,7 +90,7 @@ void MemoryPool::Free(Pages pages) {
 void MemoryPool::Trim(std::size_t added) {
   std::vector<Pages> dropped;  // Unmapped outside the lock.
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     used_bytes_ += added;
     most_used_bytes_ = std::max(most_used_bytes_, used_bytes_);
     const std::size_t most = std::min(kMostKeptBytes, most_used_bytes_ - used_bytes_ + kSlackBytes);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -40,10 +39,10 @@ class MemoryPool {
   void Trim(std::size_t added);
 
   AdaptiveMutex mutex_;
-  std::vector<Pages> kept_;
-  std::size_t kept_bytes_ = 0;
-  std::size_t used_bytes_ = 0;
-  std::size_t most_used_bytes_ = 0;
+  std::vector<Pages> kept_ ABSL_GUARDED_BY(mutex_);
+  std::size_t kept_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::size_t used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::size_t most_used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensorwire::cpu

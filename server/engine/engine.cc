@@ -131,14 +131,14 @@ State Engine::state() const {
 }
 
 absl::Status Engine::why_lost() const {
-  const std::lock_guard lock(why_lost_mutex_);
+  const MutexLock lock(why_lost_mutex_);
   return why_lost_;
 }
 
 absl::Status Engine::NoteDeviceLoss(const absl::Status& status) {
   if (!absl::IsUnavailable(status)) return status;
   {
-    const std::lock_guard lock(why_lost_mutex_);
+    const MutexLock lock(why_lost_mutex_);
     why_lost_.Update(Within("the server has lost its device, and its resident tensors", status));
   }
   lost_.request_stop();

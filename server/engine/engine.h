@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <vector>
 
@@ -14,6 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "core/host.h"
+#include "core/mutex.h"
 #include "core/task.h"
 #include "core/thread_pool.h"
 #include "kernels/backend.h"
@@ -179,8 +179,8 @@ class Engine {
   TensorLocks locks_;
   TensorStore tensors_;  // Their memory must go before the streams that allocated it.
   Allocator allocator_;
-  mutable std::mutex why_lost_mutex_;
-  absl::Status why_lost_;
+  mutable Mutex why_lost_mutex_;
+  absl::Status why_lost_ ABSL_GUARDED_BY(why_lost_mutex_);
   std::stop_source lost_;
   std::stop_source stop_warming_;
   std::future<absl::Status> warming_;

@@ -15,7 +15,7 @@ ExecutorPool::ExecutorPool(std::vector<std::unique_ptr<DeviceStream>> streams,
 Task<absl::StatusOr<ExecutorPool::Borrowed>> ExecutorPool::Acquire(SizeClass size_class,
                                                                    const CallContext& context) {
   DeviceStream* stream = nullptr;
-  const auto try_take = [&] {
+  const auto try_take = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_) {
     if (idle_.empty()) return Attempt::kNoRoom;
     stream = idle_.back();
     idle_.pop_back();
@@ -27,7 +27,7 @@ Task<absl::StatusOr<ExecutorPool::Borrowed>> ExecutorPool::Acquire(SizeClass siz
 }
 
 void ExecutorPool::Return::operator()(DeviceStream* stream) const {
-  pool->queue_.Update([&] {
+  pool->queue_.Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(pool->queue_) {
     pool->idle_.push_back(stream);
     --pool->busy_;
   });

@@ -38,7 +38,7 @@ class ExecutorPool {
  private:
   const std::vector<std::unique_ptr<DeviceStream>> streams_;
   WaitQueue queue_;
-  std::vector<DeviceStream*> idle_;
+  std::vector<DeviceStream*> idle_ ABSL_GUARDED_BY(queue_);
   std::atomic<std::size_t> busy_ = 0;
 };
 

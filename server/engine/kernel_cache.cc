@@ -54,7 +54,7 @@ Task<absl::StatusOr<std::vector<SharedKernel>>> KernelCache::Get(std::span<const
   Order order{steps, bytes, context};
   if (FillOrQueue(order)) co_return order.TakeKernels();
   const std::stop_callback on_stop(context.stop, [&] {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     End(order, context.CheckActive());
   });
   co_await order.ended;
@@ -63,7 +63,7 @@ Task<absl::StatusOr<std::vector<SharedKernel>>> KernelCache::Get(std::span<const
 }
 
 KernelCache::State KernelCache::state() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   State state = state_;
   state.compiling = compiling_.size();
   state.waiting = orders_.size();
@@ -88,7 +88,7 @@ void KernelCache::MakeKeys(Order& order) const {
 bool KernelCache::FillOrQueue(Order& order) {
   MakeKeys(order);
   order.kernels.resize(order.keys.size());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (std::size_t i = 0; i < order.keys.size(); ++i) {
     if (!order.keys[i].empty() && !FindOrJoin(order, i)) order.unstarted.push_back(i);
   }
@@ -142,7 +142,9 @@ void KernelCache::Dispatch() {
   const int kept_free = std::max(options_.threads / 5, 1);
   while (!orders_.empty()) {
     const auto neediest = std::ranges::min_element(
-        orders_, {}, [&](const Order* order) { return ThreadsOf(order->tenant); });
+        orders_, {}, [&](const Order* order) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          return ThreadsOf(order->tenant);
+        });
     Order& order = **neediest;
     const auto free = options_.threads - std::ssize(tenants_at_work_);
     if (free <= (ThreadsOf(order.tenant) > 0 ? kept_free : 0)) return;
@@ -173,7 +175,7 @@ void KernelCache::Compile(const std::string& key, const plan::Step& step, Tenant
       compiled.ok() ? std::make_shared<CachedKernel>(*std::move(compiled)) : nullptr;
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   SharedKernel displaced;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (kernel != nullptr && kernel->kernel->is_from_disk) {
     ++state_.disk_hits;
   } else {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <span>
 #include <string>
@@ -75,23 +74,23 @@ class KernelCache {
   bool FillOrQueue(Order& order);
   void Compile(const std::string& key, const plan::Step& step, Tenant tenant);
 
-  // These run under the lock.
-  bool FindOrJoin(Order& order, std::size_t step);
-  bool HasRoomFor(const Order& order) const;
-  int ThreadsOf(Tenant tenant) const;
-  void Dispatch();
-  void End(Order& order, absl::Status status);
+  bool FindOrJoin(Order& order, std::size_t step) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasRoomFor(const Order& order) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  int ThreadsOf(Tenant tenant) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void End(Order& order, absl::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Backend& backend_;
   ThreadPool& workers_;
   const Options options_;
   mutable AdaptiveMutex mutex_;
-  State state_;
-  LruCache<SharedKernel> cache_;
-  std::vector<Order*> orders_;  // Those with steps that are not started. They take turns.
-  std::map<std::string, std::vector<Recipient>> compiling_;
+  State state_ ABSL_GUARDED_BY(mutex_);
+  LruCache<SharedKernel> cache_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Order*> orders_
+      ABSL_GUARDED_BY(mutex_);  // Those with steps that are not started. They take turns.
+  std::map<std::string, std::vector<Recipient>> compiling_ ABSL_GUARDED_BY(mutex_);
   TenantUsage waiting_bytes_;
-  std::multiset<Tenant> tenants_at_work_;  // Once for each thread.
+  std::multiset<Tenant> tenants_at_work_ ABSL_GUARDED_BY(mutex_);  // Once for each thread.
   ThreadPool compilers_;
 };
 

@@ -28,7 +28,7 @@ std::string KeyOf(const lang::Source& source) {
 
 absl::StatusOr<std::shared_ptr<const ir::Program>> ProgramCache::Get(const lang::Source& source) {
   std::string key = KeyOf(source);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   auto program = cache_.Find(key);
   lock.unlock();
   ++(program != nullptr ? hits_ : misses_);

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
 #include <absl/status/statusor.h>
 
@@ -28,7 +27,7 @@ class ProgramCache {
   std::atomic<std::int64_t> hits_ = 0;
   std::atomic<std::int64_t> misses_ = 0;
   AdaptiveMutex mutex_;
-  LruCache<std::shared_ptr<const ir::Program>> cache_;
+  LruCache<std::shared_ptr<const ir::Program>> cache_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorwire::engine

@@ -17,13 +17,13 @@ constexpr double kMostGrowthOnTrust = 1.5;
 }  // namespace
 
 TimeSlicer::Slice::Slice(TimeSlicer& slicer) : slicer_(slicer) {
-  const std::lock_guard lock(slicer_.mutex_);
+  const MutexLock lock(slicer_.mutex_);
   others_ = slicer_.load_;
   ++slicer_.load_.slices;
 }
 
 TimeSlicer::Slice::~Slice() {
-  const std::lock_guard lock(slicer_.mutex_);
+  const MutexLock lock(slicer_.mutex_);
   auto& [slices, seconds] = slicer_.load_;
   seconds = --slices == 0 ? 0 : seconds - expected_seconds_;
 }
@@ -38,7 +38,7 @@ void TimeSlicer::Slice::Add(const plan::Cost& cost, Speed& speed, double share) 
   const double seconds = launch.work / launch.assumed_speed;
   expected_seconds_ += seconds;
   filled_ += seconds / launch.seconds_allowed;
-  const std::lock_guard lock(slicer_.mutex_);
+  const MutexLock lock(slicer_.mutex_);
   slicer_.load_.seconds += seconds;
 }
 

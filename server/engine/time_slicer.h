@@ -5,7 +5,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <mutex>
 
 #include <absl/container/inlined_vector.h>
 
@@ -74,7 +73,7 @@ class TimeSlicer {
 
  private:
   AdaptiveMutex mutex_;
-  Slice::Load load_;
+  Slice::Load load_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorwire::engine

@@ -9,7 +9,6 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -126,7 +125,7 @@ void AddEngine(const engine::Engine& engine, Snapshot& snapshot) {
 
 struct Metrics::Recorded {
   prometheus::Counter& RequestsOf(const rpc::Report& report) {
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     prometheus::Counter*& counter = by_outcome[{report.method, report.code}];
     if (counter == nullptr) {
       counter = &requests.Add({{"method", std::string(report.method)},
@@ -169,7 +168,8 @@ struct Metrics::Recorded {
           .Add({}, bounds);
 
   AdaptiveMutex mutex;
-  std::map<std::pair<std::string_view, absl::StatusCode>, prometheus::Counter*> by_outcome;
+  std::map<std::pair<std::string_view, absl::StatusCode>, prometheus::Counter*> by_outcome
+      ABSL_GUARDED_BY(mutex);
 };
 
 Metrics::Metrics() : recorded_(std::make_unique<Recorded>()) {}

@@ -1,7 +1,6 @@
 #include "server/rpc/library_logs.h"
 
 #include <chrono>
-#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -18,6 +17,7 @@
 #include <grpc/support/log.h>
 #endif
 
+#include "core/mutex.h"
 #include "server/log.h"
 
 namespace tensorwire::rpc {
@@ -30,11 +30,11 @@ void Relay(std::string_view line, bool is_fatal) {
     return;
   }
   constexpr int kMostInASecond = 10;
-  static std::mutex mutex;
-  static std::chrono::steady_clock::time_point second_ends;
-  static int lines = 0;
+  static Mutex mutex;
+  static std::chrono::steady_clock::time_point second_ends ABSL_GUARDED_BY(mutex);
+  static int lines ABSL_GUARDED_BY(mutex) = 0;
 
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   if (const auto now = std::chrono::steady_clock::now(); now >= second_ends) {
     second_ends = now + std::chrono::seconds(1);
     lines = 0;

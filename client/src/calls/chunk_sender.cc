@@ -78,9 +78,14 @@ Task<absl::Status> SendChunks(Workers& workers, std::int64_t count, const ChunkL
 }
 
 void ProgressMeter::Add(std::int64_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   progress_.done_bytes += bytes;
   if (options_.on_progress) options_.on_progress(progress_);
+}
+
+std::int64_t ProgressMeter::done_bytes() const {
+  const MutexLock lock(mutex_);
+  return progress_.done_bytes;
 }
 
 }  // namespace tensorwire::client

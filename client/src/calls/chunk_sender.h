@@ -4,13 +4,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 
 #include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
 #include "client/src/transport/transport.h"
 #include "client/src/transport/workers.h"
+#include "core/mutex.h"
 #include "core/task.h"
 #include "tensorwire/call.h"
 
@@ -40,13 +40,12 @@ class ProgressMeter {
       : options_(options), progress_{.total_bytes = total_bytes} {}
 
   void Add(std::int64_t bytes);
-  // Once no chunk is in flight.
-  std::int64_t done_bytes() const { return progress_.done_bytes; }
+  std::int64_t done_bytes() const;
 
  private:
   const CallOptions& options_;
-  std::mutex mutex_;
-  Progress progress_;
+  mutable Mutex mutex_;
+  Progress progress_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorwire::client

@@ -1,7 +1,6 @@
 #include "client/src/calls/evaluate.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "client/src/calls/chunk_sender.h"
@@ -14,6 +13,7 @@
 #include "client/src/transport/refusal.h"
 #include "core/layout.h"
 #include "core/memory.h"
+#include "core/mutex.h"
 #include "core/status.h"
 
 namespace tensorwire::client {
@@ -104,6 +104,26 @@ std::int64_t ResultBytes(const Request& request, const Result& result) {
   return bytes;
 }
 
+// Adds up the server's times over the chunks of one call. Thread-safe.
+class TimesSum {
+ public:
+  void Add(const ServerTimes& times) {
+    const MutexLock lock(mutex_);
+    sum_.queue += times.queue;
+    sum_.copy += times.copy;
+    sum_.kernel += times.kernel;
+  }
+
+  ServerTimes Get() const {
+    const MutexLock lock(mutex_);
+    return sum_;
+  }
+
+ private:
+  mutable Mutex mutex_;
+  ServerTimes sum_ ABSL_GUARDED_BY(mutex_);
+};
+
 // The destinations are all views that fit.
 Request CutRequest(Request request, const Chunking& chunking, std::int64_t index) {
   const Box box = chunking[index];
@@ -133,8 +153,7 @@ Task<absl::StatusOr<Result>> EvaluateInChunks(Replicas& replicas, const Placemen
   const Chunking chunking(shape, elements, TransposedDimension(resolved, shape));
 
   ProgressMeter meter(options, ResultBytes(resolved, {}));
-  std::mutex times_mutex;
-  ServerTimes times;
+  TimesSum times;
   const auto send = [&](std::int64_t index,
                         const CallContext& chunk_context) -> Task<absl::Status> {
     const Request chunk = CutRequest(resolved, chunking, index);
@@ -144,16 +163,13 @@ Task<absl::StatusOr<Result>> EvaluateInChunks(Replicas& replicas, const Placemen
     TW_CO_ASSIGN_OR_RETURN(const Result result,
                            co_await replicas.Run(placement, chunk_context, evaluate));
     meter.Add(ResultBytes(chunk, result));
-    const std::lock_guard lock(times_mutex);
-    times.queue += result.times.queue;
-    times.copy += result.times.copy;
-    times.kernel += result.times.kernel;
+    times.Add(result.times);
     co_return absl::OkStatus();
   };
   Task<absl::Status> sending =
       SendChunks(replicas.workers(), chunking.count(), limits, context, send);
   const absl::Status status = co_await sending;
-  if (status.ok()) co_return Result{std::move(targets).Commit(), times};
+  if (status.ok()) co_return Result{std::move(targets).Commit(), times.Get()};
   co_return meter.done_bytes() > 0 && targets.WritesCallersMemory() ? PartlyWritten(status)
                                                                     : status;
 }

@@ -54,16 +54,16 @@ class LeaseKeeper::Held final : public RemoteTensor::Lease {
         keeper_(std::move(keeper)) {}
 
   ~Held() override {
-    const std::lock_guard lock(keeper_->mutex_);
+    const MutexLock lock(keeper_->mutex_);
     keeper_->renewals_.erase(renewal);
     if (ownership == Ownership::kBorrowed) return;
     keeper_->unreleased_.push_back(handle);
     ++keeper_->dropped_;
-    keeper_->changed_.notify_one();
+    keeper_->changed_.NotifyOne();
   }
 
   void Disown(std::chrono::milliseconds ttl) override {
-    const std::lock_guard lock(keeper_->mutex_);
+    const MutexLock lock(keeper_->mutex_);
     ownership = Ownership::kBorrowed;
     period = RenewalPeriod(ttl);
     keeper_->renewals_.erase(renewal);
@@ -85,15 +85,15 @@ LeaseKeeper::LeaseKeeper(const Endpoint& endpoint, const ClientOptions& options,
 
 LeaseKeeper::~LeaseKeeper() {
   stop_.request_stop();
-  std::unique_lock lock(mutex_);
-  changed_.notify_one();
+  MutexLock lock(mutex_);
+  changed_.NotifyOne();
   lock.unlock();
   if (thread_.joinable()) thread_.join();
 }
 
 RemoteTensor LeaseKeeper::Hold(const TensorInfo& info, Ownership ownership) {
   auto held = std::make_shared<Held>(shared_from_this(), info, ownership);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Schedule(*held, Time::clock::now());
   if (!thread_.joinable()) thread_ = std::thread(&LeaseKeeper::Work, this);
   return {info.handle, info.type, std::move(held)};
@@ -102,7 +102,7 @@ RemoteTensor LeaseKeeper::Hold(const TensorInfo& info, Ownership ownership) {
 Task<bool> LeaseKeeper::AwaitReleases(grpc::CompletionQueue& queue) {
   Event settled;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!IsReleasing()) co_return false;
     awaiting_.emplace(dropped_, &settled);
   }
@@ -114,44 +114,44 @@ Task<bool> LeaseKeeper::AwaitReleases(grpc::CompletionQueue& queue) {
 
 void LeaseKeeper::Work() {
   NameThisThread("tw-leases");
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (true) {
-    ReleaseSome(lock);
-    RenewDue(lock);
+    ReleaseSome();
+    RenewDue();
     if (!unreleased_.empty()) continue;
     if (stop_.stop_requested()) return;
     if (renewals_.empty()) {
-      changed_.wait(lock);
+      changed_.Wait(mutex_);
     } else {
-      changed_.wait_until(lock, Time(renewals_.begin()->first));
+      changed_.WaitUntil(mutex_, renewals_.begin()->first);
     }
   }
 }
 
-void LeaseKeeper::ReleaseSome(std::unique_lock<std::mutex>& lock) {
+void LeaseKeeper::ReleaseSome() {
   if (unreleased_.empty()) return;
   std::vector<std::string> handles;
   for (; !unreleased_.empty() && handles.size() < wire::kMaxListedTensors;
        unreleased_.pop_front()) {
     handles.push_back(std::move(unreleased_.front()));
   }
-  lock.unlock();
+  mutex_.unlock();
   const absl::Status status =
       CallAndWait(transport_, methods::kRelease, EncodeRelease(handles), kReleaseTimeout);
-  lock.lock();
+  mutex_.lock();
   const bool heard = status.ok() || absl::IsNotFound(status);
   if (!heard && stop_.stop_requested()) unreleased_.clear();
   settled_ += handles.size();
   while (!awaiting_.empty() && awaiting_.begin()->first <= settled_) {
     Event* const waiter = awaiting_.extract(awaiting_.begin()).mapped();
-    lock.unlock();
+    mutex_.unlock();
     waiter->Set();
-    lock.lock();
+    mutex_.lock();
   }
 }
 
 // Those that are soon due go along, so that tensors made at different times come to share a call.
-void LeaseKeeper::RenewDue(std::unique_lock<std::mutex>& lock) {
+void LeaseKeeper::RenewDue() {
   const Time now = Time::clock::now();
   if (renewals_.empty() || renewals_.begin()->first > now) return;
   std::vector<std::string> handles;
@@ -162,17 +162,17 @@ void LeaseKeeper::RenewDue(std::unique_lock<std::mutex>& lock) {
     renewals_.erase(held->renewal);
     Schedule(*held, now);
   }
-  lock.unlock();
+  mutex_.unlock();
   // A failure ends no renewals: after an outage of any length the tensors may still be there. The
   // next call that uses a lost one says so.
   CallAndWait(transport_, methods::kRenew, EncodeRenew(handles), kRenewTimeout, stop_.get_token())
       .IgnoreError();
-  lock.lock();
+  mutex_.lock();
 }
 
 void LeaseKeeper::Schedule(Held& held, Time now) {
   held.renewal = renewals_.emplace(now + held.period, &held);
-  if (held.renewal == renewals_.begin()) changed_.notify_one();
+  if (held.renewal == renewals_.begin()) changed_.NotifyOne();
 }
 
 }  // namespace tensorwire::client

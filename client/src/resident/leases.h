@@ -2,18 +2,17 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "client/src/transport/transport.h"
+#include "core/mutex.h"
 #include "core/task.h"
 #include "tensorwire/remote_tensor.h"
 
@@ -54,20 +53,21 @@ class LeaseKeeper : public std::enable_shared_from_this<LeaseKeeper> {
 
   void Work();
   // These two let go of the lock while they call the server.
-  void ReleaseSome(std::unique_lock<std::mutex>& lock);
-  void RenewDue(std::unique_lock<std::mutex>& lock);
-  void Schedule(Held& held, Time now);
+  void ReleaseSome() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RenewDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Schedule(Held& held, Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Transport transport_;
   std::stop_source stop_;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::multimap<Time, Held*> renewals_;
-  std::deque<std::string> unreleased_;
-  std::atomic<std::uint64_t> dropped_ = 0;         // How many have joined `unreleased_`,
-  std::atomic<std::uint64_t> settled_ = 0;         // and how many of those are done with.
-  std::multimap<std::uint64_t, Event*> awaiting_;  // By the value of `settled_` that they wait for.
+  Mutex mutex_;
+  CondVar changed_;
+  std::multimap<Time, Held*> renewals_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::string> unreleased_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<std::uint64_t> dropped_ = 0;  // How many have joined `unreleased_`,
+  std::atomic<std::uint64_t> settled_ = 0;  // and how many of those are done with.
+  std::multimap<std::uint64_t, Event*> awaiting_
+      ABSL_GUARDED_BY(mutex_);  // By the value of `settled_` that they wait for.
   std::thread thread_;
 };
 

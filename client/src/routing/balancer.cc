@@ -106,7 +106,7 @@ bool Balancer::ChooseRoundRobin(SomeReplicas listed, const Placement& placement,
 }
 
 bool Balancer::ChooseHome(SomeReplicas listed, RoutingState& routing) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<Replica> home = home_.lock();
   lock.unlock();
 

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -13,6 +12,7 @@
 
 #include "client/src/routing/placement.h"
 #include "client/src/routing/replica.h"
+#include "core/mutex.h"
 #include "core/wait_group.h"
 
 namespace tensorwire::client {
@@ -59,8 +59,8 @@ class Balancer {
   std::stop_source stop_;
   WaitGroup identifying_;
 
-  std::mutex mutex_;
-  std::weak_ptr<Replica> home_;
+  Mutex mutex_;
+  std::weak_ptr<Replica> home_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorwire::client

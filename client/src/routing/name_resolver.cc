@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
+#include "core/mutex.h"
 #include "core/status.h"
 #include "core/thread_pool.h"
 
@@ -119,11 +119,11 @@ struct NameResolver::State {
   void Work() {
     constexpr std::chrono::milliseconds kRefreshPeriod{250};
     NameThisThread("tw-resolver");
-    std::unique_lock lock(mutex);
+    MutexLock lock(mutex);
     for (Time last; !stopping;) {
       const Time due = last + (refresh_requested ? std::min(kRefreshPeriod, period) : period);
       if (awaited <= begun && Time::clock::now() < due) {
-        changed.wait_until(lock, due);
+        changed.WaitUntil(mutex, due);
         continue;
       }
       ++begun;
@@ -141,21 +141,21 @@ struct NameResolver::State {
     }
   }
 
-  std::vector<Entry> entries;  // The thread's, once it runs.
+  std::vector<Entry> entries;  // Once the thread has started, only it uses these.
   bool has_names = false;
   Resolver resolver;
   bool is_callers_resolver = false;
   std::chrono::milliseconds period{};
 
-  std::mutex mutex;
-  std::condition_variable changed;
-  Resolution resolution;
+  Mutex mutex;
+  CondVar changed;
+  Resolution resolution ABSL_GUARDED_BY(mutex);
   std::atomic<std::uint64_t> begun = 0;
   std::atomic<std::uint64_t> ended = 0;
-  std::uint64_t awaited = 0;
-  std::stop_source next_end;
-  bool refresh_requested = false;
-  bool stopping = false;
+  std::uint64_t awaited ABSL_GUARDED_BY(mutex) = 0;
+  std::stop_source next_end ABSL_GUARDED_BY(mutex);
+  bool refresh_requested ABSL_GUARDED_BY(mutex) = false;
+  bool stopping ABSL_GUARDED_BY(mutex) = false;
 };
 
 NameResolver::NameResolver(const std::vector<Address>& addresses, const ClientOptions& options)
@@ -175,9 +175,9 @@ NameResolver::NameResolver(const std::vector<Address>& addresses, const ClientOp
 
 NameResolver::~NameResolver() {
   if (!thread_.joinable()) return;
-  std::unique_lock lock(state_->mutex);
+  MutexLock lock(state_->mutex);
   state_->stopping = true;
-  state_->changed.notify_one();
+  state_->changed.NotifyOne();
   const bool may_be_long = state_->begun != state_->ended && !state_->is_callers_resolver;
   lock.unlock();
   may_be_long ? thread_.detach() : thread_.join();
@@ -188,13 +188,13 @@ std::uint64_t NameResolver::rounds_begun() const { return state_->begun; }
 std::uint64_t NameResolver::rounds_ended() const { return state_->ended; }
 
 NameResolver::Resolution NameResolver::Read() const {
-  const std::lock_guard lock(state_->mutex);
+  const MutexLock lock(state_->mutex);
   return state_->resolution;
 }
 
 void NameResolver::RequestRefresh() {
-  const std::lock_guard lock(state_->mutex);
-  if (!std::exchange(state_->refresh_requested, true)) state_->changed.notify_one();
+  const MutexLock lock(state_->mutex);
+  if (!std::exchange(state_->refresh_requested, true)) state_->changed.NotifyOne();
 }
 
 Task<absl::Status> NameResolver::Await(std::uint64_t round, Clock::time_point until,
@@ -203,10 +203,10 @@ Task<absl::Status> NameResolver::Await(std::uint64_t round, Clock::time_point un
     TW_CO_RETURN_IF_ERROR(CheckActive(context));
     std::stop_token next_end;
     {
-      const std::lock_guard lock(state_->mutex);
+      const MutexLock lock(state_->mutex);
       if (state_->ended >= round) break;
       state_->awaited = std::max(state_->awaited, round);
-      state_->changed.notify_one();
+      state_->changed.NotifyOne();
       if (!thread_.joinable()) thread_ = std::thread(&State::Work, state_);
       next_end = state_->next_end.get_token();
     }

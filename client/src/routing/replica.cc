@@ -66,7 +66,7 @@ Replica::Observation Replica::Observe() {
   // gRPC checks health only under a balancing policy, though there is one address to balance over.
   constexpr char kChecksHealth[] =
       R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})";
-  const std::lock_guard lock(probe_mutex_);
+  const MutexLock lock(probe_mutex_);
   if (!was_serving_) transport.KeepDialled(probe_, kChecksHealth);
   const grpc_connectivity_state state = probe_.channel->GetState(/*try_to_connect=*/true);
   const bool serving = state == GRPC_CHANNEL_READY;

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +11,7 @@
 #include "client/src/resident/leases.h"
 #include "client/src/transport/transport.h"
 #include "client/src/transport/workers.h"
+#include "core/mutex.h"
 
 namespace tensorwire::client {
 
@@ -70,10 +70,11 @@ class Replica : public std::enable_shared_from_this<Replica> {
 
   // gRPC sends no call over a channel whose health check fails, and an owner that is draining must
   // still get calls. So the check has a channel of its own.
-  std::mutex probe_mutex_;
-  Transport::Dialled probe_;
-  bool was_serving_ = false;
-  std::optional<std::chrono::steady_clock::time_point> connecting_since_;
+  Mutex probe_mutex_;
+  Transport::Dialled probe_ ABSL_GUARDED_BY(probe_mutex_);
+  bool was_serving_ ABSL_GUARDED_BY(probe_mutex_) = false;
+  std::optional<std::chrono::steady_clock::time_point> connecting_since_
+      ABSL_GUARDED_BY(probe_mutex_);
 };
 
 }  // namespace tensorwire::client

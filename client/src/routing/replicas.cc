@@ -7,6 +7,7 @@
 #include "access/user_secret.h"
 #include "core/host.h"
 #include "core/memory.h"
+#include "core/mutex.h"
 
 namespace tensorwire::client {
 namespace {
@@ -103,7 +104,7 @@ Replicas::Replicas(const std::string& servers, const ClientOptions& options)
 std::shared_ptr<const Replicas::Membership> Replicas::Current() {
   std::shared_ptr<const Membership>
       old;  // Outlives the lock, since a replica's end may take a while.
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (membership_->round != resolver_.rounds_ended()) {
     old = std::exchange(membership_, Update(*membership_, resolver_.Read()));
   }
@@ -243,21 +244,32 @@ Task<absl::Status> Replicas::FindOwner(const Placement& placement, RoutingState&
 
 Task<absl::Status> Replicas::AskForOwner(const Membership& members, std::string_view instance,
                                          RoutingState& routing, const CallContext& context) {
-  std::mutex mutex;
-  absl::Status unheard;  // From a replica that is listed, and so could be the owner.
-  if (!members.unresolved.empty()) unheard = members.unresolved.front().failure;
+  struct Answers {
+    Mutex mutex;
+    std::shared_ptr<Replica> owner ABSL_GUARDED_BY(mutex);
+    // The first failure of a replica that is listed, and so could be the owner.
+    absl::Status failure ABSL_GUARDED_BY(mutex);
+  };
+  Answers answers;
   const auto is_owner = [&](Replica& replica, const CallContext& asking) -> Task<absl::Status> {
     const absl::StatusOr<std::string> id = co_await replica.Identify(asking);
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(answers.mutex);
     if (id.ok() && *id == instance) {
-      routing.current = replica.shared_from_this();
+      answers.owner = replica.shared_from_this();
       co_return absl::OkStatus();
     }
-    if (WithAddress(members.listed(), replica.address())) unheard.Update(id.status());
+    if (WithAddress(members.listed(), replica.address())) answers.failure.Update(id.status());
     co_return absl::NotFoundError("");
   };
   Task<absl::Status> asking = AskAll(members.all, 1, is_owner, context);
   const absl::Status found = co_await asking;
+  absl::Status unheard;
+  if (!members.unresolved.empty()) unheard = members.unresolved.front().failure;
+  {
+    const MutexLock lock(answers.mutex);
+    if (answers.owner != nullptr) routing.current = answers.owner;
+    unheard.Update(answers.failure);
+  }
   if (found.ok()) co_return found;
   TW_CO_RETURN_IF_ERROR(CheckActive(context));
   if (absl::IsDeadlineExceeded(unheard)) unheard = absl::UnavailableError(unheard.message());

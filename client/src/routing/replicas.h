@@ -6,7 +6,6 @@
 #include <chrono>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -19,6 +18,7 @@
 #include "client/src/routing/placement.h"
 #include "client/src/routing/replica.h"
 #include "client/src/transport/refusal.h"
+#include "core/mutex.h"
 #include "core/status.h"
 
 namespace tensorwire::client {
@@ -96,7 +96,8 @@ class Replicas {
   std::shared_ptr<const Membership> Current();
   bool IsReady(const Membership& members) const;
   std::shared_ptr<const Membership> Update(const Membership& old,
-                                           const NameResolver::Resolution& resolution);
+                                           const NameResolver::Resolution& resolution)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // These set the routing state's current replica.
   Task<absl::Status> Find(const Placement& placement, RoutingState& routing,
@@ -117,9 +118,10 @@ class Replicas {
   Workers workers_;
   NameResolver resolver_;
 
-  std::mutex mutex_;
-  std::shared_ptr<const Membership> membership_;
-  std::map<std::string, std::chrono::steady_clock::time_point> left_at_;  // By address.
+  Mutex mutex_;
+  std::shared_ptr<const Membership> membership_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::chrono::steady_clock::time_point> left_at_
+      ABSL_GUARDED_BY(mutex_);  // By address.
   Replica* only_ = nullptr;
   Balancer balancer_;
 };

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "client/src/transport/grpc_stream.h"
+#include "core/mutex.h"
 #include "core/wait_group.h"
 
 namespace tensorwire::client {
@@ -55,7 +55,7 @@ class RoutedStream final : public Stream {
 
   absl::Status Finish() override {
     requests_.Wait();
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (std::exchange(finished_, true)) return status_;
     const std::vector<std::shared_ptr<SubStream>> sub_streams = sub_streams_;
     lock.unlock();
@@ -105,7 +105,7 @@ class RoutedStream final : public Stream {
     }
     std::uint64_t id = 0;
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (finished_) co_return absl::FailedPreconditionError("the stream is finished");
       id = next_id_++;
       if (ordered) before = std::exchange(last_ordered_, ordered);
@@ -159,7 +159,7 @@ class RoutedStream final : public Stream {
   }
 
   std::shared_ptr<SubStream> SubStreamTo(Replica& replica) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const std::shared_ptr<SubStream>& sub_stream : sub_streams_) {
       if (sub_stream->replica.get() == &replica && !sub_stream->lost &&
           !sub_stream->stream->HasEnded())
@@ -177,7 +177,7 @@ class RoutedStream final : public Stream {
   }
 
   void NoteFailure(std::uint64_t id, const absl::Status& failure) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (stop_on_error_) first_failure_ = std::min(first_failure_.load(), id);
     if (absl::IsUnavailable(failure)) status_.Update(failure);
   }
@@ -190,12 +190,12 @@ class RoutedStream final : public Stream {
   WaitGroup requests_;
   std::atomic<std::uint64_t> first_failure_ = std::numeric_limits<std::uint64_t>::max();
 
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<SubStream>> sub_streams_;
-  std::shared_ptr<OrderedRequest> last_ordered_;
-  std::uint64_t next_id_ = 0;
-  bool finished_ = false;
-  absl::Status status_;
+  Mutex mutex_;
+  std::vector<std::shared_ptr<SubStream>> sub_streams_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<OrderedRequest> last_ordered_ ABSL_GUARDED_BY(mutex_);
+  std::uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -28,6 +28,7 @@ Credentials::Credentials(const ClientOptions& options)
   status_ = LoadToken(first);
   status_.Update(LoadTls(first));
   current_ = std::make_shared<const Current>(std::move(first));
+  if (!tls_ && token_file_.empty()) fixed_ = current_;
 }
 
 absl::Status Credentials::LoadToken(Current& next) const {
@@ -75,8 +76,8 @@ absl::Status Credentials::LoadTls(Current& next) {
 }
 
 std::shared_ptr<const Credentials::Current> Credentials::Get() {
-  if (!tls_ && token_file_.empty()) return current_;  // It never changes.
-  const std::lock_guard lock(mutex_);
+  if (fixed_ != nullptr) return fixed_;
+  const MutexLock lock(mutex_);
   const auto now = std::chrono::steady_clock::now();
   if (now - last_read_ < kRereadPeriod && current_->token_fault.ok()) return current_;
   last_read_ = now;

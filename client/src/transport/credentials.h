@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -10,6 +9,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "access/pem.h"
+#include "core/mutex.h"
 #include "tensorwire/client.h"
 
 namespace tensorwire::client {
@@ -38,18 +38,21 @@ class Credentials {
  private:
   absl::Status LoadToken(Current& next) const;
   void ReloadToken(Current& next) const;
-  absl::Status LoadTls(Current& next);
+  absl::Status LoadTls(Current& next) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const char* LikelyCause(const absl::Status& failure) const;
 
   const std::optional<TlsOptions> tls_;
   const std::string token_;
   const std::string token_file_;
   absl::Status status_;
+  // Set if there are no files to follow, so that Get need not take the lock.
+  std::shared_ptr<const Current> fixed_;
 
-  std::mutex mutex_;
-  std::chrono::steady_clock::time_point last_read_ = std::chrono::steady_clock::now();
-  std::optional<access::PemSet> texts_;
-  std::shared_ptr<const Current> current_;
+  Mutex mutex_;
+  std::chrono::steady_clock::time_point last_read_ ABSL_GUARDED_BY(mutex_) =
+      std::chrono::steady_clock::now();
+  std::optional<access::PemSet> texts_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const Current> current_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorwire::client

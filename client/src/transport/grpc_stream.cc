@@ -4,12 +4,12 @@
 #include <deque>
 #include <limits>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include "client/src/calls/destinations.h"
 #include "client/src/calls/exchange.h"
 #include "client/src/transport/methods.h"
+#include "core/mutex.h"
 #include "core/status.h"
 #include "core/wait_group.h"
 
@@ -41,14 +41,13 @@ class GrpcStream final : public ReplicaStream {
 
   absl::Status Finish() override {
     requests_.Wait();  // Callbacks may still submit more.
-    std::unique_lock lock(mutex_);
-    if (!closing_) {
-      closing_ = true;
-      outbox_.emplace_back();
-      StartWriter(lock);
-    }
-    lock = {};
+    MutexLock lock(mutex_);
+    std::optional<Work> writer;
+    if (!std::exchange(closing_, true)) writer = Enqueue(std::nullopt);
+    lock.unlock();
+    if (writer) StartWriter(*std::move(writer));
     work_.Wait();
+    lock.lock();
     return status_;
   }
 
@@ -125,7 +124,7 @@ class GrpcStream final : public ReplicaStream {
   // Gives the request its id. If it cannot be sent, its error has already arrived.
   std::uint64_t Send(const Request& request, LentMemory& lent, Awaited& awaited) {
     const absl::Status valid = CheckRequest(request);
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const std::uint64_t id = next_id_++;
     absl::Status refusal = valid;
     if (id > first_failure_) refusal = AbortedByEarlierFailure();
@@ -136,21 +135,26 @@ class GrpcStream final : public ReplicaStream {
         refusal.ok() ? EncodeEvaluate(request, envelope, lent) : refusal;
     if (message.ok()) {
       awaited_.emplace(id, &awaited);
-      outbox_.emplace_back(*message);
-      StartWriter(lock);
+      std::optional<Work> writer = Enqueue(*message);
+      lock.unlock();
+      if (writer) StartWriter(*std::move(writer));
     } else {
+      lock.unlock();
       awaited.response = message.status();
       awaited.arrived.Set();
     }
     return id;
   }
 
-  // Releases the lock if it starts one.
-  void StartWriter(std::unique_lock<std::mutex>& lock) {
-    if (writing_) return;
-    writing_ = true;
-    Work work = Join();
-    lock.unlock();
+  // If no writer is running, returns the Work of a new one, for the caller to start.
+  std::optional<Work> Enqueue(std::optional<grpc::ByteBuffer> message)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    outbox_.push_back(std::move(message));
+    if (std::exchange(writing_, true)) return std::nullopt;
+    return Join();
+  }
+
+  void StartWriter(Work work) ABSL_LOCKS_EXCLUDED(mutex_) {
     if (std::shared_ptr<Call> call = call_.lock()) WriteAll(std::move(call), std::move(work));
   }
 
@@ -166,7 +170,7 @@ class GrpcStream final : public ReplicaStream {
 
   // False if there is nothing to write.
   bool WriteNext(Call& call, wire::Operation& written) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     writing_ = !outbox_.empty();
     if (!writing_) return false;
     const std::optional<grpc::ByteBuffer> message = std::move(outbox_.front());
@@ -208,7 +212,7 @@ class GrpcStream final : public ReplicaStream {
   absl::Status Dispatch(grpc::ByteBuffer& message) {
     TW_ASSIGN_OR_RETURN(Response response, DecodeEvaluate(message, replica_));
     if (response.status.ok()) ++replica_.evaluated;
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const auto entry = awaited_.extract(response.id);
     lock.unlock();
     if (entry.empty()) {
@@ -220,30 +224,30 @@ class GrpcStream final : public ReplicaStream {
   }
 
   void FailAll(absl::Status status) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (status.ok() && !awaited_.empty()) {
       status = absl::InternalError("the server ended the stream without answering every request");
     }
-    status_ = std::move(status);
+    status_ = status;
     closing_ = true;
     const auto unanswered = std::exchange(awaited_, {});
     auto unsent = std::exchange(outbox_, {});
     lock.unlock();
     unsent.clear();
     for (const auto& [id, awaited] : unanswered) {
-      awaited->response = status_;
+      awaited->response = status;
       awaited->arrived.Set();
     }
   }
 
   void NoteFailure(std::uint64_t id) {
     if (!stop_on_error_) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     // When the stream itself has failed, its status says more than ABORTED would.
     if (status_.ok()) first_failure_ = std::min(first_failure_.load(), id);
   }
 
-  absl::Status EndOfStream() const {
+  absl::Status EndOfStream() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return status_.ok() ? absl::FailedPreconditionError("the stream is finished") : status_;
   }
 
@@ -259,13 +263,14 @@ class GrpcStream final : public ReplicaStream {
   std::atomic<bool> cancelled_ = false;
   std::atomic<std::uint64_t> first_failure_ = std::numeric_limits<std::uint64_t>::max();
 
-  std::mutex mutex_;
-  std::uint64_t next_id_ = 1;
-  std::map<std::uint64_t, Awaited*> awaited_;
-  std::deque<std::optional<grpc::ByteBuffer>> outbox_;  // An empty entry closes our side.
-  bool writing_ = true;                                 // Nothing may be written before the start.
-  bool closing_ = false;
-  absl::Status status_;
+  Mutex mutex_;
+  std::uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 1;
+  std::map<std::uint64_t, Awaited*> awaited_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::optional<grpc::ByteBuffer>> outbox_
+      ABSL_GUARDED_BY(mutex_);                   // An empty entry closes our side.
+  bool writing_ ABSL_GUARDED_BY(mutex_) = true;  // Nothing may be written before the start.
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
 
   // Last, since the reader starts with them.
   const std::weak_ptr<Call> call_;

@@ -99,17 +99,18 @@ grpc::GenericStub Transport::Prepare(const ChannelRef& ref, const Method& method
                                      grpc::ClientContext& call) {
   if (method.sends_maker) call.AddMetadata(kMakerKey, options_.maker_secret);
   if (!method.owner_proof.empty()) call.AddMetadata(kOwnerKey, std::string(method.owner_proof));
-  const std::lock_guard lock(ref->mutex);
+  Channel& channel = *ref;
+  const MutexLock lock(channel.mutex);
   const std::shared_ptr<const Credentials::Current> current = credentials_->Get();
   if (!current->authorization.empty()) call.AddMetadata("authorization", current->authorization);
-  KeepDialled(*ref, *current);
-  return grpc::GenericStub(ref->channel);
+  KeepDialled(channel.dialled, *current);
+  return grpc::GenericStub(channel.dialled.channel);
 }
 
 bool Transport::IsConnected() {
   const auto is_open = [](Channel& each) {
-    const std::lock_guard lock(each.mutex);
-    return each.channel && each.channel->GetState(false) == GRPC_CHANNEL_READY;
+    const MutexLock lock(each.mutex);
+    return each.dialled.channel && each.dialled.channel->GetState(false) == GRPC_CHANNEL_READY;
   };
   return std::ranges::any_of(channels_,
                              [&](Channels& group) { return std::ranges::any_of(group, is_open); });
@@ -118,9 +119,10 @@ bool Transport::IsConnected() {
 void Transport::ForgetFailedDials() {
   for (Channels& group : channels_) {
     for (Channel& each : group) {
-      const std::lock_guard lock(each.mutex);
-      if (each.channel && each.channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-        each.credentials = nullptr;
+      const MutexLock lock(each.mutex);
+      if (each.dialled.channel &&
+          each.dialled.channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+        each.dialled.credentials = nullptr;
       }
     }
   }
@@ -131,9 +133,8 @@ void Transport::ForgetFailedDials() {
 void Transport::HangUp() {
   for (Channels& group : channels_) {
     for (Channel& each : group) {
-      const std::lock_guard lock(each.mutex);
-      each.credentials = nullptr;
-      each.channel = nullptr;
+      const MutexLock lock(each.mutex);
+      each.dialled = {};
     }
   }
 }

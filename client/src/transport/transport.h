@@ -7,7 +7,6 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -19,6 +18,7 @@
 #include "client/src/transport/credentials.h"
 #include "client/src/transport/endpoint.h"
 #include "client/src/transport/methods.h"
+#include "core/mutex.h"
 #include "core/task.h"
 #include "core/wire/completion.h"
 #include "tensorwire/client.h"
@@ -41,8 +41,9 @@ class Transport {
   };
 
  private:
-  struct Channel : Dialled {
-    std::mutex mutex;
+  struct Channel {
+    Mutex mutex;
+    Dialled dialled ABSL_GUARDED_BY(mutex);
     std::atomic<std::size_t> load = 0;
   };
   using Channels = std::vector<Channel>;

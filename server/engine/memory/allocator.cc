@@ -10,7 +10,7 @@ namespace tensorwire::engine {
 
 absl::StatusOr<Budget::Share> Allocator::Take(const Demand& demand, const CallContext& context) {
   if (Budget::Share share = budget_.TryTake(demand, context)) return share;
-  const std::lock_guard lock(reclaiming_);
+  const MutexLock lock(reclaiming_);
   while (true) {  // Another call may take the room first.
     if (Budget::Share share = budget_.TryTake(demand, context)) return share;
     const Shortfall shortfall = budget_.ShortfallOf(demand, context, Budget::When::kNow);
@@ -22,7 +22,7 @@ absl::StatusOr<Budget::Share> Allocator::Take(const Demand& demand, const CallCo
 
 absl::Status Allocator::CheckPossible(const Demand& demand, const CallContext& context) {
   if (budget_.ShortfallOf(demand, context, Budget::When::kNow).empty()) return absl::OkStatus();
-  const std::lock_guard lock(reclaiming_);
+  const MutexLock lock(reclaiming_);
   return RefuseIfImpossible(demand, context);
 }
 
@@ -36,7 +36,7 @@ absl::StatusOr<Memory> Allocator::Allocate(DeviceStream& stream, std::size_t byt
   absl::StatusOr<Memory> memory = stream.Allocate(bytes);
   if (!absl::IsResourceExhausted(memory.status())) return memory;
 
-  const std::lock_guard lock(reclaiming_);
+  const MutexLock lock(reclaiming_);
   const std::optional<Backend::DeviceUsage> device = backend_.MeasureDevice();
   const std::size_t free = device ? device->total_bytes - device->used_bytes : 0;
   // If enough is free, then either it has just been freed or it is in pieces that are too small.

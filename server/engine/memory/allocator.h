@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 
 #include <absl/status/statusor.h>
 
+#include "core/mutex.h"
 #include "kernels/backend.h"
 #include "server/engine/call_context.h"
 #include "server/engine/memory/budget.h"
@@ -31,14 +31,14 @@ class Allocator {
   absl::StatusOr<Memory> Allocate(DeviceStream& stream, std::size_t bytes);
 
  private:
-  // Runs under the lock.
-  absl::Status RefuseIfImpossible(const Demand& demand, const CallContext& context);
+  absl::Status RefuseIfImpossible(const Demand& demand, const CallContext& context)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reclaiming_);
 
   const Backend& backend_;
   Budget& budget_;
   TensorStore& store_;
   // One call reclaims at a time, so that each sees the room that the one before it made.
-  std::mutex reclaiming_;
+  Mutex reclaiming_;
 };
 
 }  // namespace tensorwire::engine

@@ -46,7 +46,7 @@ Budget::Budget(std::size_t limit, std::size_t max_tensors)
       max_tensors_(max_tensors) {}
 
 Budget::Share Budget::TryTake(const Demand& demand, const CallContext& context) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Demand& own = callers_[context.caller];
   if (!Excess(total_, own, demand, context).empty()) return {};
   own += demand;
@@ -55,13 +55,13 @@ Budget::Share Budget::TryTake(const Demand& demand, const CallContext& context) 
 }
 
 void Budget::Refund::operator()(Budget* budget) const {
-  const std::lock_guard lock(budget->mutex_);
+  const MutexLock lock(budget->mutex_);
   *account -= taken;
   budget->total_ -= taken;
 }
 
 Shortfall Budget::ShortfallOf(const Demand& demand, const CallContext& context, When when) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Demand total = total_;
   Demand own = AccountOf(context.caller);
   if (when == When::kOnceRunningCallsEnd) total.scratch_bytes = own.scratch_bytes = 0;
@@ -96,12 +96,12 @@ absl::Status Budget::Refusal(const Demand& demand, const Shortfall& shortfall,
 }
 
 std::size_t Budget::used() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return total_.bytes();
 }
 
 std::size_t Budget::UsedBy(const std::string& caller) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return AccountOf(caller).bytes();
 }
 

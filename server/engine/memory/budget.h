@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include <absl/status/status.h>
@@ -78,8 +77,7 @@ class Budget {
   std::size_t UsedBy(const std::string& caller) const;
 
  private:
-  // These two run under the lock.
-  Demand AccountOf(const std::string& caller) const;
+  Demand AccountOf(const std::string& caller) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Shortfall Excess(Demand total, Demand own, const Demand& demand,
                    const CallContext& context) const;
 
@@ -87,8 +85,9 @@ class Budget {
   const std::size_t resident_limit_;
   const std::size_t max_tensors_;
   mutable AdaptiveMutex mutex_;
-  Demand total_;
-  std::map<std::string, Demand> callers_;  // The operator chooses the names, so they are few.
+  Demand total_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Demand> callers_
+      ABSL_GUARDED_BY(mutex_);  // The operator chooses the names, so they are few.
 };
 
 }  // namespace tensorwire::engine

@@ -38,7 +38,7 @@ Task<absl::StatusOr<std::vector<Buffer>>> HostPool::Reserve(std::span<const std:
   buffers.reserve(sizes.size());
   const Tenant tenant = context.tenant();
   TenantUsage& usage = usage_[IndexOf(size_class)];
-  const auto try_take = [&] {
+  const auto try_take = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_) {
     if (!usage.Allows(tenant, total, capacity_ / (size_class == SizeClass::kLarge ? 2 : 8)))
       return Attempt::kTenantAtLimit;
     if (used_ + total > room || !TakeAll(sizes, offsets)) return Attempt::kNoRoom;
@@ -101,7 +101,7 @@ void HostPool::GiveBack(std::size_t offset, std::size_t size) {
 Buffer HostPool::Wrap(std::size_t offset, std::size_t size, TenantUsage::Share share) {
   if (size == 0) return {};
   auto release = [this, offset, size, share = std::move(share)](std::byte* /*data*/) mutable {
-    queue_.Update([&] {
+    queue_.Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_) {
       GiveBack(offset, size);
       share.reset();
     });

@@ -36,16 +36,18 @@ class HostPool {
   const WaitQueue& queue() const { return queue_; }
 
  private:
-  bool TakeAll(std::span<const std::size_t> sizes, std::span<std::size_t> offsets);
-  std::optional<std::size_t> Take(std::size_t size);
-  void GiveBack(std::size_t offset, std::size_t size);
+  bool TakeAll(std::span<const std::size_t> sizes, std::span<std::size_t> offsets)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_);
+  std::optional<std::size_t> Take(std::size_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_);
+  void GiveBack(std::size_t offset, std::size_t size) ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_);
   Buffer Wrap(std::size_t offset, std::size_t size, TenantUsage::Share share);
 
   const Memory region_;
   const std::size_t capacity_;
   WaitQueue queue_;
-  std::array<TenantUsage, 2> usage_;         // By SizeClass.
-  std::map<std::size_t, std::size_t> free_;  // Offset to size; never two that touch.
+  std::array<TenantUsage, 2> usage_;  // By SizeClass.
+  std::map<std::size_t, std::size_t> free_
+      ABSL_GUARDED_BY(queue_);  // Offset to size; never two that touch.
   std::atomic<std::size_t> used_ = 0;
 };
 

@@ -17,9 +17,7 @@ namespace tensorwire::engine {
 // outlives its permits.
 class Semaphore {
   struct Return {
-    void operator()(Semaphore* semaphore) const {
-      semaphore->queue_.Update([&] { ++semaphore->free_; });
-    }
+    void operator()(Semaphore* semaphore) const { semaphore->Release(); }
   };
 
  public:
@@ -29,7 +27,7 @@ class Semaphore {
       : queue_(std::move(resource), max_waiting, workers), free_(permits) {}
 
   Task<absl::StatusOr<Permit>> Acquire(const CallContext& context) {
-    const auto try_take = [this] {
+    const auto try_take = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_) {
       if (free_ == 0) return Attempt::kNoRoom;
       --free_;
       return Attempt::kTaken;
@@ -41,8 +39,12 @@ class Semaphore {
   std::size_t waiting() const { return queue_.waiting(); }
 
  private:
+  void Release() {
+    queue_.Update([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(queue_) { ++free_; });
+  }
+
   WaitQueue queue_;
-  int free_;
+  int free_ ABSL_GUARDED_BY(queue_);
 };
 
 }  // namespace tensorwire::engine

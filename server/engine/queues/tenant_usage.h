@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -15,7 +14,7 @@ namespace tensorwire::engine {
 class TenantUsage {
   struct Refund {
     void operator()(TenantUsage* usage) const {
-      const std::lock_guard lock(usage->mutex_);
+      const MutexLock lock(usage->mutex_);
       usage->total_ -= amount;
       const auto held = usage->held_.find(tenant);
       held->second -= amount;
@@ -31,14 +30,14 @@ class TenantUsage {
 
   Share Add(Tenant tenant, std::size_t amount) {
     if (amount == 0) return {};
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     total_ += amount;
     held_[tenant] += amount;
     return {this, {tenant, amount}};
   }
 
   std::size_t Of(Tenant tenant) const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = held_.find(tenant);
     return found == held_.end() ? 0 : found->second;
   }
@@ -50,14 +49,14 @@ class TenantUsage {
   }
 
   std::size_t total() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return total_;
   }
 
  private:
   mutable AdaptiveMutex mutex_;
-  absl::flat_hash_map<Tenant, std::size_t> held_;
-  std::size_t total_ = 0;
+  absl::flat_hash_map<Tenant, std::size_t> held_ ABSL_GUARDED_BY(mutex_);
+  std::size_t total_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tensorwire::engine

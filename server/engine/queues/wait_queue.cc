@@ -13,7 +13,7 @@ namespace tensorwire::engine {
 struct WaitQueue::Waiter {
   absl::FunctionRef<Attempt()> try_take;
   const CallContext& context;
-  Line& line;
+  std::size_t line;  // An index of `lines_`.
   std::size_t weight;
   std::list<Group>::iterator group = {};
   std::optional<std::list<Waiter*>::iterator> place = {};
@@ -23,7 +23,7 @@ struct WaitQueue::Waiter {
 
 Task<absl::Status> WaitQueue::Acquire(absl::FunctionRef<Attempt()> try_take, SizeClass size_class,
                                       const CallContext& context, std::size_t weight) {
-  Waiter waiter{try_take, context, lines_[IndexOf(size_class)], weight};
+  Waiter waiter{try_take, context, IndexOf(size_class), weight};
   if (TakeOrJoin(waiter)) co_return absl::OkStatus();
   const std::stop_callback on_stop(context.stop, [&] { Leave(waiter); });
   co_await waiter.woken;
@@ -31,13 +31,13 @@ Task<absl::Status> WaitQueue::Acquire(absl::FunctionRef<Attempt()> try_take, Siz
 }
 
 void WaitQueue::Update(absl::FunctionRef<void()> change) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   change();
   for (Line& line : lines_) Serve(line);
 }
 
 std::size_t WaitQueue::waiting() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return lines_[0].waiters + lines_[1].waiters;
 }
 
@@ -45,14 +45,14 @@ bool WaitQueue::StarvesAnyBut(Tenant tenant) const {
   const auto starves = [&](const Group& group) {
     return group.tenant != tenant && !group.at_limit;
   };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(lines_[0].groups, starves) ||
          std::ranges::any_of(lines_[1].groups, starves);
 }
 
 bool WaitQueue::TakeOrJoin(Waiter& waiter) {
-  const std::lock_guard lock(mutex_);
-  Line& line = waiter.line;
+  const MutexLock lock(mutex_);
+  Line& line = lines_[waiter.line];
   if (line.waiters == 0 && waiter.try_take() == Attempt::kTaken) return true;
 
   const auto [found, is_new] = line.group_of.try_emplace(waiter.context.tenant());
@@ -67,10 +67,10 @@ bool WaitQueue::TakeOrJoin(Waiter& waiter) {
 }
 
 void WaitQueue::Leave(Waiter& waiter) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!waiter.place) return;
   Wake(waiter, waiter.context.CheckActive());
-  Serve(waiter.line);  // It may have held up a smaller request.
+  Serve(lines_[waiter.line]);  // It may have held up a smaller request.
 }
 
 void WaitQueue::Shed(Line& line) {
@@ -104,7 +104,7 @@ void WaitQueue::Serve(Line& line) {
 }
 
 void WaitQueue::Wake(Waiter& waiter, absl::Status status) {
-  Line& line = waiter.line;
+  Line& line = lines_[waiter.line];
   waiter.group->waiters.erase(*std::exchange(waiter.place, std::nullopt));
   if (waiter.group->waiters.empty()) {
     line.group_of.erase(waiter.group->tenant);

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <list>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 
@@ -41,8 +40,10 @@ enum class Attempt {
 // and a full size class sheds the latest call of whoever has the most, so a flood costs only its
 // sender.
 //
-// Its lock also guards the resource: the functions that it is given run under it. Thread-safe.
-class WaitQueue {
+// Its lock also guards the resource, since the functions that it is given run under it. So the
+// owner marks the resource ABSL_GUARDED_BY the queue, and those functions as requiring it.
+// Thread-safe.
+class ABSL_LOCKABLE WaitQueue {
  public:
   // `resource` completes "waiting for ...". `capacity` bounds the weight of each size class's
   // calls. Calls that had to wait resume on `workers`.
@@ -83,16 +84,15 @@ class WaitQueue {
   bool TakeOrJoin(Waiter& waiter);
   void Leave(Waiter& waiter);
 
-  // These run under the lock.
-  void Shed(Line& line);
-  void Serve(Line& line);
-  void Wake(Waiter& waiter, absl::Status status);
+  void Shed(Line& line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Serve(Line& line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Wake(Waiter& waiter, absl::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string resource_;
   const std::size_t capacity_;
   ThreadPool& workers_;
   mutable AdaptiveMutex mutex_;
-  std::array<Line, 2> lines_;  // By SizeClass.
+  std::array<Line, 2> lines_ ABSL_GUARDED_BY(mutex_);  // By SizeClass.
 };
 
 }  // namespace tensorwire::engine

@@ -19,7 +19,7 @@ bool Conflict(const ResidentTensor::LockRequest& a, const ResidentTensor::LockRe
 absl::StatusOr<std::unique_ptr<Claim>> TensorLocks::Join(std::vector<Access> accesses,
                                                          Tenant tenant) {
   auto claim = std::make_unique<Claim>(*this, std::move(accesses));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (claim->lacking_ > 0) ++waiting_;
   for (const auto& [tensor, begin, end, writes] : claim->accesses_) {
     tensor->lock_queue.push_back({claim.get(), begin, end, writes});
@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<Claim>> TensorLocks::Join(std::vector<Access> acc
 }
 
 std::size_t TensorLocks::waiting() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return waiting_;
 }
 
@@ -62,7 +62,7 @@ void TensorLocks::Wake(Claim& claim) {
 Task<absl::Status> Claim::Wait(const CallContext& context) {
   if (!FallAsleep()) co_return absl::OkStatus();
   const std::stop_callback on_stop(context.stop, [this] {
-    const std::lock_guard lock(locks_.mutex_);
+    const MutexLock lock(locks_.mutex_);
     locks_.Wake(*this);
   });
   co_await woken_;
@@ -70,7 +70,7 @@ Task<absl::Status> Claim::Wait(const CallContext& context) {
 }
 
 bool Claim::FallAsleep() {
-  const std::lock_guard lock(locks_.mutex_);
+  const MutexLock lock(locks_.mutex_);
   asleep_ = lacking_ > 0;
   return asleep_;
 }
@@ -79,7 +79,7 @@ void Claim::Leave() {
   if (accesses_.empty()) return;
   // Outlives the lock, since it may be the last to own a tensor.
   const std::vector<Access> accesses = std::exchange(accesses_, {});
-  const std::lock_guard lock(locks_.mutex_);
+  const MutexLock lock(locks_.mutex_);
   if (lacking_ > 0) --locks_.waiting_;
   for (const Access& access : accesses) {
     ResidentTensor& tensor = *access.tensor;

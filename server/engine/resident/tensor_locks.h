@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -47,14 +46,13 @@ class TensorLocks {
  private:
   friend class Claim;
 
-  // These two run under the lock.
-  void Advance(ResidentTensor& tensor);
-  void Wake(Claim& claim);
+  void Advance(ResidentTensor& tensor) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Wake(Claim& claim) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::size_t max_waiting_;
   ThreadPool& workers_;
   mutable AdaptiveMutex mutex_;
-  std::size_t waiting_ = 0;
+  std::size_t waiting_ ABSL_GUARDED_BY(mutex_) = 0;
   TenantUsage waiters_;  // The same claims, of which a tenant may have half of the limit.
 };
 

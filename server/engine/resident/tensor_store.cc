@@ -68,10 +68,10 @@ TensorStore::TensorStore(Environment environment)
 
 TensorStore::~TensorStore() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
-  reviews_changed_.notify_one();
+  reviews_changed_.NotifyOne();
   reviewer_.join();
 }
 
@@ -85,7 +85,7 @@ absl::StatusOr<SharedTensor> TensorStore::Create(TensorType type,
 
 TensorListing TensorStore::Publish(SharedTensor tensor, Lease lease) {
   tensor->Touch();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   usage_.Add(*tensor);
   const auto entry = entries_.emplace(next_serial_++, Entry{std::move(tensor), lease}).first;
   ScheduleReview(entry);
@@ -94,7 +94,7 @@ TensorListing TensorStore::Publish(SharedTensor tensor, Lease lease) {
 
 absl::StatusOr<SharedTensor> TensorStore::Find(const std::string& handle,
                                                const CallContext& context) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
   entry->second.tensor->Touch();
   if (entry->second.reclaimable) ScheduleReview(entry);
@@ -104,7 +104,7 @@ absl::StatusOr<SharedTensor> TensorStore::Find(const std::string& handle,
 absl::StatusOr<TensorListing> TensorStore::Renew(const std::string& handle,
                                                  std::optional<Lease> new_lease,
                                                  const CallContext& context) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
   entry->second.tensor->Touch();
   entry->second.spared_until = {};
@@ -115,7 +115,7 @@ absl::StatusOr<TensorListing> TensorStore::Renew(const std::string& handle,
 
 absl::Status TensorStore::Release(const std::string& handle, const CallContext& context) {
   SharedTensor released;  // Freed outside the lock.
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context, context.is_server_owner));
   released = Remove(entry);
   return absl::OkStatus();
@@ -124,7 +124,7 @@ absl::Status TensorStore::Release(const std::string& handle, const CallContext& 
 TensorStore::Page TensorStore::List(std::uint64_t start, std::size_t most,
                                     const CallContext& context) const {
   Page page;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto entry = entries_.lower_bound(start); entry != entries_.end(); ++entry) {
     if (!IsListedTo(context, *entry->second.tensor)) continue;
     if (page.tensors.size() == most) {
@@ -141,7 +141,7 @@ bool TensorStore::Reclaim(const Shortfall& shortfall, const std::string& caller)
   ReviewLeases();
   std::vector<SharedTensor> reclaimed;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Entries::iterator entry : ChooseToReclaim(shortfall, caller)) {
       usage_.reclaimed_for_room.Add(*reclaimed.emplace_back(Remove(entry)));
     }
@@ -153,7 +153,7 @@ bool TensorStore::Reclaim(const Shortfall& shortfall, const std::string& caller)
 Shortfall TensorStore::LeftAfterReclaimingAll(const Shortfall& shortfall,
                                               const std::string& caller) {
   ReviewLeases();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Yield yield(caller);
   for (const auto& [key, entry] : reclaimable_) {
     if (yield.Leaves(shortfall).empty()) break;
@@ -166,7 +166,7 @@ Shortfall TensorStore::LeftAfterReclaimingAll(const Shortfall& shortfall,
 void TensorStore::ReviewLeases() {
   std::vector<SharedTensor> expired;  // These two are freed outside the lock.
   std::vector<SharedTensor> too_old;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Clock::time_point now = environment_.now();
   const Clock::duration gap = now - std::exchange(reviewed_at_, now);
   const bool was_paused = gap >= kShortestPause && !entries_.empty();
@@ -198,18 +198,18 @@ void TensorStore::ReviewLeases() {
 }
 
 TensorStore::Usage TensorStore::usage() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return usage_;
 }
 
 void TensorStore::ReviewUntilStopped() {
   NameThisThread("tw-leases");
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!stopping_) {
     Clock::duration wait = kLongestBetweenReviews;
     if (!reviews_.empty())
       wait = std::min(wait, reviews_.begin()->first.first - environment_.now());
-    reviews_changed_.wait_for(lock, wait);
+    reviews_changed_.WaitUntil(mutex_, Clock::now() + wait);
     lock.unlock();
     ReviewLeases();
     lock.lock();
@@ -303,7 +303,7 @@ void TensorStore::ScheduleReview(Entries::iterator entry) {
   auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
   due = std::max(tensor->used_at.load() + lease.ttl, spared_until);
   const auto scheduled = reviews_.emplace(std::pair(due, entry->first), entry).first;
-  if (scheduled == reviews_.begin()) reviews_changed_.notify_one();
+  if (scheduled == reviews_.begin()) reviews_changed_.NotifyOne();
 }
 
 void TensorStore::MarkReclaimable(Entries::iterator entry) {

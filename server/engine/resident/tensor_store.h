@@ -1,11 +1,9 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -14,6 +12,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "core/mutex.h"
 #include "server/engine/call_context.h"
 #include "server/engine/environment.h"
 #include "server/engine/memory/budget.h"
@@ -118,30 +117,33 @@ class TensorStore {
   void ReviewUntilStopped();
   void WarnOfReclaimed(const std::vector<SharedTensor>& tensors, const char* cause) const;
 
-  // These run under the lock.
   absl::StatusOr<Entries::iterator> Locate(const std::string& handle, const CallContext& context,
-                                           bool of_any_caller = false);
-  TensorListing ListingOf(const Entries::value_type& entry) const;
+                                           bool of_any_caller = false)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  TensorListing ListingOf(const Entries::value_type& entry) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::vector<Entries::iterator> ChooseToReclaim(const Shortfall& shortfall,
-                                                 const std::string& caller) const;
-  void SpareHolders(Clock::duration pause, Clock::time_point now);
-  void ScheduleReview(Entries::iterator entry);
-  void MarkReclaimable(Entries::iterator entry);
-  void Dequeue(Entries::iterator entry);
-  SharedTensor Remove(Entries::iterator entry);
+                                                 const std::string& caller) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SpareHolders(Clock::duration pause, Clock::time_point now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ScheduleReview(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MarkReclaimable(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Dequeue(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  SharedTensor Remove(Entries::iterator entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Environment environment_;
   const std::string instance_id_;
 
-  mutable std::mutex mutex_;
-  std::condition_variable reviews_changed_;
-  Entries entries_;
-  Queue reviews_;  // Each entry is in one of these two.
-  Queue reclaimable_;
-  Clock::time_point reviewed_at_ = environment_.now();
-  std::uint64_t next_serial_ = 1;
-  Usage usage_;
-  bool stopping_ = false;
+  mutable Mutex mutex_;
+  CondVar reviews_changed_;
+  Entries entries_ ABSL_GUARDED_BY(mutex_);
+  Queue reviews_ ABSL_GUARDED_BY(mutex_);  // Each entry is in one of these two.
+  Queue reclaimable_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point reviewed_at_ ABSL_GUARDED_BY(mutex_) = environment_.now();
+  std::uint64_t next_serial_ ABSL_GUARDED_BY(mutex_) = 1;
+  Usage usage_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread reviewer_;
 };
 

@@ -37,16 +37,17 @@ absl::Status ClientAuthorities::Check(const grpc::ServerContext& call) const {
   const std::shared_ptr<const Version> version = file_.Get();
   if (version == first_) return absl::OkStatus();  // The handshake has checked it.
   std::string chain = ChainOf(call);
-  std::unique_lock lock(mutex_);
-  if (version->verified_chains.contains(chain)) return absl::OkStatus();
+  VerifiedChains& verified = *version->verified;
+  MutexLock lock(verified.mutex);
+  if (verified.chains.contains(chain)) return absl::OkStatus();
   lock.unlock();
   if (!access::IsTrusted(chain, version->authorities)) {
     return absl::UnauthenticatedError(
         "the client's certificate has expired, or its authority has been withdrawn");
   }
   lock.lock();
-  if (version->verified_chains.size() == kMostRemembered) version->verified_chains.clear();
-  version->verified_chains.insert(std::move(chain));
+  if (verified.chains.size() == kMostRemembered) verified.chains.clear();
+  verified.chains.insert(std::move(chain));
   return absl::OkStatus();
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/status/status.h>
 #include <grpcpp/server_context.h>
 
+#include "core/mutex.h"
 #include "server/rpc/auth/reloader.h"
 
 namespace tensorwire::rpc {
@@ -23,15 +23,19 @@ class ClientAuthorities {
   absl::Status Check(const grpc::ServerContext& call) const;
 
  private:
+  // These are remembered because verifying takes longer than a small call does.
+  struct VerifiedChains {
+    Mutex mutex;
+    absl::flat_hash_set<std::string> chains ABSL_GUARDED_BY(mutex);
+  };
+
   struct Version {
     std::string authorities;
-    // Guarded by `mutex_`. Verifying takes longer than a small call does.
-    mutable absl::flat_hash_set<std::string> verified_chains = {};
+    std::shared_ptr<VerifiedChains> verified = std::make_shared<VerifiedChains>();
   };
 
   Reloader<std::string, Version> file_;
   std::shared_ptr<const Version> first_;
-  mutable std::mutex mutex_;
 };
 
 }  // namespace tensorwire::rpc

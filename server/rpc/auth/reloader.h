@@ -11,6 +11,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "core/mutex.h"
 #include "core/status.h"
 #include "server/log.h"
 
@@ -39,7 +40,7 @@ class Reloader {
   }
 
   std::shared_ptr<const Value> Get() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return value_;
   }
 
@@ -53,7 +54,7 @@ class Reloader {
   }
 
   void Set(std::shared_ptr<const Value> value) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     value_.swap(value);
   }
 
@@ -88,8 +89,8 @@ class Reloader {
   Salvage salvage_;
   absl::StatusOr<Contents> tried_;
   std::shared_ptr<const Value> last_good_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Value> value_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const Value> value_ ABSL_GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

@@ -1,6 +1,5 @@
 #include "server/rpc/auth/tls.h"
 
-#include <mutex>
 #include <type_traits>
 
 #include <grpc/grpc_security.h>
@@ -8,6 +7,7 @@
 #include <grpc/credentials.h>
 #endif
 
+#include "core/mutex.h"
 #include "server/rpc/auth/reloader.h"
 
 namespace tensorwire::rpc {
@@ -53,7 +53,7 @@ class FetchingCredentials final : public Base {
   static grpc_ssl_certificate_config_reload_status Fetch(
       void* data, grpc_ssl_server_certificate_config** config) {
     auto& self = *static_cast<FetchingCredentials*>(data);
-    const std::lock_guard lock(self.mutex_);
+    const MutexLock lock(self.mutex_);
     const std::shared_ptr<const access::PemSet> texts = self.files_.Get();
     if (texts == self.in_use_) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     self.in_use_ = texts;
@@ -65,8 +65,8 @@ class FetchingCredentials final : public Base {
   }
 
   Reloader<access::PemSet, access::PemSet> files_;
-  std::mutex mutex_;
-  std::shared_ptr<const access::PemSet> in_use_;
+  Mutex mutex_;
+  std::shared_ptr<const access::PemSet> in_use_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <utility>
 
@@ -57,7 +56,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
     });
     ReadAll(self);
     co_await stream.all_answered_;
-    co_return *stream.closed_;
+    co_return stream.FinalStatus();
   }
 
  private:
@@ -66,6 +65,16 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   struct Response {
     grpc::ByteBuffer message;
     std::size_t bytes;  // With those of its request.
+  };
+
+  // Setting an event resumes its coroutine, so these are chosen under the lock and set outside it.
+  struct Wakeups {
+    void Set() const {
+      if (reader != nullptr) reader->Set();
+      if (all_answered != nullptr) all_answered->Set();
+    }
+    Event* reader = nullptr;
+    Event* all_answered = nullptr;
   };
 
   struct Answering : std::suspend_always {
@@ -117,7 +126,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
                                   .total = Clock::now() - start});
     if (exchange.ends_stream) {
       self->Close(exchange.status);
-      self->Forget(request_bytes + gate.response_bytes(), std::unique_lock(self->mutex_));
+      self->Drop(request_bytes + gate.response_bytes());
       gate.Open();
       co_return;
     }
@@ -136,7 +145,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
 
   // False if the stream is closed.
   bool Accept(std::size_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closed_) return false;
     ++unanswered_;
     unanswered_bytes_ += bytes;
@@ -145,7 +154,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
 
   // Only the first call counts.
   void Close(absl::Status status) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (closed_) return;
     closed_ = std::move(status);
     const bool done = unanswered_ == 0;
@@ -155,7 +164,7 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
 
   bool Enqueue(grpc::ByteBuffer& message, std::size_t request_bytes, std::size_t counted_bytes) {
     const std::size_t bytes = message.Length();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     unanswered_bytes_ += bytes - counted_bytes;
     responses_.push_back({{}, request_bytes + bytes});
     responses_.back().message.Swap(&message);
@@ -164,42 +173,56 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   }
 
   Task<bool> WriteNext() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return call_->Write(responses_.front().message, wire::WriteOptionsFor(responses_.size() > 1));
   }
 
   // Gives whether there is another.
   bool PopResponse() {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const std::size_t bytes = responses_.front().bytes;
     responses_.pop_front();
     const bool more = !responses_.empty();
     if (more) call_->SetBacklog(backlog_ -= responses_.front().message.Length());
-    Forget(bytes, std::move(lock));
+    const Wakeups wakeups = Forget(bytes);
+    lock.unlock();
+    wakeups.Set();
     return more;
   }
 
-  // For a request that needs nothing more.
-  void Forget(std::size_t bytes, std::unique_lock<AdaptiveMutex> lock) {
-    --unanswered_;
-    unanswered_bytes_ -= bytes;
-    const bool done = closed_ && unanswered_ == 0;
-    WakeReader(std::move(lock));
-    if (done) all_answered_.Set();
+  // Stops counting a request that gets no response.
+  void Drop(std::size_t bytes) {
+    MutexLock lock(mutex_);
+    const Wakeups wakeups = Forget(bytes);
+    lock.unlock();
+    wakeups.Set();
   }
 
   void SetWhenThereIsRoom(std::size_t response_bytes, Event& event) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     unanswered_bytes_ += response_bytes;
     reader_ = &event;
-    WakeReader(std::move(lock));
+    const Wakeups wakeups{.reader = TakeReaderIfThereIsRoom()};
+    lock.unlock();
+    wakeups.Set();
   }
 
-  void WakeReader(std::unique_lock<AdaptiveMutex> lock) {
-    if (unanswered_ >= kMostUnanswered || unanswered_bytes_ > most_unanswered_bytes_) return;
-    Event* const reader = std::exchange(reader_, nullptr);
-    lock.unlock();
-    if (reader != nullptr) reader->Set();
+  // Only for a stream that is closed.
+  absl::Status FinalStatus() {
+    const MutexLock lock(mutex_);
+    return *closed_;
+  }
+
+  // Stops counting a request that needs nothing more.
+  Wakeups Forget(std::size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    --unanswered_;
+    unanswered_bytes_ -= bytes;
+    return {TakeReaderIfThereIsRoom(), closed_ && unanswered_ == 0 ? &all_answered_ : nullptr};
+  }
+
+  Event* TakeReaderIfThereIsRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const bool full = unanswered_ >= kMostUnanswered || unanswered_bytes_ > most_unanswered_bytes_;
+    return full ? nullptr : std::exchange(reader_, nullptr);
   }
 
   const std::shared_ptr<Call> call_;
@@ -208,12 +231,13 @@ class StreamCall : public std::enable_shared_from_this<StreamCall> {
   Event all_answered_;
 
   AdaptiveMutex mutex_;
-  std::optional<absl::Status> closed_;  // Once set, no more requests are accepted.
-  std::deque<Response> responses_;      // The first is being written.
-  std::size_t backlog_ = 0;             // The bytes of the others.
-  int unanswered_ = 0;
-  std::size_t unanswered_bytes_ = 0;
-  Event* reader_ = nullptr;
+  std::optional<absl::Status> closed_
+      ABSL_GUARDED_BY(mutex_);  // Once set, no more requests are accepted.
+  std::deque<Response> responses_ ABSL_GUARDED_BY(mutex_);  // The first is being written.
+  std::size_t backlog_ ABSL_GUARDED_BY(mutex_) = 0;         // The bytes of the others.
+  int unanswered_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::size_t unanswered_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Event* reader_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
 }  // namespace

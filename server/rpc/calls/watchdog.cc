@@ -8,20 +8,20 @@ namespace tensorwire::rpc {
 
 Watchdog::Watch::Watch(Watchdog& watchdog, std::function<void(Clock::duration)> inspect)
     : watchdog_(watchdog), inspect_(std::move(inspect)) {
-  const std::lock_guard lock(watchdog_.mutex_);
+  const MutexLock lock(watchdog_.mutex_);
   watchdog_.watches_.insert(this);
   watchdog_.had_work_ = true;
   if (std::exchange(watchdog_.asleep_, false)) watchdog_.wake_.notify_one();
 }
 
 Watchdog::Watch::~Watch() {
-  const std::lock_guard lock(watchdog_.mutex_);
+  const MutexLock lock(watchdog_.mutex_);
   watchdog_.watches_.erase(this);
 }
 
 Watchdog::~Watchdog() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_one();
@@ -32,12 +32,13 @@ Watchdog::~Watchdog() {
 void Watchdog::Run() {
   constexpr std::chrono::milliseconds kRound{250};
   NameThisThread("tw-watchdog");
-  std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, kRound, [this] { return stopping_; })) {
+  const auto is_stopping = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return stopping_; };
+  const MutexLock lock(mutex_);
+  while (!wake_.wait_for(mutex_, kRound, is_stopping)) {
     const Clock::time_point now = Clock::now();
     for (const Watch* watch : watches_) watch->inspect_(now - watch->start_);
     asleep_ = !std::exchange(had_work_, false) && watches_.empty();
-    wake_.wait(lock, [this] { return stopping_ || !asleep_; });
+    while (!stopping_ && asleep_) wake_.wait(mutex_);
   }
 }
 

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include <absl/container/flat_hash_set.h>
@@ -41,10 +40,10 @@ class Watchdog {
 
   AdaptiveMutex mutex_;
   std::condition_variable_any wake_;
-  absl::flat_hash_set<const Watch*> watches_;
-  bool had_work_ = false;  // Since its last round.
-  bool asleep_ = false;
-  bool stopping_ = false;
+  absl::flat_hash_set<const Watch*> watches_ ABSL_GUARDED_BY(mutex_);
+  bool had_work_ ABSL_GUARDED_BY(mutex_) = false;  // Since its last round.
+  bool asleep_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

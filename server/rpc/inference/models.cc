@@ -58,7 +58,7 @@ void ModelStatistics::Add(std::chrono::nanoseconds total,
     sum->set_ns(sum->ns() + static_cast<std::uint64_t>(time.count()));
   };
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   sums_.set_last_inference(now / std::chrono::milliseconds(1));
   inference::ModelStatisticsResponse::Stages& stages = *sums_.mutable_inference_stats();
   add(times ? stages.mutable_success() : stages.mutable_fail(), total);
@@ -72,7 +72,7 @@ void ModelStatistics::Add(std::chrono::nanoseconds total,
 }
 
 inference::ModelStatisticsResponse::Model ModelStatistics::Get() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return sums_;
 }
 

@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,7 +27,7 @@ class ModelStatistics {
 
  private:
   mutable AdaptiveMutex mutex_;
-  inference::ModelStatisticsResponse::Model sums_;
+  inference::ModelStatisticsResponse::Model sums_ ABSL_GUARDED_BY(mutex_);
 };
 
 // An op, or `eval`, as the Open Inference Protocol sees it.

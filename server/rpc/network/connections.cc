@@ -36,23 +36,23 @@ std::uint64_t QueuedBytes(int socket) {
 
 void Connections::Add(int socket) {
   const ino_t inode = InodeOf(socket);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   sockets_[socket] = {inode};
 }
 
 std::size_t Connections::size() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return sockets_.size();
 }
 
 void Connections::Prune() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::erase_if(sockets_,
                  [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
 }
 
 void Connections::MarkDelivered() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [descriptor, socket] : sockets_) {
     if (const auto tcp = TcpInfoOf(descriptor)) socket.delivered = tcp->tcpi_bytes_acked;
   }
@@ -60,7 +60,7 @@ void Connections::MarkDelivered() {
 
 bool Connections::AreQuiet(std::chrono::milliseconds silence, std::uint64_t bytes) {
   Prune();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::all_of(sockets_, [&](const auto& entry) {
     const auto& [descriptor, socket] = entry;
     const std::uint64_t queued = QueuedBytes(descriptor);  // First, so that no byte is missed.

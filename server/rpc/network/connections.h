@@ -5,9 +5,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 
 #include <absl/container/flat_hash_map.h>
+
+#include "core/mutex.h"
 
 namespace tensorwire::rpc {
 
@@ -36,8 +37,8 @@ class Connections {
     std::uint64_t delivered = 0;
   };
 
-  mutable std::mutex mutex_;
-  absl::flat_hash_map<int, Socket> sockets_;  // By descriptor.
+  mutable Mutex mutex_;
+  absl::flat_hash_map<int, Socket> sockets_ ABSL_GUARDED_BY(mutex_);  // By descriptor.
 };
 
 }  // namespace tensorwire::rpc

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 
 #include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
 
+#include "core/mutex.h"
 #include "core/task.h"
 #include "core/wire/completion.h"
 
@@ -21,7 +21,7 @@ class Heartbeat {
 
   // False if an event has waited for ten seconds.
   bool IsAlive(grpc::CompletionQueue& queue, Clock::time_point now = Clock::now()) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (posted_.load() == kNever && !stopped_) {
       posted_ = now;
       Post(queue);
@@ -31,7 +31,7 @@ class Heartbeat {
 
   // Call it before the queue is shut down.
   void Stop() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopped_ = true;
   }
 
@@ -46,8 +46,8 @@ class Heartbeat {
     posted_ = kNever;
   }
 
-  std::mutex mutex_;
-  bool stopped_ = false;
+  Mutex mutex_;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<Clock::time_point> posted_ = kNever;
 };
 
