@@ -24,7 +24,7 @@ Reader ReaderOf(const std::string& text) {
   return Reader(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
 }
 
-// Without it, OpenSSL would ask at the terminal.
+// Supplies no passphrase. Without this callback, OpenSSL would ask for one at the terminal.
 int NoPassphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
 
 absl::StatusOr<std::vector<Certificate>> ParseCertificates(const std::string& path,
@@ -88,7 +88,7 @@ absl::StatusOr<PemSet> ReadPemSet(const PemSet& paths) {
 }
 
 absl::Status CheckPemSet(const PemSet& paths, const PemSet& texts) {
-  // gRPC would take what is left in this thread's queue for its own errors.
+  // Clears this thread's queue of OpenSSL errors, or gRPC would take them for its own.
   const absl::Cleanup forget_errors = [] { ERR_clear_error(); };
   if (!paths.chain.empty()) TW_RETURN_IF_ERROR(CheckIdentity(paths, texts));
   if (paths.authorities.empty()) return absl::OkStatus();

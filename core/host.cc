@@ -34,7 +34,8 @@ const CgroupLimits& OwnCgroup() {
 }  // namespace
 
 std::byte* AllocateAligned(std::size_t bytes) {
-  // An overcommitting kernel would say yes, and kill the process later.
+  // Refuses more than the machine has, because a kernel that overcommits would grant it and kill
+  // the process later.
   if (bytes > PhysicalMemory()) return nullptr;
   constexpr std::size_t kHugePage = 2_MiB;
   const bool large = bytes >= 2 * kHugePage;

@@ -13,7 +13,8 @@ namespace {
 
 thread_local const ThreadPool* this_threads_pool = nullptr;
 
-// Outlives ParallelFor, for helpers that arrive when the work is gone.
+// The state of one ParallelFor. It is shared, because a thread may get to it after the call has
+// returned.
 struct Loop {
   Loop(std::int64_t iterations, absl::FunctionRef<void(std::int64_t)> function)
       : count(iterations), body(function), unfinished(iterations) {}
@@ -52,7 +53,7 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::Post(absl::AnyInvocable<void()> work) {
-  // Notifies under the lock: once the work can run, its end may lead to the pool's.
+  // Notifies under the lock, because once the work has run, its owner may destroy the pool.
   const MutexLock lock(mutex_);
   queue_.push_back(std::move(work));
   wake_.NotifyOne();

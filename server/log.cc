@@ -77,7 +77,8 @@ void Log(LogLevel level, std::string_view message, std::string_view request_id) 
   static Mutex mutex;
   static std::int64_t dropped ABSL_GUARDED_BY(mutex) = 0;
   if (!IsLogged(level)) return;
-  // A reader that has stalled costs one wait, and then only its lines.
+  // If the log's reader has stalled, the first line waits a second for it. Later lines are dropped
+  // without waiting.
   const MutexLock lock(mutex);
   pollfd output{STDERR_FILENO, POLLOUT};
   if (poll(&output, 1, dropped > 0 ? 0 : kPatienceMillis) == 0) {

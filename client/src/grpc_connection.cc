@@ -51,7 +51,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> ReleaseOn(Replica& replica, const std::st
   co_return co_await replica.transport.Call(method, request, Traffic::kCalls, context);
 }
 
-// Never false: that is an error.
+// Never returns false: a server that is not serving gives an error.
 Task<absl::StatusOr<bool>> CheckServing(Replica& replica, const CallContext& context) {
   const grpc::ByteBuffer request = EmptyMessage();
   TW_CO_ASSIGN_OR_RETURN(grpc::ByteBuffer message,

@@ -39,7 +39,8 @@ class Cursor {
 
   // Skips the bytes if `to` is null. False if there are not that many.
   bool Read(void* to, std::size_t count) {
-    // Too much to stay in this core's cache beside the message that it comes from.
+    // A copy this large would not stay in this core's cache beside its message, so it bypasses the
+    // cache.
     const bool past_cache = count >= 1_MiB;
     for (std::size_t done = 0; done < count;) {
       if (slices_.empty()) return false;
@@ -187,7 +188,7 @@ absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message, google::protobuf::Mes
   message.Clear();
 
   std::string rest;
-  // A stream answers even these requests by their ids.
+  // A refused request still has its id read, because a stream answers each request by its id.
   const auto refuse = [&](absl::Status why) {
     if (!header.ParseFromString(rest)) header.Clear();
     return why;

@@ -17,7 +17,7 @@ using Clock = std::chrono::steady_clock;
 using Outcome = grpc::CompletionQueue::NextStatus;
 using std::chrono::microseconds;
 
-// How often a team checks whether it is still needed.
+// How often the leader checks whether the other threads are still needed.
 constexpr std::chrono::milliseconds kReviewPeriod{4};
 
 gpr_timespec Now() { return gpr_inf_past(GPR_CLOCK_MONOTONIC); }
@@ -30,8 +30,8 @@ gpr_timespec NextReview() {
 // The most operations that a thread completes before it must take one from the queue's front.
 constexpr int kLongestRun = 16;
 
-// Completes up to `most` operations. The first that each starts and that ends at once is next, and
-// no other thread sees it. gRPC calls DoThenAsyncNext experimental.
+// Completes up to `most` operations. If a handler starts one that ends at once, gRPC keeps it for
+// this thread, which completes it next. gRPC calls DoThenAsyncNext experimental.
 Outcome Complete(grpc::CompletionQueue& queue, gpr_timespec give_up, int most = 1) {
   void* tag = nullptr;
   bool ok = false;
@@ -62,7 +62,8 @@ void Poll(grpc::CompletionQueue& queue, microseconds spin) {
   while (true) {
     const Outcome outcome = Complete(queue, Clock::now() < sleep_from ? Now() : Never());
     if (outcome == Outcome::SHUTDOWN) return;
-    // The peer may be waiting for this very core.
+    // Yields between polls, because a peer on this machine may need this core to send its next
+    // message.
     if (outcome == Outcome::TIMEOUT) std::this_thread::yield();
   }
 }
@@ -107,8 +108,9 @@ void Pollers::Lead() {
   SetMode(Mode::kShutDown);
 }
 
-// Time at work adds to a backlog, and idle time takes away kIdleWeight times as much. One caller
-// leaves gaps between its calls, however fast, and so never builds one up.
+// Measures load as a backlog: busy time adds to it, and idle time takes away kIdleWeight times as
+// much. A single caller leaves gaps between its calls, however fast it is, and so never counts as
+// load.
 bool Pollers::PollAloneUntilOverloaded() {
   // A poll that takes longer than this has been reading a large message, though it gave no event.
   constexpr microseconds kEmptyPoll{25};
@@ -116,7 +118,8 @@ bool Pollers::PollAloneUntilOverloaded() {
   constexpr microseconds kNap{250};
   constexpr int kIdleWeight = 12;
 
-  // Sleeping first keeps a machine whose empty polls are slow from calling the team for ever.
+  // The leader starts by sleeping. Otherwise, on a machine whose empty polls are slow, spinning
+  // would look like load and wake the other threads again and again.
   Clock::time_point event_at;
   Clock::time_point start = Clock::now();
   bool idle = true;
@@ -139,7 +142,8 @@ bool Pollers::PollAloneUntilOverloaded() {
     const Clock::time_point end = Clock::now();
     if (outcome == Outcome::GOT_EVENT || resumed) event_at = end;
     const Clock::duration took = end - std::exchange(start, end);
-    // One slow poll may be a slow call, or the thread losing its core.
+    // One poll adds at most half of the limit, since it may be a single slow call, or the thread
+    // losing its core.
     backlog += idle ? -kIdleWeight * took : std::min<Clock::duration>(took, kMostBacklog / 2);
     if (rest || backlog.count() < 0) backlog = {};
   }

@@ -24,10 +24,11 @@ void Poll(grpc::CompletionQueue& queue, std::chrono::microseconds spin = {});
 // every thread sleeps for good.
 class Pollers {
  public:
-  // What runs when an operation completes. A non-blocking handler's first operation that ends at
-  // once, such as reading a message that came with its call, is kept from the rest of a busy team.
-  // That wakes nobody, but it waits until the handler returns: for ever, if the handler blocks on
-  // it.
+  // Whether the handlers that run when operations complete may block. Under load, the first
+  // operation that a non-blocking handler starts may end at once, as when it reads a message that
+  // came with its call. That completion then stays on the handler's thread, so that no other thread
+  // has to be woken, and is delivered only after the handler returns. A handler that blocked on it
+  // would therefore wait for ever, and must be declared kMayBlock.
   enum class Handlers { kNonBlocking, kMayBlock };
 
   Pollers(const std::string& name, grpc::CompletionQueue& queue, int threads,
@@ -55,7 +56,8 @@ class Pollers {
 
   grpc::CompletionQueue& queue_;
   const std::chrono::microseconds spin_;
-  const int run_;  // Operations that one of a team completes at a go.
+  // How many operations a thread completes in a row while all threads poll.
+  const int run_;
   std::atomic<Mode> mode_ = Mode::kAlone;
   std::atomic<std::chrono::steady_clock::time_point> aside_until_ = {};
   std::atomic<bool> leader_sleeps_ = false;

@@ -11,7 +11,8 @@
 
 namespace tensorwire::engine {
 
-// Whom to be fair to: a hash of a caller's name, or for one without a name, of its connection.
+// The unit of fairness in queues and limits: a hash of the caller's name or, for a caller without
+// one, of its connection.
 using Tenant = std::size_t;
 
 // On whose behalf work is done, and when to give it up.
@@ -29,7 +30,8 @@ struct CallContext {
 
   // The caller's name. Empty for one who has not authenticated.
   std::string caller = {};
-  // Looked at before each step. Only `stop` interrupts a wait; gRPC triggers it at the deadline.
+  // The deadline is checked before each step. Only `stop` interrupts a wait, and gRPC triggers that
+  // at the deadline.
   std::chrono::system_clock::time_point deadline = std::chrono::system_clock::time_point::max();
   std::stop_token stop = {};
   std::optional<std::size_t> memory_quota = {};  // On the backend, for all of the caller's calls.

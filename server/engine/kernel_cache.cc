@@ -120,8 +120,8 @@ bool KernelCache::FindOrJoin(Order& order, std::size_t step) {
   return true;
 }
 
-// One tenant may have half of the memory, and half of the places in line. A call that only joins
-// compiles takes no place.
+// One tenant may have half of the memory, and half of the queue. A call that only joins compiles
+// already under way is not queued.
 bool KernelCache::HasRoomFor(const Order& order) const {
   constexpr std::ptrdiff_t kMostOrders = 512;
   const std::size_t held = waiting_bytes_.total();

@@ -86,8 +86,8 @@ class KernelCache {
   mutable AdaptiveMutex mutex_;
   State state_ ABSL_GUARDED_BY(mutex_);
   LruCache<SharedKernel> cache_ ABSL_GUARDED_BY(mutex_);
-  std::vector<Order*> orders_
-      ABSL_GUARDED_BY(mutex_);  // Those with steps that are not started. They take turns.
+  // The orders that have steps still to start, which are served round-robin.
+  std::vector<Order*> orders_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, std::vector<Recipient>> compiling_ ABSL_GUARDED_BY(mutex_);
   TenantUsage waiting_bytes_;
   std::multiset<Tenant> tenants_at_work_ ABSL_GUARDED_BY(mutex_);  // Once for each thread.

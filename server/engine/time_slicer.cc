@@ -8,10 +8,12 @@ namespace {
 constexpr double kSliceSeconds = std::chrono::duration<double>(kSliceTime).count();
 // What the slices on the device may take together if their data turns from the best to the worst.
 constexpr double kWorstCaseSeconds = 6 * kSliceSeconds;
-// A short launch says little of a long one, and one late slice may be another process's doing.
+// Limits on one correction of a kernel's speed. A short launch says little about a long one, and
+// one late slice may be another process's doing.
 constexpr double kMostGrowth = 16;
 constexpr double kMostShrinkage = 8;
-// Several new kernels may each take credit for the same spare time.
+// The limit on growth that no measurement has proved, since several new kernels may each take
+// credit for the same spare time.
 constexpr double kMostGrowthOnTrust = 1.5;
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace tensorwire::client {
 namespace {
 
-// Each sends one chunk after another.
+// Runs several coroutines, each of which sends one chunk after another.
 class ParallelSender {
  public:
   ParallelSender(Workers& workers, std::int64_t count, const CallContext& context, ChunkSender send)
@@ -57,7 +57,8 @@ class ParallelSender {
 
 }  // namespace
 
-// Enough lanes to keep each connection busy on a short link, and to fill a fast one that is long.
+// Keeps enough chunks in flight to keep each connection busy on a short link, and to fill a long,
+// fast one.
 ChunkLimits ChunkLimitsFor(const Transport& transport, std::size_t max_message_bytes,
                            Clock::duration round_trip) {
   constexpr double kBytesPerSecond = 4e9;

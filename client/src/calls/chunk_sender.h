@@ -22,7 +22,7 @@ struct ChunkLimits {
   std::int64_t max_in_flight;  // How many are in flight.
 };
 
-// For a server with that limit, which took `round_trip` to name it.
+// The limits for a server that takes messages of `max_message_bytes`, and is `round_trip` away.
 ChunkLimits ChunkLimitsFor(const Transport& transport, std::size_t max_message_bytes,
                            Clock::duration round_trip);
 

@@ -146,7 +146,7 @@ Task<absl::StatusOr<Result>> EvaluateInChunks(Replicas& replicas, const Placemen
   Request resolved = request;
   resolved.destinations.assign(targets.views().begin(), targets.views().end());
   TW_CO_ASSIGN_OR_RETURN(const std::vector<Tensor> snapshots, SnapshotOverlaps(resolved, &shape));
-  // With fewer, sending, computing and receiving would hardly overlap.
+  // With fewer chunks, sending, computing and receiving would hardly overlap.
   constexpr std::int64_t kFewestChunks = 4;
   const std::int64_t elements = std::min(ChunkElements(request, results, limits.chunk_bytes),
                                          DivideUp(ElementCount(shape), kFewestChunks));
@@ -217,7 +217,8 @@ Task<std::optional<absl::StatusOr<Result>>> EvaluateInParts(Replicas& replicas, 
   const StagedCall staged(repeatable, results,
                           std::min(MostWholeBytes(replicas), described.max_message_bytes / 2));
   if (!staged.IsNeeded()) co_return std::nullopt;
-  // A call that is in place can start again only from a copy, which a lone server is spared.
+  // An in-place call can fail over only if its inputs were copied first. With one server there is
+  // no failover, and so no copy.
   std::vector<Tensor> snapshots;
   placement.may_move = placement.may_move && !placement.IsForOneReplica() && replicas.AreSeveral();
   if (placement.may_move) {
@@ -232,7 +233,8 @@ bool CouldFailHalfway(const Request& request) {
          std::ranges::any_of(request.destinations, &Destination::view);
 }
 
-// Without a reason the want may be this machine's, and a resident write may have been made.
+// Only the server's own reason counts. Without one, it may be this machine that ran out of memory,
+// after a resident tensor was written.
 bool MayFitInParts(const Request& request, const absl::Status& failure) {
   return absl::IsResourceExhausted(failure) && !IsOverload(failure) &&
          (ReasonOf(failure) || !WritesResident(request.destinations));
@@ -284,7 +286,8 @@ Task<absl::StatusOr<RemoteTensor>> Put(Replicas& replicas, const TensorView& ten
   co_return co_await replicas.Run(placement, context, put);
 }
 
-// What a download cannot do, the program `x` does. It reads the tensor at one moment, too.
+// A tensor that cannot be downloaded directly is fetched by the program `x`, which also reads it
+// all at one moment.
 Task<absl::StatusOr<Result>> GetInto(Replicas& replicas, const RemoteTensor& tensor,
                                      const Destination& out, const CallOptions& options,
                                      const CallContext& context) {

@@ -15,13 +15,15 @@ namespace {
 constexpr std::chrono::seconds kReleaseTimeout{2};
 constexpr std::chrono::seconds kRenewTimeout{10};
 
-// Leaves time for two renewals to fail. The upper bound is for a lease that someone else shortens.
+// Renews often enough that two renewals may fail. The upper bound is for a lease that another
+// client shortens.
 std::chrono::milliseconds RenewalPeriod(std::chrono::milliseconds ttl) {
   return std::clamp<std::chrono::milliseconds>(ttl / 4, std::chrono::milliseconds(5),
                                                std::chrono::seconds(15));
 }
 
-// Enough to get past a connection that died while it was idle, and not to wait for a dead server.
+// Retries often enough to replace a connection that died while idle, but not to wait for a dead
+// server.
 ClientOptions WithQuickRetries(ClientOptions options) {
   options.retry = {.max_attempts = 3, .initial_backoff = std::chrono::milliseconds(10)};
   return options;
@@ -44,7 +46,8 @@ absl::Status CallAndWait(Transport& transport, const Method& method,
 
 }  // namespace
 
-// The keeper's lock guards its fields.
+// One tensor that the keeper renews. The keeper's mutex guards the fields that change, which no
+// annotation can say of a tensor reached from the keeper.
 class LeaseKeeper::Held final : public RemoteTensor::Lease {
  public:
   Held(std::shared_ptr<LeaseKeeper> keeper, const TensorInfo& info, Ownership how)
@@ -150,7 +153,8 @@ void LeaseKeeper::ReleaseSome() {
   }
 }
 
-// Those that are soon due go along, so that tensors made at different times come to share a call.
+// Also renews the leases that are soon due, so that tensors made at different times come to share a
+// call.
 void LeaseKeeper::RenewDue() {
   const Time now = Time::clock::now();
   if (renewals_.empty() || renewals_.begin()->first > now) return;

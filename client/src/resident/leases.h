@@ -44,7 +44,7 @@ class LeaseKeeper : public std::enable_shared_from_this<LeaseKeeper> {
 
   // Whether the server may still count tensors that were let go of.
   bool IsReleasing() const { return settled_ != dropped_; }
-  // Waits until it does not, or cannot be told. Continues on `queue`.
+  // Waits until the pending releases have been sent or have failed. Continues on `queue`.
   Task<bool> AwaitReleases(grpc::CompletionQueue& queue);
 
  private:

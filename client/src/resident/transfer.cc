@@ -81,7 +81,7 @@ class VersionWatch {
   std::atomic<bool> mixed_ = false;
 };
 
-// The two have as many elements, and some.
+// `from` and `to` have the same number of elements, which is not 0.
 Task<absl::StatusOr<bool>> DownloadExactly(Replica& replica, const RemoteTensor& from,
                                            const MutableTensorView& to, const ChunkLimits& limits,
                                            ProgressMeter& meter, const CallContext& context) {

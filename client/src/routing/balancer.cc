@@ -20,7 +20,7 @@ struct Balancer::Candidate {
   Health health;
 };
 
-// Clients start at different turns, or all the short-lived ones would call the same replica.
+// The rotation starts at random, or all short-lived clients would call the same replica.
 Balancer::Balancer(const ClientOptions& options)
     : spreads_tensors_(options.spread_tensors),
       home_key_(options.home_key.empty() ? std::to_string(std::random_device()())
@@ -39,7 +39,8 @@ Health Balancer::HealthOf(const std::shared_ptr<Replica>& replica) {
   return seen.health;
 }
 
-// Tells one server behind two addresses from two servers. No call waits for it.
+// Asks a replica for its instance id, which tells one server behind two addresses from two servers.
+// No call waits for the answer.
 Detached Balancer::Identify(std::shared_ptr<Replica> replica, WaitGroup::Member unfinished) {
   const CallContext context{&replica->workers.queue(), DeadlineAfter(std::chrono::seconds(30)),
                             stop_.get_token()};
@@ -78,7 +79,8 @@ std::vector<Balancer::Candidate> Balancer::Shortlist(SomeReplicas listed,
 
 bool Balancer::ChooseRoundRobin(SomeReplicas listed, const Placement& placement,
                                 RoutingState& routing) {
-  // A tensor stays where it is put, so it is worth waiting for every replica to have its turn.
+  // A tensor stays where it is put, so a new one waits until every replica has been dialled and can
+  // take its share.
   const bool for_tensor = placement.kind == Placement::Kind::kNewTensor;
   std::vector<Candidate> ready;
   for (const Candidate& candidate : Shortlist(listed, routing)) {
@@ -96,8 +98,8 @@ bool Balancer::ChooseRoundRobin(SomeReplicas listed, const Placement& placement,
   std::atomic<std::size_t>& rotation = for_tensor ? tensor_rotation_ : call_rotation_;
   const std::size_t position = placement.advances_rotation ? rotation++ : rotation.load();
   const Candidate& next = ready[position % ready.size()];
-  // Calls pile up on a replica that is slow or frozen, and strict turns would soon have all of a
-  // client's callers waiting there.
+  // Calls pile up on a replica that is slow or frozen, and strict round-robin would soon have all
+  // of a client's callers waiting there.
   constexpr int kSlack = 8;
   const Candidate& idlest = *std::ranges::min_element(
       ready, {}, [](const Candidate& each) { return each.replica->routed.load(); });
@@ -114,7 +116,8 @@ bool Balancer::ChooseHome(SomeReplicas listed, RoutingState& routing) {
   const bool may_stay = home != nullptr && (is_listed || home->HoldsTensors());
   const bool is_alone = is_listed && listed.size() == 1;
   const auto losses = std::ranges::count(routing.lost_on, home);
-  // One lost call may be a broken connection's fault, which is no reason to part the tensors.
+  // The home changes only after two lost calls. One may be a broken connection's fault, and a new
+  // home would split the client's tensors between servers.
   if (may_stay && !is_alone && losses < 2) {
     const Candidate same{home.get(), HealthOf(home)};
     if (same.health <= Health::kUnknown) return same.Select(routing);

@@ -33,7 +33,8 @@ class Balancer {
   explicit Balancer(const ClientOptions& options);
   ~Balancer();
 
-  // The first use for a replica starts its health check, so a lone server must be spared it.
+  // The first use for a replica starts its health check, so do not call this for a client's only
+  // server.
   Health HealthOf(const std::shared_ptr<Replica>& replica);
 
   // Sets the routing state's current replica: one that is not serving only if none is. False if the

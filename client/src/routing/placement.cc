@@ -5,7 +5,7 @@
 namespace tensorwire::client {
 namespace {
 
-// What is not a handle may go to any server, which says so.
+// A call with a malformed handle may go to any server, which then reports the mistake.
 void AddHandle(Placement& placement, std::string_view handle) {
   const std::string_view owner = InstanceOf(handle);
   if (placement.kind == Placement::Kind::kAddress) return;

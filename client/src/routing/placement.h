@@ -19,8 +19,9 @@ struct Placement {
 
   bool IsForOneReplica() const { return kind == Kind::kOwner || kind == Kind::kAddress; }
 
-  // For a question that comes before the call itself. Were it to take a turn, two replicas would
-  // share such calls by one getting all the questions, and the other all the work.
+  // The placement of a query, such as Describe, that comes before the call itself. It does not
+  // advance the round-robin: otherwise one of two replicas would get all the queries, and the other
+  // all the work.
   Placement ForQuery() const {
     return IsForOneReplica() ? *this : Placement{.kind = Kind::kAny, .advances_rotation = false};
   }

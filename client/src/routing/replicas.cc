@@ -68,7 +68,7 @@ Task<absl::Status> Nap(Clock::duration time, const CallContext& context) {
   co_return CheckActive(context);
 }
 
-// One question, put to several replicas.
+// One query, sent to several replicas at once.
 struct FanOut {
   Detached Ask(Replica& replica, CallContext context, absl::Status& answer) {
     answer = co_await query(replica, context);
@@ -315,8 +315,9 @@ bool Replicas::CanMove(const Placement& placement, const RoutingState& routing) 
          balancer_.HasAnother(Current()->listed(), routing);
 }
 
-// The limit is for a call that kills the servers it reaches. It cannot have killed a dead one, or
-// one that did not run it.
+// `max_failovers` protects replicas from a call that crashes each one it reaches. So a loss does
+// not count if the replica was already down, or was draining and did not run the call, unless the
+// call has been lost there before.
 void Replicas::NoteLoss(RoutingState& routing, const absl::Status& loss) {
   const bool again = std::ranges::count(routing.lost_on, routing.current) > 0;
   if ((routing.seemed_serving && !IsDraining(loss)) || again) ++routing.failovers;

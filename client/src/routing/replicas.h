@@ -26,7 +26,7 @@ namespace tensorwire::client {
 // Thread-safe. It outlives its calls.
 class Replicas {
  public:
-  // Those known at one moment.
+  // The replicas that are known at one moment.
   struct Membership {
     SomeReplicas listed() const { return SomeReplicas(all).first(listed_count); }
 
@@ -55,9 +55,9 @@ class Replicas {
   Task<absl::StatusOr<std::shared_ptr<const Membership>>> AwaitMembership(
       const CallContext& context);
 
-  // Awaits `call(replica, context)`, a Task of a StatusOr, on the replica that is wished for. If
-  // any of several would do and that one is lost, `call` starts again on another. It outlives the
-  // task.
+  // Awaits `call(replica, context)`, a Task of a StatusOr, on the replica that `placement` asks
+  // for. If any of several would do and that one is lost, `call` starts again on another. `call`
+  // must outlive the task.
   template <class Call, class Running = std::invoke_result_t<Call&, Replica&, const CallContext&>>
   Running Run(const Placement& placement, const CallContext& context, Call& call) {
     if (only_ != nullptr && placement.kind != Placement::Kind::kAddress)
@@ -77,7 +77,8 @@ class Replicas {
   Task<Outcome> RunWithFailover(Placement placement, const CallContext& context, Call& call) {
     for (RoutingState routing;;) {
       TW_CO_RETURN_IF_ERROR(co_await Find(placement, routing, context));
-      std::atomic<bool> moving = false;  // A step that was told so has given up its retries.
+      // Stays true once set, because a step that learns that it can move gives up its retries.
+      std::atomic<bool> moving = false;
       const auto can_move = [&] {
         return moving || (CanMove(placement, routing) && (moving = true));
       };

@@ -165,7 +165,8 @@ class RoutedStream final : public Stream {
           !sub_stream->stream->HasEnded())
         return sub_stream;
     }
-    // Destroying any other would wait, perhaps for this very thread.
+    // Drops only idle streams. Destroying a busy one would wait for it, perhaps on the thread that
+    // it needs.
     std::erase_if(sub_streams_, [](const std::shared_ptr<SubStream>& sub_stream) {
       return sub_stream.use_count() == 1 && sub_stream->stream->IsIdle();
     });

@@ -272,7 +272,8 @@ class GrpcStream final : public ReplicaStream {
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
 
-  // Last, since the reader starts with them.
+  // These come last, because the reader starts when they are initialised, and uses the other
+  // members.
   const std::weak_ptr<Call> call_;
   const std::stop_callback<Cancel> on_stop_;
 };

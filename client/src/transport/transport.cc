@@ -197,7 +197,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::Call(Method method,
     if (!MayRunLater(response.status()) && (!lost || repeat != Repeat::kSafe)) co_return response;
     if (!overload && context.can_move && (*context.can_move)()) co_return response;
 
-    // A chunk's count starts again for as long as others of its call get through.
+    // A chunk's count of attempts starts again whenever another chunk of its call gets through.
     if (overload && context.chunks_done != nullptr && *context.chunks_done > chunks_done) {
       chunks_done = *context.chunks_done;
       attempt = 1;

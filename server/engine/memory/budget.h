@@ -86,8 +86,8 @@ class Budget {
   const std::size_t max_tensors_;
   mutable AdaptiveMutex mutex_;
   Demand total_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, Demand> callers_
-      ABSL_GUARDED_BY(mutex_);  // The operator chooses the names, so they are few.
+  // Entries are never removed: the operator chooses the callers' names, so they are few.
+  std::map<std::string, Demand> callers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tensorwire::engine

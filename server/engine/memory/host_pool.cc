@@ -64,7 +64,7 @@ bool HostPool::TakeAll(std::span<const std::size_t> sizes, std::span<std::size_t
   return true;
 }
 
-// The lowest address that fits: it keeps the memory in use compact, and so in the cache.
+// Takes the lowest address that fits, which keeps the memory in use compact, and so in the cache.
 std::optional<std::size_t> HostPool::Take(std::size_t size) {
   if (size == 0) return 0;
   size = RoundUp(size, kBufferAlignment);

@@ -37,7 +37,8 @@ void ReceiveBudget::Reservation::Record(std::size_t bytes) {
 ReceiveBudget::ReceiveBudget(std::size_t host_memory_limit, ThreadPool& workers)
     : max_message_bytes_(std::min(256_MiB, host_memory_limit / 3)),
       capacity_{std::max(host_memory_limit / 32, 2 * kSmallBytes), host_memory_limit / 2},
-      // A share leaves room for a message of unknown size.
+      // A tenant's share of large requests leaves room for another tenant's message of the largest
+      // size, which is what a message of unknown size reserves.
       share_{capacity_[0] / 2, std::min(capacity_[1] / 2, capacity_[1] - max_message_bytes_)},
       queue_("room to be read (--host-memory-limit)", std::max(host_memory_limit / 4, 32_MiB),
              workers) {}
@@ -57,7 +58,9 @@ Task<absl::StatusOr<std::unique_ptr<ReceiveBudget::Reservation>>> ReceiveBudget:
 absl::StatusOr<std::unique_ptr<ReceiveBudget::Reservation>> ReceiveBudget::Count(
     std::size_t bytes, const CallContext& context) {
   auto reservation = std::make_unique<Reservation>(*this, context.tenant());
-  // It cannot wait its turn, so it may have room that those who can never take.
+  // A request on a stream has already been read, so it cannot wait for room. It may exceed the
+  // capacity by a quarter: otherwise calls that do wait would take all room as it came free, and
+  // streams would always be refused.
   const std::size_t overdraft = capacity_[IndexOf(SizeClassOfBytes(bytes))] / 4;
   Attempt attempt{};
   queue_.Update([&] { attempt = reservation->TryTake(bytes, overdraft); });

@@ -26,7 +26,8 @@ class ReceiveBudget {
     Reservation(const Reservation&) = delete;
     ~Reservation() { Resize(0); }
 
-    // Never waits or fails, since it only records what is so.
+    // Records the request's actual size. The memory is already in use, so this never waits or
+    // fails.
     void Resize(std::size_t bytes);
 
    private:

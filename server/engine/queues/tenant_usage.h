@@ -10,7 +10,8 @@
 
 namespace tensorwire::engine {
 
-// How much of something each tenant holds. It only counts. Thread-safe. It outlives its shares.
+// Counts how much of one resource each tenant holds. Its owner enforces the limits. Thread-safe. It
+// outlives its shares.
 class TenantUsage {
   struct Refund {
     void operator()(TenantUsage* usage) const {

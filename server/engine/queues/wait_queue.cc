@@ -61,7 +61,8 @@ bool WaitQueue::TakeOrJoin(Waiter& waiter) {
   waiter.place = waiter.group->waiters.insert(waiter.group->waiters.end(), &waiter);
   ++line.waiters;
   line.weight += waiter.weight;
-  Serve(line);  // Those ahead of it may all have their shares.
+  // The new waiter may be served at once, if the tenants ahead of it are all at their limits.
+  Serve(line);
   if (line.weight > capacity_) Shed(line);
   return false;
 }
@@ -70,7 +71,8 @@ void WaitQueue::Leave(Waiter& waiter) {
   const MutexLock lock(mutex_);
   if (!waiter.place) return;
   Wake(waiter, waiter.context.CheckActive());
-  Serve(lines_[waiter.line]);  // It may have held up a smaller request.
+  // The waiter that left may have held up a smaller request.
+  Serve(lines_[waiter.line]);
 }
 
 void WaitQueue::Shed(Line& line) {
@@ -94,7 +96,7 @@ void WaitQueue::Serve(Line& line) {
     if (attempt == Attempt::kNoRoom) return;
     auto next = std::next(group);
     if (attempt == Attempt::kTaken) {
-      // The tenant's next turn comes after everyone else's.
+      // A tenant that has been served goes to the back of the line.
       line.groups.splice(line.groups.end(), line.groups, group);
       if (next == line.groups.end() && group->waiters.size() > 1) next = group;
       Wake(waiter, std::move(status));

@@ -32,13 +32,15 @@ constexpr std::size_t IndexOf(SizeClass size_class) { return static_cast<std::si
 // What came of trying to take a resource.
 enum class Attempt {
   kTaken,
-  kNoRoom,         // The size class waits with it, or smaller calls could pass it for ever.
-  kTenantAtLimit,  // Only its own tenant waits with it.
+  // The whole size class waits behind this call, or smaller calls could overtake it for ever.
+  kNoRoom,
+  // Only the calls of the same tenant wait behind this one.
+  kTenantAtLimit,
 };
 
-// A bounded queue of calls that wait for a resource. Within a size class the tenants take turns,
-// and a full size class sheds the latest call of whoever has the most, so a flood costs only its
-// sender.
+// A bounded queue of calls that wait for a resource. Within a size class, tenants are served
+// round-robin. A full size class sheds the latest call of the tenant with the most, so a flood
+// costs only its sender.
 //
 // Its lock also guards the resource, since the functions that it is given run under it. So the
 // owner marks the resource ABSL_GUARDED_BY the queue, and those functions as requiring it.
@@ -74,7 +76,8 @@ class ABSL_LOCKABLE WaitQueue {
   };
 
   struct Line {
-    std::list<Group> groups;  // In the order of their turns.
+    // In the order in which they are served.
+    std::list<Group> groups;
     std::unordered_map<Tenant, std::list<Group>::iterator> group_of;
     std::size_t waiters = 0;
     std::size_t weight = 0;

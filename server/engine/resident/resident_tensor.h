@@ -20,7 +20,7 @@ class Claim;
 // A row-major tensor on the backend. The store and the jobs that use it share it, so its memory
 // outlives a release for as long as any work needs it.
 struct ResidentTensor {
-  // One claim's place in the line for bytes [begin, end).
+  // One claim's request to lock bytes [begin, end).
   struct LockRequest {
     Claim* claim;
     std::size_t begin;
@@ -43,7 +43,8 @@ struct ResidentTensor {
   std::atomic<Clock::time_point> used_at = environment.now();
   std::atomic<std::uint64_t> version = 0;  // How many writers it has had.
 
-  // TensorLocks guards these. The line is in order of arrival, and starts with the holders.
+  // The mutex of TensorLocks guards these two, which no annotation can name from here. The queue is
+  // in order of arrival, and its first `holders` requests have been granted.
   std::vector<LockRequest> lock_queue = {};
   std::size_t holders = 0;
 };

@@ -25,9 +25,10 @@ struct Access {
   bool writes;
 };
 
-// Each tensor has a line, and a claim joins the lines of all its tensors in one step. Every line
-// then has the claims in the same order, so none can wait for a later one: there is no deadlock,
-// and no writer starves. Claims hold a tensor together unless one writes bytes that another uses.
+// Each tensor has a queue of lock requests, and a claim joins the queues of all its tensors in one
+// step. Every queue then has the claims in the same order, so none can wait for a later one: there
+// is no deadlock, and no writer starves. Claims hold a tensor together unless one writes bytes that
+// another uses.
 //
 // Thread-safe. It outlives its claims.
 class TensorLocks {
@@ -37,8 +38,8 @@ class TensorLocks {
       : max_waiting_(max_waiting), workers_(workers) {}
 
   // Never waits. `accesses` name different tensors. RESOURCE_EXHAUSTED if the claim would have to
-  // wait, and too many already do. Take whatever else may have to be waited for, but an executor,
-  // before this: those behind the claim wait too.
+  // wait, and too many already do. Get kernels and memory before calling this, because later claims
+  // wait for as long as this one does.
   absl::StatusOr<std::unique_ptr<Claim>> Join(std::vector<Access> accesses, Tenant tenant);
 
   std::size_t waiting() const;
@@ -53,10 +54,12 @@ class TensorLocks {
   ThreadPool& workers_;
   mutable AdaptiveMutex mutex_;
   std::size_t waiting_ ABSL_GUARDED_BY(mutex_) = 0;
-  TenantUsage waiters_;  // The same claims, of which a tenant may have half of the limit.
+  // The waiting claims by tenant, since one tenant may have only half of the limit.
+  TenantUsage waiters_;
 };
 
-// A place in the lines of some tensors, and in time the right to use them.
+// A request to lock some tensors and, once it is granted, the locks. The mutex of its TensorLocks
+// guards the fields that change while it is queued.
 class Claim {
  public:
   Claim(TensorLocks& locks, std::vector<Access> accesses)
@@ -67,7 +70,7 @@ class Claim {
   // OK once it holds all of its tensors, or the context's error. Call it at most once.
   Task<absl::Status> Wait(const CallContext& context);
 
-  // Gives up the tensors, or the places in line. Never runs another claim on the calling thread.
+  // Releases the locks, or withdraws the request. Never runs another claim on the calling thread.
   void Leave();
 
  private:

@@ -274,7 +274,8 @@ std::vector<TensorStore::Entries::iterator> TensorStore::ChooseToReclaim(
     if (next == reclaimable_.end()) return {};
     yield = yield.With(*oldest.emplace_back(next->second)->second.tensor);
   }
-  // A large one may make smaller ones needless, and another caller's do nothing for a quota.
+  // Keeps only the tensors that are needed: a large one may make smaller ones needless, and those
+  // of another caller do nothing for a quota.
   std::vector<Entries::iterator> needed;
   for (auto entry = oldest.rbegin(); entry != oldest.rend(); ++entry) {
     const Yield without = yield.Without(*(*entry)->second.tensor);

@@ -58,7 +58,7 @@ class Reloader {
     value_.swap(value);
   }
 
-  // Acts only when two looks in a row agree: the first half of a file may be valid by itself.
+  // Reloads only when two reads in a row agree, because a half-written file may be valid by itself.
   void Follow(const std::stop_token& stop) {
     constexpr std::chrono::milliseconds kPeriod{500};
     std::mutex unshared;

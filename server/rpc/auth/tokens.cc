@@ -22,7 +22,7 @@ namespace {
 
 std::array<unsigned char, SHA256_DIGEST_LENGTH> DigestOf(absl::string_view text) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  // It fails only for want of memory, and then every token would look like every other.
+  // SHA256 fails only for want of memory, and going on would make all tokens equal.
   if (SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data()) ==
       nullptr) {
     std::abort();

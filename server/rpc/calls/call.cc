@@ -18,14 +18,15 @@
 namespace tensorwire::rpc {
 namespace {
 
-constexpr std::size_t kMostProbeBytes = 1_KiB;  // Anyone may send them, and keep many open.
+// Health checks need no token, so anyone could hold many large ones open.
+constexpr std::size_t kMostProbeBytes = 1_KiB;
 
 CallLimit& LimitFor(const Method& method, Activity& activity) {
   if (method.needs_token) return method.is_stream ? activity.streams : activity.calls;
   return method.is_stream ? activity.watches : activity.probes;
 }
 
-// Starts anywhere, so that the ids of two servers differ.
+// The numbers start at random, so that the request ids of two servers differ.
 std::uint64_t NextCallNumber() {
   static std::atomic<std::uint64_t> next = std::uint64_t{std::random_device()()} << 32U;
   return next++;
@@ -81,7 +82,8 @@ Task<absl::Status> Call::Drive() {
   if (method.needs_token) TW_CO_RETURN_IF_ERROR(state_.authenticate(grpc_context_, context_));
   TW_CO_ASSIGN_OR_RETURN(const CallLimit::Place place,
                          LimitFor(method, state_.activity).Enter(context_));
-  // Only now that the call is counted, so that a drain either waits for it or refuses it.
+  // The drain is checked only after the call is counted, so that a drain either waits for the call
+  // or refuses it.
   if (method.needs_token && state_.draining.stop_requested()) {
     co_return WithReason(
         Reason::kDraining,
@@ -115,7 +117,8 @@ Task<absl::Status> Call::Receive(Exchange& exchange) {
       state_.receive_budget.Reserve(expected, context_);
   TW_CO_ASSIGN_OR_RETURN(exchange.reservation, co_await room);
 
-  // A sender that is slow or frozen stops holding up others long before it is cut off.
+  // A slow or frozen sender loses its reservation after half a second, so that it holds up nobody
+  // until it is cut off.
   const Watchdog::Watch watch(state_.watchdog, [this, &exchange](Watchdog::Clock::duration age) {
     if (age > std::chrono::milliseconds(500)) exchange.reservation->Resize(0);
     if (age > state_.peer_timeout) grpc_context_.TryCancel();
@@ -207,7 +210,7 @@ std::optional<std::string> Call::Header(const char* key) const {
   return std::string(found->second.data(), found->second.size());
 }
 
-// The caller's, if it is short and plain.
+// The id that the caller gave, if it is short and plain, or else the call's number.
 std::string Call::RequestId() const {
   constexpr std::size_t kLongest = 64;
   const std::string given = Header(kRequestIdKey).value_or("");

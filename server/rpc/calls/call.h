@@ -112,8 +112,8 @@ class Call : public std::enable_shared_from_this<Call> {
   // Logs and counts an answered request. `report` has its sizes and its own times.
   void ReportRequest(const Exchange& exchange, Report report);
 
-  // For a driver whose every request has been told, so that a failure of the call is not told
-  // again.
+  // For a driver that has reported each of its requests, so that a failure of the call is not
+  // reported a second time.
   void MarkReported() { reported_ = true; }
 
  private:

@@ -31,7 +31,7 @@ class CallLimit {
   absl::StatusOr<Place> Enter(const engine::CallContext& context) {
     const std::int64_t open = ++open_;
     Place place{{&open_, {}}};
-    // Telling tenants apart takes a lock, so the first quarter are anybody's.
+    // Counting by tenant takes a lock, so it starts only once a quarter of the limit is in use.
     if (open <= most_ / 4) return place;
     if (open > most_) {
       return Overloaded(absl::StrFormat("the server is overloaded: it has its limit of %d open %s",
@@ -51,7 +51,8 @@ class CallLimit {
   const char* const kind_;
   const std::int64_t most_;
   std::atomic<std::int64_t> open_ = 0;
-  engine::TenantUsage beyond_;  // Those who came when over a quarter were taken.
+  // The calls that began when over a quarter of the limit was in use.
+  engine::TenantUsage beyond_;
 };
 
 }  // namespace tensorwire::rpc

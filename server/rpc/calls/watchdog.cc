@@ -28,7 +28,8 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-// It keeps up its rounds between the calls of a busy server, so that they need not wake it.
+// The thread sleeps only after a whole round with no work, so that the calls of a busy server need
+// not wake it.
 void Watchdog::Run() {
   constexpr std::chrono::milliseconds kRound{250};
   NameThisThread("tw-watchdog");

@@ -17,7 +17,8 @@ class Watchdog {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // While it lives, `inspect` is told its age a few times a second, under the watchdog's lock.
+  // While a watch lives, the watchdog calls `inspect` with its age a few times a second, under the
+  // watchdog's lock.
   class Watch {
    public:
     Watch(Watchdog& watchdog, std::function<void(Clock::duration age)> inspect);

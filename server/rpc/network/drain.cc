@@ -22,8 +22,8 @@ using Clock = std::chrono::steady_clock;
 //
 // gRPC's Shutdown sends a ping, and closes a connection when that is answered. With no call in
 // flight, the ping comes after every response, so its answer proves that all of them were read. A
-// frozen peer never answers, but needs no proof unless it was being sent a lot: a client reads a
-// little in one go, before it writes anything.
+// frozen peer never answers. Its connection can still be closed if it was sent only a little,
+// because a client reads that much in one go, before it writes anything.
 void Drain(grpc::Server& server, Listener& listener, ServerState& state,
            std::chrono::milliseconds grace) {
   constexpr std::chrono::milliseconds kPollPeriod{5};

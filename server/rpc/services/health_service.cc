@@ -39,7 +39,7 @@ Reply CheckHealth(std::stop_token unhealthy, Exchange& exchange) {
   co_return wire::Encode(response);
 }
 
-// An alarm that never rings waits for `event`, or for the client to leave.
+// Waits for `event`, or for the client to leave. Either cancels an alarm that is set never to ring.
 Task<bool> WaitFor(std::stop_token event, Call& call) {
   grpc::Alarm alarm;
   wire::Operation interrupted;
