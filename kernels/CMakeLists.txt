@@ -18,9 +18,13 @@ tensorwire_library(tensorwire_lang
   LIBRARIES tensorwire_ir)
 
 tensorwire_library(tensorwire_plan
-  SOURCES plan/bounds.cc plan/graph.cc plan/lower.cc plan/numbers.cc plan/schedule.cc plan/stage.cc
-          plan/memory.cc plan/step.cc plan/views.cc plan/worst_case.cc
-  LIBRARIES tensorwire_ir)
+  SOURCES plan/bounds.cc plan/lower.cc plan/memory.cc plan/numbers.cc plan/reindex.cc
+          plan/schedule.cc plan/stage.cc plan/step.cc plan/term_graph.cc plan/views.cc
+          plan/worst_case.cc
+          plan/fusion/cost_model.cc plan/fusion/emit.cc plan/fusion/finishes.cc
+          plan/fusion/form_clusters.cc plan/fusion/in_place.cc plan/fusion/inline_views.cc
+          plan/fusion/merge_folds.cc plan/fusion/order.cc plan/fusion/split.cc
+  LIBRARIES tensorwire_ir absl::btree absl::flat_hash_map absl::flat_hash_set)
 
 tensorwire_library(tensorwire_run SOURCES run.cc LIBRARIES tensorwire_plan)
 

@@ -17,13 +17,11 @@ inline constexpr std::size_t kMaxInputNameBytes = 256;
 inline constexpr std::size_t kMaxOutputs = 64;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
 
-// These bound the time to compile a request's kernels, and the size of their arguments. A stage's
-// size is kSizeOfAnyStage, plus its instructions, plus their cost as far as they are inlined.
-inline constexpr std::size_t kMaxPlanSize = 10'000;
-inline constexpr std::size_t kSizeOfAnyStage = 64;
+// These bound the time to compile a request's kernels. Equal stages share a kernel, and count once.
+// A kernel's instructions are its stage's, plus their cost as far as they are inlined.
+inline constexpr std::size_t kMaxKernels = 256;
+inline constexpr std::size_t kMaxKernelInstructions = 250'000;
 inline constexpr std::size_t kMostInlinedCost = 1600;
-inline constexpr std::size_t kMaxStageInputs = 128;
-inline constexpr std::size_t kMaxStageScalars = 1024;
 
 // Refuses a program whose parts may be within the limits as requests of their own.
 template <class... Args>

@@ -5,12 +5,11 @@
 
 #include "core/layout.h"
 #include "core/status.h"
-#include "kernels/ir/limits.h"
 #include "kernels/plan/bounds.h"
-#include "kernels/plan/graph.h"
 #include "kernels/plan/numbers.h"
 #include "kernels/plan/plan.h"
 #include "kernels/plan/schedule.h"
+#include "kernels/plan/term_graph.h"
 #include "kernels/plan/views.h"
 
 namespace tensorwire::plan {
@@ -22,13 +21,14 @@ class Lowering {
  public:
   // `plan` has its input buffers, and from `first_resident` its resident ones.
   Lowering(const ir::Program& program, std::span<const Argument> arguments, Plan plan,
-           int first_resident)
+           int first_resident, const Options& options = {})
       : program_(program),
         arguments_(arguments),
         first_resident_(first_resident),
-        plan_(std::move(plan)) {}
+        plan_(std::move(plan)),
+        graph_(options) {}
 
-  // Works out every node, and schedules all but the outputs.
+  // Works out every node's shape and term.
   absl::Status Walk() {
     values_.reserve(program_.nodes.size());
     for (const ir::Node& node : program_.nodes) {
@@ -39,8 +39,7 @@ class Lowering {
         return Within("input " + Quote(program_.parameters[node.parameter].name), status);
       }
       if (!status.ok()) return ir::ErrorAt(node.position, std::string(status.message()));
-      TW_RETURN_IF_ERROR(schedule_.status());
-      if (graph_.size() > 4 * ir::kMaxPlanSize) return PlanIsTooLarge();
+      if (graph_.size() > kMostTerms) return TooManyTerms();
       values_.push_back(*std::move(value));
     }
     return absl::OkStatus();
@@ -75,13 +74,12 @@ class Lowering {
       if (view.strides.empty()) view.strides = RowMajorStrides(shape);
       view.strides = BroadcastStrides(shape, view.strides, shape);
     }
-    schedule_.AddOutputs(results, targets);
-    TW_RETURN_IF_ERROR(schedule_.status());
+    TW_RETURN_IF_ERROR(Schedule(graph_, results, targets, plan_));
     return std::move(plan_);
   }
 
  private:
-  const ir::Scalar& NumberAt(int node) const { return graph_[values_[node].term].scalar; }
+  const ir::Scalar& NumberAt(int node) const { return graph_.ScalarOf(values_[node].term); }
   std::int64_t IntegerAt(int node) const { return NumberAt(node).As<std::int64_t>(); }
 
   Shape ExtentsOf(const ir::Node& node) const {
@@ -97,7 +95,9 @@ class Lowering {
 
   absl::StatusOr<ir::Scalar> WorkOut(const ir::Node& node) const {
     absl::InlinedVector<ir::Scalar, 3> operands;
-    for (const int operand : node.operands) operands.push_back(NumberAt(operand));
+    for (const int operand : node.operands) {
+      if (node.kind != Kind::kCount) operands.push_back(NumberAt(operand));
+    }
     switch (node.kind) {
       case Kind::kParameter:
         return ir::ScalarFrom(std::get<Number>(arguments_[node.parameter]));
@@ -136,23 +136,23 @@ class Lowering {
       case Kind::kSubscript:
         return Subscripted(node);
       case Kind::kReshape:
-        return Reshape(graph_, Viewable(node.operands[0]), ExtentsOf(node));
+        return Reshape(graph_, first, ExtentsOf(node));
       case Kind::kBroadcast:
         if (BroadcastsTo(first.shape, ExtentsOf(node))) return Value{first.term, ExtentsOf(node)};
         return InvalidArgument("shape %s does not broadcast to %s", ToString(first.shape),
                                ToString(ExtentsOf(node)));
       case Kind::kTranspose:
-        return Transpose(graph_, Viewable(node.operands[0]), node.axes);
+        return Transpose(graph_, first, node.axes);
       case Kind::kSqueeze:
         return Squeeze(graph_, first, ResolveAxisSet(node.axes, first.shape.size()).value());
       case Kind::kTake: {
         TW_ASSIGN_OR_RETURN(const Shape axis, ResolveAxes(node.axes, first.shape.size()));
-        return Taken(Viewable(node.operands[0]), node.operands[1], axis[0], node.position);
+        return Taken(first, node.operands[1], axis[0], node.position);
       }
       case Kind::kFinish:
-        return ElementCount(folding_->shape) == 0 ? first : schedule_.Fold(*folding_, first);
+        return first;
       default:
-        return BeginFold(node);
+        return Folded(node);
     }
   }
 
@@ -168,7 +168,7 @@ class Lowering {
       TW_RETURN_IF_ERROR(CheckLastOperand(*node.op, NumberAt(last)));
     }
     Shape shape;
-    ir::NodeList terms;
+    TermList terms;
     for (const int operand : node.operands) {
       std::optional<Shape> both = BroadcastShapes(shape, values_[operand].shape);
       if (!both) {
@@ -188,20 +188,6 @@ class Lowering {
       return InvalidArgument("the offset is %d; it must be from 0 to 2**61", offset);
     }
     return graph_.Load(DType::kInt64, shape, {kIota, offset});
-  }
-
-  // A view copies the expression under it, so views of views of a large one would multiply without
-  // bound. Such a one is stored first.
-  const Value& Viewable(int node) {
-    constexpr std::size_t kMostTerms = 256;
-    constexpr std::ptrdiff_t kMostLoads = 16;
-    Value& value = values_[node];
-    const std::vector<int> terms = graph_.Reachable({&value.term, 1});
-    const auto is_load = [&](int term) { return graph_[term].kind == Instruction::Kind::kLoad; };
-    if (terms.size() > kMostTerms || std::ranges::count_if(terms, is_load) > kMostLoads) {
-      value = schedule_.Store(value);
-    }
-    return value;
   }
 
   // A tensor among the indices first selects its whole axis, and is then taken along it.
@@ -224,8 +210,7 @@ class Lowering {
       }
     }
     Shape places;
-    TW_ASSIGN_OR_RETURN(Value value,
-                        Select(graph_, Viewable(node.operands[0]), selections, places));
+    TW_ASSIGN_OR_RETURN(Value value, Select(graph_, values_[node.operands[0]], selections, places));
     for (; !tensors.empty(); tensors.pop_back()) {
       const int indices = *node.selectors[tensors.back()].parts[0];
       TW_ASSIGN_OR_RETURN(value, Taken(value, indices, places[tensors.back()], node.position));
@@ -235,7 +220,7 @@ class Lowering {
 
   absl::StatusOr<Value> Taken(const Value& value, int node, std::size_t axis,
                               ir::Position position) {
-    const Value indices = Viewable(node);
+    const Value& indices = values_[node];
     const std::int64_t extent = value.shape[axis];
     if (program_.nodes[node].is_number) {
       const std::int64_t index = IntegerAt(node);
@@ -243,12 +228,12 @@ class Lowering {
         return absl::InvalidArgumentError(OutOfRange(index, extent));
     } else if (ElementCount(indices.shape) > 0) {
       if (extent == 0) return InvalidArgument("no index is in range for an axis of extent 0");
-      schedule_.CheckIndices(indices, extent, position);
+      graph_.CheckIndices(indices, extent, position);
     }
     return Take(graph_, value, indices, axis);
   }
 
-  absl::StatusOr<Value> BeginFold(const ir::Node& node) {
+  absl::StatusOr<Value> Folded(const ir::Node& node) {
     const Value& operand = values_[node.operands[0]];
     TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, operand.shape.size()));
     if (node.needs_elements && ElementCount(Only(operand.shape, axes)) == 0) {
@@ -256,12 +241,10 @@ class Lowering {
       return InvalidArgument("there is no %s along an empty axis of shape %s",
                              least ? "minimum" : "maximum", ToString(operand.shape));
     }
-    folding_ = {{}, operand.shape, axes, node.accumulator, node.kind == Kind::kRunningFold};
-    for (const int one : node.operands) folding_->operands.push_back(values_[one].term);
-    return Value{ElementCount(operand.shape) == 0
-                     ? graph_.Constant(node.accumulator->empty)
-                     : graph_.Add({Instruction::Kind::kFolded, node.dtype}),
-                 folding_->running ? operand.shape : Only(operand.shape, ~axes)};
+    TermList terms;
+    for (const int one : node.operands) terms.push_back(values_[one].term);
+    return graph_.Fold(*node.accumulator, std::move(terms),
+                       {operand.shape, axes, node.kind == Kind::kRunningFold});
   }
 
   // With an extent of 1 along every other axis.
@@ -276,10 +259,8 @@ class Lowering {
   const std::span<const Argument> arguments_;
   const int first_resident_;
   Plan plan_;
-  Graph graph_;
-  Schedule schedule_{graph_, plan_};
+  TermGraph graph_;
   std::vector<Value> values_;  // One for each node so far.
-  std::optional<Folding> folding_;
 };
 
 }  // namespace
@@ -303,7 +284,8 @@ absl::StatusOr<Description> Describe(const ir::Program& program,
 }
 
 absl::StatusOr<Plan> Lower(const ir::Program& program, std::span<const Argument> arguments,
-                           std::span<const std::size_t> input_bytes, const Residents& residents) {
+                           std::span<const std::size_t> input_bytes, const Residents& residents,
+                           const Options& options) {
   TW_RETURN_IF_ERROR(CheckViews(program, arguments, input_bytes, residents));
   Plan plan;
   plan.buffers.reserve(input_bytes.size() + residents.bytes.size() + program.outputs.size());
@@ -313,7 +295,8 @@ absl::StatusOr<Plan> Lower(const ir::Program& program, std::span<const Argument>
   for (const std::size_t bytes : residents.bytes) {
     plan.buffers.push_back({Plan::Buffer::Role::kResident, bytes});
   }
-  Lowering lowering(program, arguments, std::move(plan), static_cast<int>(input_bytes.size()));
+  Lowering lowering(program, arguments, std::move(plan), static_cast<int>(input_bytes.size()),
+                    options);
   TW_RETURN_IF_ERROR(lowering.Walk());
   return std::move(lowering).Finish(residents.destinations);
 }

@@ -14,6 +14,7 @@
 #include <tensorwire/tensor.h>
 
 #include "kernels/ir/program.h"
+#include "kernels/plan/options.h"
 #include "kernels/plan/step.h"
 
 namespace tensorwire::plan {
@@ -89,6 +90,6 @@ absl::StatusOr<Description> Describe(const ir::Program& program,
 // result reaches outside a buffer, whatever the arguments say. A pure function.
 absl::StatusOr<Plan> Lower(const ir::Program& program, std::span<const Argument> arguments,
                            std::span<const std::size_t> input_bytes,
-                           const Residents& residents = {});
+                           const Residents& residents = {}, const Options& options = {});
 
 }  // namespace tensorwire::plan

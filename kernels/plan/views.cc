@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "core/layout.h"
 #include "core/status.h"
 #include "kernels/plan/bounds.h"
+#include "kernels/plan/reindex.h"
 
 namespace tensorwire::plan {
 namespace {
@@ -23,23 +25,29 @@ struct Rearrangement {
   std::array<std::int64_t, kMaxRank> starts = {};
 };
 
-Value Nothing(Graph& graph, const Value& like, const Shape& empty_shape) {
+Value Nothing(TermGraph& graph, const Value& like, const Shape& empty_shape) {
   return graph.Load(graph[like.term].dtype, empty_shape, {});
 }
 
-Value Rearrange(Graph& graph, const Value& value, const Rearrangement& how) {
-  Shape shape;
-  for (const auto& dimension : how.dimensions) shape.push_back(dimension.extent);
-  if (ElementCount(shape) == 0) return Nothing(graph, value, shape);
-  const int term = graph.ReplaceLoads(value, [&](DType dtype, View view) {
-    const Strides old = std::exchange(view.strides, {});
-    view.offset = std::inner_product(old.begin(), old.end(), how.starts.begin(), view.offset);
-    for (const auto& [extent, from, step] : how.dimensions) {
-      view.strides.push_back(extent == 1 ? 0 : old[from] * step);
-    }
-    return graph.Load(dtype, shape, std::move(view)).term;
-  });
-  return {term, shape};
+// `view` has a stride for each of the old dimensions.
+Slice Rearranged(const View& view, const Rearrangement& how) {
+  Slice slice{{}, {view.buffer, view.offset}};
+  for (const auto& dimension : how.dimensions) slice.shape.push_back(dimension.extent);
+  if (ElementCount(slice.shape) == 0) return slice;
+  const Strides& old = view.strides;
+  slice.view.offset = std::inner_product(old.begin(), old.end(), how.starts.begin(), view.offset);
+  for (const auto& [extent, from, step] : how.dimensions) {
+    slice.view.strides.push_back(extent == 1 ? 0 : old[from] * step);
+  }
+  return slice;
+}
+
+Value Rearrange(TermGraph& graph, const Value& value, const Rearrangement& how) {
+  const auto [dtype, source, view] = graph.AccessOf(value.term, value.shape.size());
+  Slice slice = Rearranged(view, how);
+  if (ElementCount(slice.shape) == 0) return Nothing(graph, value, slice.shape);
+  if (graph.ElementsOf(value.term) == 1) return {value.term, slice.shape};
+  return {graph.Load({dtype, source, std::move(slice.view)}, slice.shape), slice.shape};
 }
 
 absl::Status AddSelection(const Selection& selection, std::size_t from, std::int64_t extent,
@@ -58,19 +66,41 @@ absl::Status AddSelection(const Selection& selection, std::size_t from, std::int
   return absl::OkStatus();
 }
 
-// The offset in a view of each element, taken in row-major order into `shape`.
-int OffsetsByDivision(Graph& graph, Shape old_shape, View view, const Shape& shape) {
-  Coalesce(old_shape, std::array{&view.strides});
-  int position = graph.Load(DType::kInt64, shape, {kIota}).term;
-  int offset = graph.Integer(view.offset);
-  for (std::size_t d = old_shape.size(); d-- > 0;) {
-    const int extent = graph.Integer(old_shape[d]);
-    const int index = d == 0 ? position : graph.Apply("remainder", {position, extent});
-    const int travel = graph.Apply("multiply", {index, graph.Integer(view.strides[d])});
-    offset = graph.Apply("add", {offset, travel});
-    position = graph.Apply("floor_divide", {position, extent});
+absl::StatusOr<Rearrangement> Selected(const Shape& shape, std::span<const Selection> selections,
+                                       Shape& places) {
+  const auto count = [&](ir::Selector::Kind kind) -> std::size_t {
+    return std::ranges::count(selections, kind, &Selection::kind);
+  };
+  const std::size_t rank = shape.size();
+  const std::size_t selected =
+      count(ir::Selector::Kind::kIndex) + count(ir::Selector::Kind::kSlice);
+  if (count(ir::Selector::Kind::kEllipsis) > 1)
+    return InvalidArgument("only one index may be '...'");
+  if (selected > rank) {
+    return InvalidArgument("too many indices: %d for shape %s", selected, ToString(shape));
   }
-  return offset;
+  Rearrangement how;
+  std::size_t from = 0;
+  const auto keep = [&](std::size_t dimensions) {
+    for (; dimensions > 0; --dimensions, ++from) how.dimensions.push_back({shape[from], from});
+  };
+  for (const Selection& selection : selections) {
+    places.push_back(std::ssize(how.dimensions));
+    if (selection.kind == ir::Selector::Kind::kNewAxis) {
+      how.dimensions.emplace_back();
+    } else if (selection.kind == ir::Selector::Kind::kEllipsis) {
+      keep(rank - selected);
+    } else {
+      TW_RETURN_IF_ERROR(AddSelection(selection, from, shape[from], how));
+      ++from;
+    }
+  }
+  keep(rank - from);
+  if (how.dimensions.size() > kMaxRank) {
+    return InvalidArgument("the result has %d dimensions; the limit is %d", how.dimensions.size(),
+                           kMaxRank);
+  }
+  return how;
 }
 
 }  // namespace
@@ -100,45 +130,13 @@ absl::StatusOr<AxisSet> ResolveAxisSet(const ir::Axes& axes, std::size_t rank) {
   return set;
 }
 
-absl::StatusOr<Value> Select(Graph& graph, const Value& value,
+absl::StatusOr<Value> Select(TermGraph& graph, const Value& value,
                              std::span<const Selection> selections, Shape& places) {
-  const auto count = [&](ir::Selector::Kind kind) -> std::size_t {
-    return std::ranges::count(selections, kind, &Selection::kind);
-  };
-  const std::size_t rank = value.shape.size();
-  const std::size_t selected =
-      count(ir::Selector::Kind::kIndex) + count(ir::Selector::Kind::kSlice);
-  if (count(ir::Selector::Kind::kEllipsis) > 1)
-    return InvalidArgument("only one index may be '...'");
-  if (selected > rank) {
-    return InvalidArgument("too many indices: %d for shape %s", selected, ToString(value.shape));
-  }
-  Rearrangement how;
-  std::size_t from = 0;
-  const auto keep = [&](std::size_t dimensions) {
-    for (; dimensions > 0; --dimensions, ++from)
-      how.dimensions.push_back({value.shape[from], from});
-  };
-  for (const Selection& selection : selections) {
-    places.push_back(std::ssize(how.dimensions));
-    if (selection.kind == ir::Selector::Kind::kNewAxis) {
-      how.dimensions.emplace_back();
-    } else if (selection.kind == ir::Selector::Kind::kEllipsis) {
-      keep(rank - selected);
-    } else {
-      TW_RETURN_IF_ERROR(AddSelection(selection, from, value.shape[from], how));
-      ++from;
-    }
-  }
-  keep(rank - from);
-  if (how.dimensions.size() > kMaxRank) {
-    return InvalidArgument("the result has %d dimensions; the limit is %d", how.dimensions.size(),
-                           kMaxRank);
-  }
+  TW_ASSIGN_OR_RETURN(const Rearrangement how, Selected(value.shape, selections, places));
   return Rearrange(graph, value, how);
 }
 
-absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const ir::Axes& axes) {
+absl::StatusOr<Value> Transpose(TermGraph& graph, const Value& value, const ir::Axes& axes) {
   TW_ASSIGN_OR_RETURN(Shape order, ResolveAxes(axes, value.shape.size()));
   if (!axes) std::ranges::reverse(order);
   if (order.size() != value.shape.size()) {
@@ -150,7 +148,7 @@ absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const ir::Axes
   return Rearrange(graph, value, how);
 }
 
-Value Squeeze(Graph& graph, const Value& value, AxisSet axes) {
+Value Squeeze(TermGraph& graph, const Value& value, AxisSet axes) {
   Rearrangement how;
   for (std::size_t from = 0; from < value.shape.size(); ++from) {
     if (!axes[from]) how.dimensions.push_back({value.shape[from], from});
@@ -158,18 +156,20 @@ Value Squeeze(Graph& graph, const Value& value, AxisSet axes) {
   return Rearrange(graph, value, how);
 }
 
-absl::StatusOr<Value> Reshape(Graph& graph, const Value& value, Shape shape) {
+absl::StatusOr<Value> Reshape(TermGraph& graph, const Value& value, Shape shape) {
   TW_ASSIGN_OR_RETURN(shape, ResolveReshape(value.shape, std::move(shape)));
   if (ElementCount(shape) == 0) return Nothing(graph, value, shape);
-  const int term = graph.ReplaceLoads(value, [&](DType dtype, const View& view) {
-    std::optional<Strides> strides = ReshapedStrides(value.shape, view.strides, shape);
-    if (strides) return graph.Load(dtype, shape, {view.buffer, view.offset, *strides}).term;
-    return graph.Gather(dtype, view.buffer, OffsetsByDivision(graph, value.shape, view, shape));
-  });
-  return Value{term, shape};
+  if (graph.ElementsOf(value.term) == 1) return Value{value.term, shape};
+  Access access = graph.AccessOf(value.term, value.shape.size());
+  if (std::optional<Strides> strides = ReshapedStrides(value.shape, access.view.strides, shape)) {
+    access.view.strides = *std::move(strides);
+    return Value{graph.Load(std::move(access), shape), shape};
+  }
+  const int positions = graph.Load(DType::kInt64, shape, {kIota}).term;
+  return Value{Gatherer(graph).AtPositions(access, value.shape, positions), shape};
 }
 
-absl::StatusOr<Value> Take(Graph& graph, const Value& value, const Value& indices,
+absl::StatusOr<Value> Take(TermGraph& graph, const Value& value, const Value& indices,
                            std::size_t axis) {
   const auto spliced = [axis](Shape outer, const Shape& inner) {
     outer.insert(outer.erase(outer.begin() + axis), inner.begin(), inner.end());
@@ -189,15 +189,76 @@ absl::StatusOr<Value> Take(Graph& graph, const Value& value, const Value& indice
       graph.Apply("where", {graph.Apply("less", {given, graph.Integer(0)}),
                             graph.Apply("add", {given, graph.Integer(value.shape[axis])}), given});
 
-  const int term = graph.ReplaceLoads(value, [&](DType dtype, View view) {
+  Gatherer gatherer(graph);
+  const int term = gatherer.ReplaceLoads(value.term, value.shape.size(), [&](Access access) {
+    View& view = access.view;
     const std::int64_t stride = view.strides[axis];
     view.strides = spliced(view.strides, Strides(indices.shape.size(), 0));
-    if (stride == 0) return graph.Load(dtype, shape, view).term;
-    const int others = graph.Load(DType::kInt64, shape, {kIota, view.offset, view.strides}).term;
+    if (stride == 0) return graph.Load(access, shape);
+    const int others =
+        graph.Load({DType::kInt64, kNone, {kIota, view.offset, view.strides}}, shape);
     const int along = graph.Apply("multiply", {index, graph.Integer(stride)});
-    return graph.Gather(dtype, view.buffer, graph.Apply("add", {others, along}));
+    return gatherer.AtOffsets(access, graph.Apply("add", {others, along}));
   });
   return Value{term, shape};
+}
+
+absl::StatusOr<Value> Concat(TermGraph& graph, std::span<const Value> parts, std::int64_t axis) {
+  const Shape& first = parts[0].shape;
+  if (first.empty()) return InvalidArgument("0-d tensors have no axis to join along; use stack");
+  TW_ASSIGN_OR_RETURN(const Shape resolved, ResolveAxes(ir::Axes{{axis}}, first.size()));
+  const auto along = static_cast<std::size_t>(resolved[0]);
+  Shape shape = first;
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Shape& own = parts[i].shape;
+    if (own.size() == shape.size()) shape[along] = own[along];
+    if (own != shape) {
+      return InvalidArgument(
+          "part %d has shape %s and part 0 has shape %s; they may differ only along axis %d", i,
+          ToString(own), ToString(first), along);
+    }
+    if (__builtin_add_overflow(total, own[along], &total)) {
+      return InvalidArgument("the joined extent along axis %d overflows", along);
+    }
+  }
+  shape[along] = total;
+  TW_RETURN_IF_ERROR(CheckedByteSize(graph[parts[0].term].dtype, shape).status());
+  if (ElementCount(shape) == 0) return Nothing(graph, parts[0], shape);
+
+  const Strides strides = RowMajorStrides(shape);
+  TermList terms;
+  std::vector<Slice> slices;
+  std::int64_t start = 0;
+  for (const Value& part : parts) {
+    if (part.shape[along] == total) return part;
+    if (part.shape[along] == 0) continue;
+    terms.push_back(part.term);
+    slices.push_back({part.shape, {0, start * strides[along], strides}});
+    start += part.shape[along];
+  }
+  return Value{graph.Assemble(Term::Kind::kConcat, shape, std::move(terms), slices), shape};
+}
+
+absl::StatusOr<Value> Update(TermGraph& graph, const Value& target,
+                             std::span<const Selection> selections, const Value& value) {
+  Shape places;
+  TW_ASSIGN_OR_RETURN(const Rearrangement how, Selected(target.shape, selections, places));
+  Slice slice = Rearranged({.strides = RowMajorStrides(target.shape)}, how);
+  // As in NumPy, the value may have more dimensions than the slice, if their extents are 1.
+  Shape given = value.shape;
+  while (given.size() > slice.shape.size() && given[0] == 1) given.erase(given.begin());
+  if (!BroadcastsTo(given, slice.shape)) {
+    return InvalidArgument("a value of shape %s cannot be assigned to a slice of shape %s",
+                           ToString(value.shape), ToString(slice.shape));
+  }
+  if (ElementCount(slice.shape) == 0) return target;
+  if (slice.shape == target.shape && slice.view.strides == DenseStrides(target.shape)) {
+    return Value{value.term, target.shape};
+  }
+  return Value{
+      graph.Assemble(Term::Kind::kUpdate, target.shape, {target.term, value.term}, {&slice, 1}),
+      target.shape};
 }
 
 }  // namespace tensorwire::plan

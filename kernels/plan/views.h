@@ -1,19 +1,17 @@
-// Rearranging a value by rewriting its loads. Nothing here is computed or copied.
+// Views of values, and values that are put together from slices. Nothing here is computed or
+// copied.
 
 #pragma once
 
-#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <span>
 
 #include <absl/status/statusor.h>
 
-#include "kernels/plan/graph.h"
+#include "kernels/plan/term_graph.h"
 
 namespace tensorwire::plan {
-
-using AxisSet = std::bitset<kMaxRank>;
 
 // Counted from the front, in the order given. INVALID_ARGUMENT if one is out of range or repeated.
 absl::StatusOr<Shape> ResolveAxes(const ir::Axes& axes, std::size_t rank);
@@ -27,20 +25,27 @@ struct Selection {
 
 // NumPy's basic indexing. `places` gets, for each selection, the dimension of the result that it
 // starts at.
-absl::StatusOr<Value> Select(Graph& graph, const Value& value,
+absl::StatusOr<Value> Select(TermGraph& graph, const Value& value,
                              std::span<const Selection> selections, Shape& places);
 
 // No axes reverses them.
-absl::StatusOr<Value> Transpose(Graph& graph, const Value& value, const ir::Axes& axes);
+absl::StatusOr<Value> Transpose(TermGraph& graph, const Value& value, const ir::Axes& axes);
 
-Value Squeeze(Graph& graph, const Value& value, AxisSet axes);
+Value Squeeze(TermGraph& graph, const Value& value, AxisSet axes);
 
 // One extent may be -1, for as many as are left.
-absl::StatusOr<Value> Reshape(Graph& graph, const Value& value, Shape shape);
+absl::StatusOr<Value> Reshape(TermGraph& graph, const Value& value, Shape shape);
 
 // Negative indices count from the end. One that is out of range gives some other element of the
 // same buffer, or 0, so the caller must have them checked.
-absl::StatusOr<Value> Take(Graph& graph, const Value& value, const Value& indices,
+absl::StatusOr<Value> Take(TermGraph& graph, const Value& value, const Value& indices,
                            std::size_t axis);
+
+// The parts have one dtype, and there is at least one. A negative axis counts from the end.
+absl::StatusOr<Value> Concat(TermGraph& graph, std::span<const Value> parts, std::int64_t axis);
+
+// What `target` would be after NumPy's `target[selections] = value`. The two have one dtype.
+absl::StatusOr<Value> Update(TermGraph& graph, const Value& target,
+                             std::span<const Selection> selections, const Value& value);
 
 }  // namespace tensorwire::plan

@@ -225,12 +225,6 @@ TEST(Program, LimitsHoldExactly) {
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x[", 20'000)), "limit of 200"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("x+", 1024) + "x")));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x+", 1025) + "x"), "limit of 1024 nodes"));
-  EXPECT_TRUE(IsOk(LowerWithX(Repeat("sum(x)+", 127) + "x")));
-  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("var(x)+", 100) + "x"), "too much compiled code"));
-  const std::string scrambled = "u = reshape(arange(256), (2, 2, 2, 2, 2, 2, 2, 2)).T;";
-  EXPECT_TRUE(IsTooLarge(LowerWithX(scrambled + Repeat("reshape(u, -1)+", 120) + "0"),
-                         "too much compiled code"));
-  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x[0]+", 128) + "x"), "129 views; the limit is 128"));
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("x = abs(x);", 1024) + "x")));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x = abs(x);", 1025) + "x"), "limit of 1024 nodes"));
   EXPECT_TRUE(IsOk(LowerWithX("x" + Repeat(" ", 65'535))));
@@ -346,10 +340,10 @@ TEST(Lowering, NeverStoresWhatIsUnderAReduction) {
            {"sum(log(m / 2) - (m - 3)**2 / (2 * 2) + log(i0e(m * 3 / 2)))", 1},
            {"mean(log(i0e(m * a[:, None])), axis=1)", 1},
            {"std(m * a[:, None], axis=-1)", 2},
-           {"argmax((m * a[:, None]).T[::2], axis=0)", 2},
+           {"argmax((m * a[:, None]).T[::2], axis=0)", 1},
            {"sum(reshape(m * a[:, None], -1))", 1},
            {"max(take(m * a[:, None], i, axis=0), axis=1)", 2},
-           {"exp(m - logsumexp(m, keepdims=true))", 3},
+           {"exp(m - logsumexp(m, keepdims=true))", 2},
            {"mean(maximum(exp(normal(2**30, 1, float32)) - 1, 0))", 1},
        }) {
     TW_ASSERT_OK_AND_ASSIGN(const LocalPlan local, LowerLocal(program, inputs));

@@ -1,0 +1,289 @@
+// One sweep from the roots down carries to each term the clusters that read it. A term that is
+// stored has only its own cluster to pass on to its operands.
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kernels/plan/fusion/cost_model.h"
+#include "kernels/plan/fusion/passes.h"
+
+namespace tensorwire::plan::fusion {
+namespace {
+
+class Clustering {
+  using Readers = absl::InlinedVector<int, 4>;
+
+  struct Demand {
+    Readers readers;            // Clusters.
+    bool is_addressed = false;  // Some load or gather reads it, so it must be in memory.
+    int update_level = kNone;   // Of the last update that starts from it.
+  };
+
+  // An output or a check, and the cluster that computes it unless its term is stored anyway.
+  struct Result {
+    int term;
+    int root;
+    int cluster = kNone;
+    bool is_written = false;
+  };
+
+ public:
+  explicit Clustering(Draft& draft) : draft_(draft), graph_(draft.graph), demands_(graph_.size()) {}
+
+  absl::Status Run() {
+    GroupResults();
+    GroupResidentWrites();
+    for (int id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].kind != Term::Kind::kUpdate || draft_.facts[id].uses == 0) continue;
+      demands_[graph_.WithoutReshape(graph_[id].operands[0])].update_level = draft_.facts[id].level;
+    }
+    std::size_t evaluations = 0;
+    std::span<Result> pending(results_);
+    for (int id = graph_.size(); id-- > 0;) {
+      std::size_t first = pending.size();
+      while (first > 0 && pending[first - 1].term == id) --first;
+      if (draft_.facts[id].uses > 0) Visit(id, pending.subspan(first));
+      pending = pending.first(first);
+      evaluations += demands_[id].readers.size();
+      if (evaluations > kMostTerms) return TooManyTerms();
+    }
+    for (const Result& result : results_) {
+      const Root& root = draft_.roots[result.root];
+      if (result.is_written) continue;
+      draft_.AddWrite(result.cluster, {root.term, root.array, root.target.view});
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // Results of one shape share a cluster with their neighbours in the program.
+  void GroupResults() {
+    for (int i = 0; i < std::ssize(draft_.roots); ++i) {
+      Root& root = draft_.roots[i];
+      root.array = draft_.AddArray(graph_[root.term].dtype, ElementCount(root.target.shape),
+                                   root.target.view.buffer);
+      if (root.kind == Root::Kind::kResident) continue;
+      const int whole = graph_.WithoutReshape(root.term);
+      results_.push_back({IsAllOf(root, whole) ? whole : root.term, i});
+    }
+    std::ranges::sort(results_, {},
+                      [](const Result& one) { return std::pair(one.term, one.root); });
+    Interner<Shape> shapes;
+    SmallList<std::pair<int, std::size_t>> open;  // For each shape, a cluster and its size.
+    for (Result& result : results_) {
+      const Shape& shape = draft_.roots[result.root].target.shape;
+      const int number = shapes.Intern(shape);
+      if (number == std::ssize(open)) open.emplace_back();
+      auto& [cluster, size] = open[number];
+      if (size++ % MostWrites(shape.size()) == 0) cluster = draft_.AddCluster(shape, 0);
+      result.cluster = cluster;
+    }
+  }
+
+  // Neighbours of one shape share a cluster unless their destinations meet, so that the last write
+  // to an element wins.
+  void GroupResidentWrites() {
+    int cluster = kNone;
+    for (const Root& root : draft_.roots) {
+      if (root.kind != Root::Kind::kResident) continue;
+      const Shape& shape = root.target.shape;
+      const View& view = root.target.view;
+      const auto meets = [&](const Cluster::Write& other) {
+        return other.view.buffer == view.buffer && Meet(other.view, shape, view, shape);
+      };
+      if (cluster == kNone || draft_.clusters[cluster].shape != shape ||
+          draft_.clusters[cluster].writes.size() == MostWrites(shape.size()) ||
+          std::ranges::any_of(draft_.clusters[cluster].writes, meets)) {
+        cluster = draft_.AddCluster(shape, std::numeric_limits<int>::max());
+        draft_.resident_writers.push_back(cluster);
+      }
+      draft_.AddWrite(cluster, {root.term, root.array, view});
+      AddReader(root.term, cluster);
+    }
+  }
+
+  bool IsAllOf(const Root& root, int term) const {
+    return graph_.ElementsOf(term) == draft_.arrays[root.array].elements;
+  }
+
+  void AddReader(int term, int cluster) {
+    Readers& readers = demands_[term].readers;
+    if (readers.empty() || readers.back() != cluster) readers.push_back(cluster);
+  }
+
+  static void MakeDistinct(Readers& readers) {
+    if (readers.size() < 2) return;
+    std::ranges::sort(readers);
+    readers.erase(std::ranges::unique(readers).begin(), readers.end());
+  }
+
+  void Visit(int id, std::span<Result> results) {
+    Readers& readers = demands_[id].readers;
+    MakeDistinct(readers);
+    const Term& term = graph_[id];
+    if (term.kind == Term::Kind::kConcat || term.kind == Term::Kind::kUpdate) {
+      return Assemble(id, results);
+    }
+    const int home = ChooseHome(id, results);
+    if (home == kNone) {
+      for (const Result& result : results) LeaveToItsCluster(result);
+      MakeDistinct(readers);
+    } else {
+      StoreIn(home, id, results);
+      readers = {home};
+    }
+    for (const int operand : term.operands) {
+      for (const int reader : readers) AddReader(operand, reader);
+    }
+    if (term.source == kNone) return;
+    for (const int reader : readers) {
+      AddReader(term.source, reader);
+      demands_[term.source].is_addressed |= reader != draft_.facts[id].finish;
+    }
+  }
+
+  void LeaveToItsCluster(const Result& result) {
+    int& level = draft_.clusters[result.cluster].level;
+    level = std::max(level, draft_.facts[result.term].level + 1);
+    AddReader(result.term, result.cluster);
+  }
+
+  // The cluster that stores a term, or kNone if each reader computes it.
+  int ChooseHome(int id, std::span<const Result> results) {
+    const Term& term = graph_[id];
+    const Facts& facts = draft_.facts[id];
+    const Demand& demand = demands_[id];
+    const bool must =
+        demand.is_addressed || std::ranges::any_of(results, [&](const Result& result) {
+          return draft_.roots[result.root].term != id;
+        });
+    if (facts.finish != kNone) {
+      const bool is_narrower_below = term.kind == Term::Kind::kLoad || IsWidening(graph_, term);
+      return must || !results.empty() || !is_narrower_below ? facts.finish : kNone;
+    }
+    if (term.kind == Term::Kind::kStore) return SharedCluster(id, facts.level);
+    if (must || OutlivesItsArray(id, results)) {
+      return draft_.AddCluster(graph_.ShapeOf(id), facts.level + 1);
+    }
+    std::size_t readers = demand.readers.size();
+    if (!results.empty() && !std::ranges::binary_search(demand.readers, results[0].cluster))
+      ++readers;
+    const double evaluations =
+        static_cast<double>(graph_.ElementsOf(id)) * static_cast<double>(readers);
+    if (!IsWorthStoring(draft_, id, readers, evaluations)) return kNone;
+    // A load may read a term that follows a fold at the load's own level, so sharing a cluster with
+    // that term could make a cycle.
+    if (term.fold != kNone) return draft_.AddCluster(graph_.ShapeOf(id), facts.level + 1);
+    return SharedCluster(id, facts.level + 1);
+  }
+
+  // Whether it is a small part of an array that is wanted after the array has been updated. To save
+  // the part is cheaper than to have the update copy the whole.
+  bool OutlivesItsArray(int id, std::span<const Result> results) const {
+    const Term& term = graph_[id];
+    if (term.source == kNone || !graph_.options().update_in_place) return false;
+    const int update = demands_[term.source].update_level;
+    if (update == kNone || graph_.ElementsOf(id) > graph_.ElementsOf(term.source) / 2 ||
+        draft_.facts[id].level >= update) {
+      return false;
+    }
+    const auto is_later = [&](int cluster) { return draft_.clusters[cluster].level > update; };
+    return std::ranges::any_of(demands_[id].readers, is_later) ||
+           std::ranges::any_of(results, is_later, &Result::cluster);
+  }
+
+  // Stored terms of one shape and level share a cluster, so that what they have in common has one
+  // reader. All that a cluster writes is live at once, so it takes only a few.
+  int SharedCluster(int id, int level) {
+    constexpr int kMostSharing = 6;
+    auto& [cluster, size] = shared_[{graph_[id].shape, level}];
+    if (size++ % kMostSharing == 0) cluster = draft_.AddCluster(graph_.ShapeOf(id), level);
+    return cluster;
+  }
+
+  // Gives a term in memory the array that its readers load, if it has any. The first result that is
+  // all of the term is written with it, and is given back unless it is that same array.
+  int PlaceInMemory(int id, int home, std::span<Result> results) {
+    Result* direct = nullptr;
+    for (Result& result : results) {
+      if (direct == nullptr && IsAllOf(draft_.roots[result.root], id)) {
+        direct = &result;
+        result.is_written = true;
+      } else {
+        LeaveToItsCluster(result);
+      }
+    }
+    const int output = direct == nullptr ? kNone : draft_.roots[direct->root].array;
+    if (std::ranges::all_of(demands_[id].readers, [&](int reader) { return reader == home; })) {
+      return output;
+    }
+    const DType dtype = graph_[id].dtype;
+    const bool is_readable = output != kNone && !IsHostSized(dtype, graph_.ElementsOf(id));
+    draft_.facts[id].array = is_readable ? output : draft_.AddArray(dtype, graph_.ElementsOf(id));
+    return is_readable ? kNone : output;
+  }
+
+  void StoreIn(int home, int id, std::span<Result> results) {
+    const int output = PlaceInMemory(id, home, results);
+    draft_.facts[id].home = home;
+    const Cluster& cluster = draft_.clusters[home];
+    const int value = graph_[id].kind == Term::Kind::kStore ? graph_[id].operands[0] : id;
+    for (const int array : {draft_.facts[id].array, output}) {
+      if (array == kNone) continue;
+      const int laid_out_as = cluster.folds.empty() ? id : cluster.folds[0];
+      draft_.AddWrite(home,
+                      {value, array, graph_.RowMajorViewOf(laid_out_as, cluster.shape.size())});
+    }
+  }
+
+  // Each part of a concat or an update is written straight into its slice.
+  void Assemble(int id, std::span<Result> results) {
+    Facts& facts = draft_.facts[id];
+    const int output = PlaceInMemory(id, kNone, results);
+    if (facts.array == kNone) facts.array = output;
+    for (Result& result : results) {
+      if (!result.is_written || draft_.roots[result.root].array == facts.array) continue;
+      result.is_written = false;
+      LeaveToItsCluster(result);
+    }
+    const auto write = [&](int cluster, int part, const Slice& slice) {
+      if (cluster == kNone) cluster = draft_.AddCluster(slice.shape, facts.level);
+      draft_.AddWrite(cluster, {part, facts.array, slice.view});
+      AddReader(part, cluster);
+      return cluster;
+    };
+    const TermList& parts = graph_[id].operands;
+    if (graph_[id].kind == Term::Kind::kUpdate) {
+      const Shape& shape = graph_.ShapeOf(id);
+      const int copy = write(kNone, parts[0], {shape, {.strides = DenseStrides(shape)}});
+      draft_.updates.push_back({id, copy, write(kNone, parts[1], graph_.SliceOf(id, 0))});
+      draft_.clusters.back().after = {copy};
+      return;
+    }
+    // A few parts of one shape share a cluster. Many do not, since each mix would be a new kernel.
+    constexpr std::size_t kFewParts = 8;
+    int cluster = kNone;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const Slice& slice = graph_.SliceOf(id, i);
+      const bool joins =
+          i > 0 && parts.size() <= kFewParts && slice.shape == draft_.clusters[cluster].shape;
+      cluster = write(joins ? cluster : kNone, parts[i], slice);
+    }
+  }
+
+  Draft& draft_;
+  const TermGraph& graph_;
+  SmallList<Demand> demands_;  // For each term.
+  SmallList<Result> results_;  // In the order of their terms.
+  // By shape and level: the cluster that takes the next stored term, and how many there have been.
+  absl::flat_hash_map<std::pair<int, int>, std::pair<int, int>> shared_;
+};
+
+}  // namespace
+
+absl::Status FormClusters(Draft& draft) { return Clustering(draft).Run(); }
+
+}  // namespace tensorwire::plan::fusion

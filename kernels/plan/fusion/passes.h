@@ -1,0 +1,53 @@
+// The passes from a term graph to a plan's steps, in the order in which they run. Each takes time
+// in proportion to what it makes, and is in a file of its own name.
+
+#pragma once
+
+#include <span>
+
+#include <absl/status/status.h>
+
+#include "kernels/plan/fusion/draft.h"
+#include "kernels/plan/plan.h"
+
+namespace tensorwire::plan::fusion {
+
+// Where a result is updates of a resident tensor, and goes into that same tensor, makes each
+// updated slice a root instead. See in_place.cc.
+void WriteOnlyUpdatedSlices(Draft& draft);
+
+// Replaces each view of an expression by the expression over other loads, or by a view of the
+// stored expression where the cost model says so. Afterwards loads read only buffers and opaque
+// terms.
+absl::Status InlineViews(Draft& draft);
+
+// Works out each term's uses and cost. See cost_model.cc.
+void Analyze(Draft& draft);
+
+// Works out each term's level, and puts each fold in a cluster, with others where that pays.
+void MergeFolds(Draft& draft);
+
+// Marks the terms that a fold's own stage can compute from its results. See finishes.cc.
+void ChooseFinishes(Draft& draft);
+
+// Decides which other terms are stored, and gives them and the roots their clusters and arrays.
+absl::Status FormClusters(Draft& draft);
+
+// Lists each cluster's terms, and cuts a cluster that is too large into several. See split.cc.
+void FillAndSplit(Draft& draft);
+
+// Drops an update's copy if all other readers of the old value can run first. See in_place.cc.
+void UpdateInPlace(Draft& draft);
+
+// Stores first any result that would read what a write to a resident tensor has overwritten. See
+// in_place.cc.
+void ProtectResidentReads(Draft& draft);
+
+// The clusters in an order that keeps few arrays live, with kNone for the readback of the checks.
+// The writes to resident tensors come last.
+SmallList<int> Order(const Draft& draft);
+
+// Makes the stages and their temporaries, and holds them to the limits of a request.
+absl::Status Emit(Draft& draft, std::span<const int> order, Plan& plan);
+
+}  // namespace tensorwire::plan::fusion

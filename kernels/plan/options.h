@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+
+namespace tensorwire::plan {
+
+// Tests turn these off to show that they change no elementwise result.
+struct Options {
+  bool share_terms = true;      // Equal terms are one term.
+  bool inline_views = true;     // A view of an expression need not store the expression.
+  bool merge_folds = true;      // Independent folds over one shape share a stage.
+  bool fuse_finishes = true;    // What follows a fold by way of scalars alone runs in its stage.
+  bool store_shared = true;     // A costly value with several readers is stored once.
+  bool update_in_place = true;  // An update takes over an array that nothing needs any more.
+  // A longer stage is split. Compile time grows faster than a kernel's length.
+  std::size_t most_stage_ops = 512;
+};
+
+}  // namespace tensorwire::plan

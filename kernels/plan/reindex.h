@@ -1,0 +1,38 @@
+// Moving a view of an expression down to the loads under it.
+
+#pragma once
+
+#include <optional>
+
+#include <absl/functional/function_ref.h>
+
+#include "kernels/plan/term_graph.h"
+
+namespace tensorwire::plan {
+
+// `inner` lays out a tensor of `shape`, and `outer` picks from that tensor as if it were row-major.
+// Gives the one view that picks the same elements, if strides can show them.
+std::optional<View> Compose(const Slice& outer, Shape shape, View inner);
+
+// Reads elements at computed offsets. From an expression it does so by copying the expression, with
+// gathers for its loads. Once it has copied a few hundred terms it has the rest stored, since
+// gathers of gathers would otherwise multiply without bound.
+class Gatherer {
+ public:
+  explicit Gatherer(TermGraph& graph) : graph_(graph) {}
+
+  // The int64 `offsets` count from the start of the access's buffer or source.
+  int AtOffsets(const Access& access, int offsets);
+
+  // The int64 `positions` count in row-major order through the access's view, which has `shape`.
+  int AtPositions(const Access& access, Shape shape, int positions);
+
+  // The same expression, with each load replaced. `replace` gets `rank` strides.
+  int ReplaceLoads(int term, std::size_t rank, absl::FunctionRef<int(Access)> replace);
+
+ private:
+  TermGraph& graph_;
+  std::size_t copies_left_ = 256;
+};
+
+}  // namespace tensorwire::plan

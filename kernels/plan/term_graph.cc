@@ -1,0 +1,223 @@
+#include "kernels/plan/term_graph.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+
+#include "core/layout.h"
+#include "kernels/ir/limits.h"
+
+namespace tensorwire::plan {
+
+TermGraph::TermGraph(const Options& options) : options_(options) { NumberOf({}); }
+
+int TermGraph::Constant(const ir::Scalar& scalar) {
+  scalars_.push_back(scalar);
+  return Add({.kind = Term::Kind::kScalar,
+              .dtype = scalar.dtype,
+              .detail = static_cast<int>(scalars_.size()) - 1});
+}
+
+int TermGraph::Cast(int term, DType dtype) {
+  if (terms_[term].dtype == dtype) return term;
+  return Add({Term::Kind::kCast, dtype, {term}});
+}
+
+int TermGraph::Apply(const ir::Op& op, TermList operands) {
+  const DType dtype = op.result(terms_[operands.back()].dtype).value();
+  return Add({Term::Kind::kApply, dtype, std::move(operands), &op});
+}
+
+int TermGraph::Apply(std::string_view op, TermList operands) {
+  return Apply(ir::OpNamed(op), std::move(operands));
+}
+
+Value TermGraph::Load(DType dtype, const Shape& shape, View view) {
+  // Nothing is read from an empty tensor, whose strides may be anything.
+  if (ElementCount(shape) == 0) return {Constant({dtype}), shape};
+  if (view.strides.empty()) view.strides = RowMajorStrides(shape);
+  return {Load({dtype, kNone, std::move(view)}, shape), shape};
+}
+
+int TermGraph::Load(Access access, const Shape& shape) {
+  Shape own;
+  Strides& strides = access.view.strides;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    const bool varies = shape[d] != 1 && strides[d] != 0;
+    if (!varies && own.empty()) continue;
+    strides[own.size()] = varies ? strides[d] : 0;
+    own.push_back(varies ? shape[d] : 1);
+  }
+  strides.resize(own.size());
+  Term load{.kind = Term::Kind::kLoad,
+            .dtype = access.dtype,
+            .source = access.source,
+            .detail = views_.Intern(std::move(access.view)),
+            .shape = NumberOf(std::move(own))};
+  if (IsReshape(load) && load.shape == terms_[load.source].shape) return load.source;
+  return Add(std::move(load));
+}
+
+int TermGraph::Gather(const Access& access, int offset) {
+  if (access.view.buffer == kIota) return offset;
+  return Add({.kind = Term::Kind::kGather,
+              .dtype = access.dtype,
+              .operands = {offset},
+              .source = access.source,
+              .detail = views_.Intern({access.view.buffer})});
+}
+
+Value TermGraph::Fold(const ir::Accumulator& accumulator, TermList operands,
+                      const FoldDomain& domain) {
+  Shape shape = domain.shape;
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (domain.axes[d] && !domain.running) shape[d] = 1;
+  }
+  if (ElementCount(domain.shape) == 0) return {Constant(accumulator.empty), shape};
+  return {Add({.kind = Term::Kind::kFold,
+               .dtype = accumulator.empty.dtype,
+               .operands = std::move(operands),
+               .accumulator = &accumulator,
+               .detail = domains_.Intern(domain),
+               .shape = NumberOf(shape)}),
+          shape};
+}
+
+int TermGraph::Store(int term) {
+  return Add({.kind = Term::Kind::kStore,
+              .dtype = terms_[term].dtype,
+              .operands = {term},
+              .shape = terms_[term].shape});
+}
+
+int TermGraph::Assemble(Term::Kind kind, const Shape& shape, TermList operands,
+                        std::span<Slice> slices) {
+  const auto first = static_cast<int>(slices_.size());
+  std::ranges::move(slices, std::back_inserter(slices_));
+  const DType dtype = terms_[operands[0]].dtype;
+  return Add({.kind = kind,
+              .dtype = dtype,
+              .operands = std::move(operands),
+              .detail = first,
+              .shape = NumberOf(shape)});
+}
+
+// An index that is out of range is not 0, so as an unsigned number it is greater.
+void TermGraph::CheckIndices(const Value& indices, std::int64_t extent, ir::Position position) {
+  const int index = indices.term;
+  if (ElementCount(indices.shape) == 0 || !checked_.emplace(index, extent).second) return;
+  const int outside = Apply("logical_or", {Apply("less", {index, Integer(-extent)}),
+                                           Apply("greater_equal", {index, Integer(extent)})});
+  const int culprit = Cast(Apply("where", {outside, index, Integer(0)}), DType::kUInt64);
+  const AxisSet all((1U << indices.shape.size()) - 1);
+  const Value worst =
+      Fold(ir::AccumulatorNamed("max", DType::kUInt64), {culprit}, {indices.shape, all});
+  checks_.push_back({worst.term, extent, position});
+}
+
+Access TermGraph::AccessOf(int term, std::size_t rank) const {
+  const Term& own = terms_[term];
+  if (own.kind != Term::Kind::kLoad) return {own.dtype, term, RowMajorViewOf(term, rank)};
+  return {own.dtype, own.source, Padded(ViewOf(term), rank)};
+}
+
+View TermGraph::RowMajorViewOf(int term, std::size_t rank) const {
+  return Padded({.strides = DenseStrides(ShapeOf(term))}, rank);
+}
+
+bool TermGraph::IsReshape(const Term& term) const {
+  return term.kind == Term::Kind::kLoad && term.source != kNone &&
+         elements_[term.shape] == ElementsOf(term.source) && ViewOf(term).offset == 0 &&
+         ViewOf(term).strides == DenseStrides(ShapeOf(term));
+}
+
+Interner<Term>::List TermGraph::Release() {
+  has_views_of_expressions_ = false;
+  return terms_.Release();
+}
+
+int TermGraph::Add(Term term) {
+  Derive(term);
+  const bool shares = options_.share_terms && term.kind != Term::Kind::kScalar;
+  return shares ? terms_.Intern(std::move(term)) : terms_.Append(std::move(term));
+}
+
+void TermGraph::Derive(Term& term) {
+  term.is_constant = term.kind == Term::Kind::kScalar;
+  term.fold = kNone;
+  term.depth = 0;
+  term.footprint = 0;
+  if (term.IsArray()) {
+    term.footprint = elements_[term.shape];
+    return;
+  }
+  if (term.kind == Term::Kind::kLoad) {
+    if (term.source != kNone) {
+      const Term& source = terms_[term.source];
+      term.footprint = std::min(elements_[term.shape], source.footprint);
+      if (IsReshape(term)) term.fold = FoldOf(term.source);
+      has_views_of_expressions_ |= !source.IsOpaque();
+    } else if (ViewOf(term).buffer != kIota) {
+      const Reach reach = ReachOf(ViewOf(term), ShapeOf(term));
+      term.footprint = std::min(elements_[term.shape], reach.highest - reach.lowest + 1);
+    }
+    return;
+  }
+  if (term.is_constant) return;
+
+  term.shape = 0;
+  term.is_constant = term.kind != Term::Kind::kGather;
+  bool follows_one_fold = term.is_constant;
+  for (const int id : term.operands) {
+    const Term& operand = terms_[id];
+    if (term.shape == 0) {
+      term.shape = operand.shape;
+    } else if (operand.shape != 0 && operand.shape != term.shape) {
+      term.shape = NumberOf(BroadcastShapes(ShapeOf(term), ShapeOf(operand)).value());
+    }
+    term.depth = std::max(term.depth, operand.depth + 1);
+    term.footprint = std::max(term.footprint, operand.footprint);
+    if (operand.is_constant) continue;
+    if (std::exchange(term.is_constant, false)) term.fold = FoldOf(id);
+    follows_one_fold &= term.fold == FoldOf(id);
+  }
+  if (!follows_one_fold || (term.fold != kNone && ElementsOf(term.fold) != elements_[term.shape])) {
+    term.fold = kNone;
+  }
+}
+
+// The caller refuses a shape that overflows, but only after it has made the term.
+int TermGraph::NumberOf(Shape shape) {
+  shape.erase(shape.begin(), std::ranges::find_if(shape, [](auto extent) { return extent != 1; }));
+  const int number = shapes_.Intern(std::move(shape));
+  if (number < std::ssize(elements_)) return number;
+  std::int64_t& count = elements_.emplace_back(1);
+  for (const std::int64_t extent : shapes_[number]) {
+    if (__builtin_mul_overflow(count, extent, &count)) {
+      count = std::numeric_limits<std::int64_t>::max();
+    }
+  }
+  return number;
+}
+
+absl::Status TooManyTerms() {
+  return ir::ProgramTooLarge(
+      "with its views worked out, the program has more than %d operations; split it, and keep what "
+      "the parts share resident",
+      kMostTerms);
+}
+
+View Padded(View view, std::size_t rank) {
+  view.strides.insert(view.strides.begin(), rank - view.strides.size(), 0);
+  return view;
+}
+
+Strides DenseStrides(const Shape& shape) {
+  Strides strides = RowMajorStrides(shape);
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] == 1) strides[d] = 0;
+  }
+  return strides;
+}
+
+}  // namespace tensorwire::plan
