@@ -36,27 +36,49 @@ void StopWithACallOpen(Monitored& server, const Http2Client& client) {
   ASSERT_TRUE(Eventually([&] { return reason_for_a_new_call() == "DRAINING"; }));
 }
 
+// Writes after each frame that it reads, as clients do.
+void ExpectSlowReadGets(const Http2Client& client, std::size_t bytes) {
+  std::this_thread::sleep_for(std::chrono::seconds(2));  // Longer than an idle peer is given.
+  std::string body;
+  bool got_trailers = false;
+  while (const auto frame = client.Read()) {
+    got_trailers |= frame->type == Frame::kHeaders && !body.empty();
+    if (frame->type != Frame::kData) continue;
+    body += frame->payload;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    ASSERT_TRUE(client.WidenWindow(frame->payload.size())) << "after " << body.size() << " bytes";
+  }
+  ASSERT_TRUE(got_trailers);
+  v1::EvaluateResponse response;
+  ASSERT_TRUE(response.ParseFromString(body.substr(Http2Client::kMessagePrefixBytes)));
+  ASSERT_EQ(response.payloads_size(), 1);
+  EXPECT_TRUE(response.payloads(0) == std::string(bytes, '\x07'));
+}
+
 TEST(Drain, TheLastResponseSurvivesItsReadersWindowUpdates) {
   Monitored server({"--shutdown-grace=86400"});
   {
     const Http2Client client(server.address);
     ASSERT_NO_FATAL_FAILURE(StopWithACallOpen(server, client));
     ASSERT_TRUE(client.Send(OfBytes("x + full(2**20, 0, int8)", 1).SerializeAsString()));
-    std::this_thread::sleep_for(std::chrono::seconds(2));  // Longer than an idle peer is given.
-    std::string body;
-    bool got_trailers = false;
-    while (const auto frame = client.Read()) {
-      got_trailers |= frame->type == Frame::kHeaders && !body.empty();
-      if (frame->type != Frame::kData) continue;
-      body += frame->payload;
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      ASSERT_TRUE(client.WidenWindow(frame->payload.size())) << "after " << body.size() << " bytes";
-    }
-    ASSERT_TRUE(got_trailers);
-    v1::EvaluateResponse response;
-    ASSERT_TRUE(response.ParseFromString(body.substr(Http2Client::kMessagePrefixBytes)));
-    ASSERT_EQ(response.payloads_size(), 1);
-    EXPECT_TRUE(response.payloads(0) == std::string(1_MiB, '\x07'));
+    ExpectSlowReadGets(client, 1_MiB);
+  }
+  EXPECT_EQ(server.Wait().exit_code, 0);
+}
+
+// The response is all in the kernel before the signal, and so its call is over.
+TEST(Drain, SoDoesOneThatWasWrittenBeforeTheSignal) {
+  Monitored server({"--shutdown-grace=86400"});
+  {
+    const Http2Client client(server.address, /*buffer_bytes=*/8 << 20);
+    ASSERT_TRUE(client.Begin("/tensorwire.v1.TensorService/Evaluate"));
+    ASSERT_TRUE(client.Send(OfBytes("x + full(2**21, 0, int8)", 1).SerializeAsString()));
+    ASSERT_TRUE(Eventually([&] {
+      return server.Metric(R"(message_bytes_total{direction="sent"})") > 0 &&
+             server.Metric("calls_in_flight") == 0;
+    }));
+    server.Signal(SIGTERM);
+    ExpectSlowReadGets(client, 2_MiB);
   }
   EXPECT_EQ(server.Wait().exit_code, 0);
 }

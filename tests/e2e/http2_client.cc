@@ -27,9 +27,9 @@ std::string HeaderField(std::string_view name, std::string_view value) {
 
 }  // namespace
 
-Http2Client::Http2Client(const std::string& address) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-  constexpr int kBufferBytes = 1 << 16;
-  setsockopt(socket_, SOL_SOCKET, SO_RCVBUF, &kBufferBytes, sizeof(kBufferBytes));
+Http2Client::Http2Client(const std::string& address, int buffer_bytes)
+    : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
+  setsockopt(socket_, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, sizeof(buffer_bytes));
   if (!ConnectToLoopback(socket_, address)) {
     close(socket_);
     throw std::runtime_error("cannot connect to " + address);

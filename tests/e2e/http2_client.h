@@ -29,8 +29,8 @@ class Http2Client {
     std::string payload = {};
   };
 
-  // Its receive buffer is small, so most of a response waits in the server's socket.
-  explicit Http2Client(const std::string& address);
+  // By default its receive buffer is small, so most of a response waits in the server's socket.
+  explicit Http2Client(const std::string& address, int buffer_bytes = 1 << 16);
   Http2Client(const Http2Client&) = delete;
   ~Http2Client();
 

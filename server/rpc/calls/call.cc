@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <charconv>
 #include <random>
 #include <utility>
 
@@ -62,7 +63,10 @@ void Call::Begin() {
   number_ = NextCallNumber();
   context_.deadline = grpc_context_.deadline();
   context_.stop = stop_.get_token();
-  context_.connection = std::hash<std::string>()(grpc_context_.peer());
+  const std::string peer = grpc_context_.peer();  // Such as "ipv4:127.0.0.1:4242".
+  context_.connection = std::hash<std::string>()(peer);
+  if (peer.starts_with("ipv"))
+    std::from_chars(peer.data() + peer.rfind(':') + 1, peer.data() + peer.size(), peer_port_);
   StopWhenCancelled(shared_from_this());
 }
 
@@ -153,7 +157,9 @@ Task<bool> Call::Write(const grpc::ByteBuffer& message, grpc::WriteOptions optio
     stream_.Write(message, options, &written);
   }
   const Watchdog::Watch watch(state_.watchdog, std::cref(inspect));
-  co_return co_await written;
+  const bool is_written = co_await written;
+  state_.transit.RecordWrite(peer_port_, bytes);
+  co_return is_written;
 }
 
 // A tenant may leave a third of the host memory in responses that it is slow to take, and more

@@ -25,6 +25,7 @@
 #include "server/engine/memory/receive_budget.h"
 #include "server/engine/queues/tenant_usage.h"
 #include "server/rpc/calls/size_guesser.h"
+#include "server/rpc/calls/transit_times.h"
 #include "server/rpc/calls/watchdog.h"
 #include "server/rpc/report.h"
 
@@ -64,8 +65,8 @@ struct ServerState {
   std::stop_source closing = {};   // The drain is over.
   Activity activity = {};
   SizeGuesser sizes = {};
-  engine::TenantUsage unread_responses =
-      {};  // Bytes of responses that have been ready for a while.
+  TransitTimes transit = {};
+  engine::TenantUsage unread_responses = {};  // Bytes that have been ready for a while.
   Watchdog watchdog = {};
   WaitGroup calls = {};  // Each is a member, from before it is accepted until gRPC is done with it.
 };
@@ -134,6 +135,7 @@ class Call : public std::enable_shared_from_this<Call> {
   engine::CallContext context_;
   const Method* method_ = nullptr;  // Null if there is no such method.
   std::uint64_t number_ = 0;
+  std::uint16_t peer_port_ = 0;
   std::atomic<std::size_t> backlog_ = 0;
   bool finished_ = false;
   bool reported_ = false;

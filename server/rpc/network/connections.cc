@@ -1,14 +1,8 @@
 #include "server/rpc/network/connections.h"
 
-#include <linux/sockios.h>
-#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-
-#include <algorithm>
-#include <optional>
 
 namespace tensorwire::rpc {
 namespace {
@@ -19,17 +13,13 @@ ino_t InodeOf(int socket) {
   return fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-// A Unix socket has none. Its bytes stay in its queue until the peer reads them.
-std::optional<tcp_info> TcpInfoOf(int socket) {
-  tcp_info info{};
-  socklen_t size = sizeof(info);
-  if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
-  return info;
-}
-
-std::uint64_t QueuedBytes(int socket) {
-  int bytes = 0;
-  return ioctl(socket, SIOCOUTQ, &bytes) == 0 ? bytes : 0;
+// The port is in the same place for IPv4 and IPv6.
+std::uint16_t PeerPortOf(int socket) {
+  sockaddr_in6 peer{};
+  socklen_t size = sizeof(peer);
+  const bool has_port = getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) == 0 &&
+                        peer.sin6_family != AF_UNIX;
+  return has_port ? ntohs(peer.sin6_port) : 0;
 }
 
 }  // namespace
@@ -37,38 +27,25 @@ std::uint64_t QueuedBytes(int socket) {
 void Connections::Add(int socket) {
   const ino_t inode = InodeOf(socket);
   const MutexLock lock(mutex_);
-  sockets_[socket] = {inode};
+  inodes_[socket] = inode;
 }
 
 std::size_t Connections::size() const {
   const MutexLock lock(mutex_);
-  return sockets_.size();
+  return inodes_.size();
 }
 
 void Connections::Prune() {
   const MutexLock lock(mutex_);
-  absl::erase_if(sockets_,
-                 [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
+  absl::erase_if(inodes_, [](const auto& entry) { return InodeOf(entry.first) != entry.second; });
 }
 
-void Connections::MarkDelivered() {
+std::vector<std::uint16_t> Connections::PeerPorts() const {
   const MutexLock lock(mutex_);
-  for (auto& [descriptor, socket] : sockets_) {
-    if (const auto tcp = TcpInfoOf(descriptor)) socket.delivered = tcp->tcpi_bytes_acked;
-  }
-}
-
-bool Connections::AreQuiet(std::chrono::milliseconds silence, std::uint64_t bytes) {
-  Prune();
-  const MutexLock lock(mutex_);
-  return std::ranges::all_of(sockets_, [&](const auto& entry) {
-    const auto& [descriptor, socket] = entry;
-    const std::uint64_t queued = QueuedBytes(descriptor);  // First, so that no byte is missed.
-    const std::optional<tcp_info> tcp = TcpInfoOf(descriptor);
-    if (!tcp) return queued < bytes;
-    return tcp->tcpi_last_data_recv >= silence.count() &&
-           queued + tcp->tcpi_bytes_acked < socket.delivered + bytes;
-  });
+  std::vector<std::uint16_t> ports;
+  ports.reserve(inodes_.size());
+  for (const auto& [socket, inode] : inodes_) ports.push_back(PeerPortOf(socket));
+  return ports;
 }
 
 }  // namespace tensorwire::rpc

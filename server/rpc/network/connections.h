@@ -2,9 +2,9 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -24,21 +24,12 @@ class Connections {
   // Forgets those that have closed, at the cost of a system call for each.
   void Prune();
 
-  // Notes how much each peer has acknowledged so far.
-  void MarkDelivered();
-
-  // True unless some peer has sent anything within `silence`, or has been sent `bytes` or more
-  // beyond its mark.
-  bool AreQuiet(std::chrono::milliseconds silence, std::uint64_t bytes);
+  // The port of each one's peer, or 0 for a Unix socket.
+  std::vector<std::uint16_t> PeerPorts() const;
 
  private:
-  struct Socket {
-    ino_t inode;
-    std::uint64_t delivered = 0;
-  };
-
   mutable Mutex mutex_;
-  absl::flat_hash_map<int, Socket> sockets_ ABSL_GUARDED_BY(mutex_);  // By descriptor.
+  absl::flat_hash_map<int, ino_t> inodes_ ABSL_GUARDED_BY(mutex_);  // By descriptor.
 };
 
 }  // namespace tensorwire::rpc

@@ -1,20 +1,15 @@
 #include "server/rpc/network/drain.h"
 
+#include <algorithm>
 #include <future>
 #include <thread>
 
 #include <absl/strings/str_format.h>
 #include <grpc/grpc.h>
 
-#include "core/memory.h"
 #include "server/log.h"
 
 namespace tensorwire::rpc {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-
-}  // namespace
 
 // A response has left its call once the kernel has it. Closing the socket then would be too early:
 // the client's next frame would be answered with a reset, and what it had not yet read would be
@@ -22,17 +17,15 @@ using Clock = std::chrono::steady_clock;
 //
 // gRPC's Shutdown sends a ping, and closes a connection when that is answered. With no call in
 // flight, the ping comes after every response, so its answer proves that all of them were read. A
-// frozen peer never answers. Its connection can still be closed if it was sent only a little,
-// because a client reads that much in one go, before it writes anything.
+// frozen peer never answers, so the wait for it ends once its responses have had time to arrive.
 void Drain(grpc::Server& server, Listener& listener, ServerState& state,
            std::chrono::milliseconds grace) {
+  using Clock = std::chrono::steady_clock;
   constexpr std::chrono::milliseconds kPollPeriod{5};
   constexpr std::chrono::seconds kTimeToAnswer{1};
-  constexpr std::size_t kLot = 64_KiB;
   const Clock::time_point deadline = Clock::now() + grace;
   Connections& connections = listener.connections();
   listener.Close();
-  connections.MarkDelivered();
   state.draining.request_stop();
 
   const auto in_flight = [&] {
@@ -53,8 +46,13 @@ void Drain(grpc::Server& server, Listener& listener, ServerState& state,
         std::chrono::duration_cast<std::chrono::system_clock::duration>(deadline - Clock::now()));
   });
   if (closed.wait_for(kTimeToAnswer) == std::future_status::timeout) {
-    while (!connections.AreQuiet(kTimeToAnswer, kLot) && Clock::now() < deadline)
-      std::this_thread::sleep_for(10 * kPollPeriod);
+    const auto are_quiet = [&] {
+      connections.Prune();
+      return std::ranges::all_of(connections.PeerPorts(), [&](std::uint16_t port) {
+        return state.transit.ArrivalAt(port) + kTimeToAnswer <= Clock::now();
+      });
+    };
+    while (!are_quiet() && Clock::now() < deadline) std::this_thread::sleep_for(10 * kPollPeriod);
     if (const std::size_t silent = connections.size(); silent > 0) {
       server::Log(server::LogLevel::kInfo,
                   absl::StrFormat("closing connections whose peers do not answer: %d", silent));
