@@ -30,15 +30,16 @@ constexpr std::int64_t kShortestTiledExtent = 16;
 
 int ElementBytes(const Stage::Operand& operand) { return static_cast<int>(SizeOf(operand.dtype)); }
 
-int TotalElementBytes(std::span<const Stage::Operand> operands) {
+// At least 1.
+int TotalElementBytes(const Operands& operands) {
   int bytes = 0;
-  for (const Stage::Operand& operand : operands) bytes += ElementBytes(operand);
-  return bytes;
+  for (const Stage::Operand* operand : operands) bytes += ElementBytes(*operand);
+  return std::max(bytes, 1);
 }
 
 bool IsInMemory(const Stage::Operand& operand) { return operand.view.buffer != plan::kIota; }
 
-int WidestElement(std::span<const Stage::Operand* const> operands) {
+int WidestElement(const Operands& operands) {
   int widest = 0;
   for (const Stage::Operand* operand : operands) {
     if (IsInMemory(*operand)) widest = std::max(widest, ElementBytes(*operand));
@@ -47,9 +48,9 @@ int WidestElement(std::span<const Stage::Operand* const> operands) {
 }
 
 // The longest vector that one access moves, that fits in registers and that compiles in time.
-int VectorWidth(const Stage& stage, std::span<const Stage::Operand* const> operands) {
+int VectorWidth(const Stage& stage, const Operands& operands) {
   int width = kVectorBytes / WidestElement(operands);
-  const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
+  const int element_bytes = TotalElementBytes(operands);
   const std::int64_t cost = plan::BodyCost(stage);
   while (width > 1 && (width * element_bytes > kFragmentBytes || width * cost > kInlineBudget)) {
     width /= 2;
@@ -58,12 +59,17 @@ int VectorWidth(const Stage& stage, std::span<const Stage::Operand* const> opera
 }
 
 // Takes steps away until a thread's vectors fit in registers and cost at most `budget`.
-void LimitSteps(const Stage& stage, std::int64_t budget, KernelLayout& layout) {
-  const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
+void LimitSteps(const Stage& stage, const Operands& operands, std::int64_t budget,
+                KernelLayout& layout) {
+  const int element_bytes = TotalElementBytes(operands);
   const std::int64_t elements =
       std::min<std::int64_t>(kFragmentBytes / element_bytes, budget / plan::BodyCost(stage));
   layout.steps =
       static_cast<int>(std::clamp<std::int64_t>(elements / layout.width, 1, layout.steps));
+}
+
+bool IsOneValue(const plan::View& view) {
+  return std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride == 0; });
 }
 
 // Whether each line along `dimension` is contiguous and starts on a vector's boundary.
@@ -76,9 +82,7 @@ bool HasAlignedLines(const plan::View& view, std::size_t dimension, int width) {
 
 // The access for vectors along a dimension. If `ragged`, a vector may span two lines.
 Access LineAccess(const plan::View& view, std::size_t dimension, int width, bool ragged) {
-  if (std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride == 0; })) {
-    return Access::kRepeated;
-  }
+  if (IsOneValue(view)) return Access::kRepeated;
   if (ragged) return Access::kScattered;
   if (view.strides[dimension] == 0) return Access::kRepeated;
   return HasAlignedLines(view, dimension, width) ? Access::kRow : Access::kScattered;
@@ -122,7 +126,7 @@ KernelLayout LinearLayout(const Stage& stage, const Operands& operands, const Tu
     if (!broadcast && IsInMemory(input)) streamed_bytes += layout.width * ElementBytes(input);
   }
   layout.steps = std::clamp(tuning.load_bytes / std::max(streamed_bytes, 1), 1, 4);
-  LimitSteps(stage, kInlineBudget, layout);
+  LimitSteps(stage, operands, kInlineBudget, layout);
 
   const Strides row_major = RowMajorStrides(stage.shape);
   for (const Stage::Operand* operand : operands) {
@@ -140,8 +144,14 @@ KernelLayout FoldLayout(const Stage& stage, const Operands& operands, const Tuni
                       .across = plan::FoldsAcrossMemory(stage)};
   const std::size_t dimension = layout.across ? fold.kept_rank - 1 : stage.shape.size() - 1;
   const bool stores_vectors = layout.across || fold.running;
-  layout.width = VectorWidth(
-      stage, std::span(operands).first(stores_vectors ? operands.size() : stage.inputs.size()));
+  // The operands of which a thread holds whole vectors. One that is a single value, such as the
+  // mean in a variance, takes one register.
+  Operands vectors;
+  for (const Stage::Operand* operand :
+       std::span(operands).first(stores_vectors ? operands.size() : stage.inputs.size())) {
+    if (!IsOneValue(operand->view)) vectors.push_back(operand);
+  }
+  layout.width = VectorWidth(stage, vectors);
   const auto state_bytes = static_cast<int>(fold.StateBytes());
   const auto most_states =
       static_cast<int>(std::bit_floor<unsigned>(std::max(kPartialBytes / state_bytes, 1)));
@@ -170,7 +180,7 @@ KernelLayout FoldLayout(const Stage& stage, const Operands& operands, const Tuni
   if (fold.running && !layout.across)
     layout.steps = std::clamp(tuning.scan_bytes / (state_bytes * layout.width), 1,
                               std::min(layout.steps, most_states));
-  LimitSteps(stage, tuning.fold_cost, layout);
+  LimitSteps(stage, vectors, tuning.fold_cost, layout);
   return layout;
 }
 
@@ -210,7 +220,7 @@ std::optional<KernelLayout> TiledLayout(const Stage& stage, const Operands& oper
     if (IsTransposedAlong(input.view, dimension)) shared_element_bytes += ElementBytes(input);
   }
 
-  const int element_bytes = TotalElementBytes(stage.inputs) + TotalElementBytes(stage.outputs);
+  const int element_bytes = TotalElementBytes(operands);
   // A larger tile spends less on its ragged margins.
   const int line_bytes = tuning.tile_bytes * (ragged ? 2 : 1);
   for (int side = std::clamp(line_bytes / widest, 32, 128); side >= 32; side /= 2) {
