@@ -10,6 +10,11 @@
 #include "server/log.h"
 
 namespace tensorwire::rpc {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+}  // namespace
 
 // A response has left its call once the kernel has it. Closing the socket then would be too early:
 // the client's next frame would be answered with a reset, and what it had not yet read would be
@@ -20,7 +25,6 @@ namespace tensorwire::rpc {
 // frozen peer never answers, so the wait for it ends once its responses have had time to arrive.
 void Drain(grpc::Server& server, Listener& listener, ServerState& state,
            std::chrono::milliseconds grace) {
-  using Clock = std::chrono::steady_clock;
   constexpr std::chrono::milliseconds kPollPeriod{5};
   constexpr std::chrono::seconds kTimeToAnswer{1};
   const Clock::time_point deadline = Clock::now() + grace;
