@@ -9,16 +9,17 @@ tensorwire_library(tensorwire_catalogue
   PRIVATE tensorwire_ops)
 
 tensorwire_library(tensorwire_ir
-  SOURCES ir/builder.cc ir/promotion.cc
-  LIBRARIES tensorwire_catalogue)
+  SOURCES ir/builder.cc ir/decompose.cc ir/operation.cc ir/passes.cc ir/printer.cc ir/promotion.cc
+  LIBRARIES absl::flat_hash_set absl::hash tensorwire_catalogue)
 
 tensorwire_library(tensorwire_lang
-  SOURCES lang/arguments.cc lang/build_program.cc lang/creation.cc lang/functions.cc lang/lexer.cc lang/literal.cc
-          lang/parser.cc lang/reductions.cc lang/suggest.cc
-  LIBRARIES tensorwire_ir)
+  SOURCES lang/arguments.cc lang/build_program.cc lang/creation.cc lang/expressions.cc
+          lang/functions.cc lang/joins.cc lang/lexer.cc lang/literal.cc lang/members.cc
+          lang/parser.cc lang/reductions.cc lang/scope.cc lang/subscripts.cc lang/suggest.cc
+  LIBRARIES absl::flat_hash_map tensorwire_ir)
 
 tensorwire_library(tensorwire_plan
-  SOURCES plan/bounds.cc plan/lower.cc plan/memory.cc plan/numbers.cc plan/reindex.cc
+  SOURCES plan/bounds.cc plan/indexing.cc plan/lower.cc plan/memory.cc plan/numbers.cc plan/reindex.cc
           plan/schedule.cc plan/stage.cc plan/step.cc plan/term_graph.cc plan/views.cc
           plan/worst_case.cc
           plan/fusion/cost_model.cc plan/fusion/emit.cc plan/fusion/finishes.cc

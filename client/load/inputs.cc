@@ -59,27 +59,42 @@ absl::StatusOr<std::vector<FreeName>> FindFreeNames(std::string_view program) {
 
   // A name or an expression maps to the free name whose value it has, or else to an empty name.
   std::map<std::string_view, std::string_view> bound;
-  std::vector<std::string_view> source_of;
+  ir::IdVector<lang::ExpressionId, std::string_view> source_of(syntax.expressions.size());
   std::vector<std::string_view> order;
   std::map<std::string_view, std::optional<ops::Range>> ranges;
-  for (const lang::Expression& expression : syntax.expressions) {
-    std::string_view source;
+  const auto read = [&](lang::ExpressionId id) {
+    const lang::Expression& expression = syntax.expressions[id];
     if (expression.kind == Kind::kName && !DTypeNamed(expression.name)) {
       const auto [entry, is_new] = bound.emplace(expression.name, expression.name);
       if (is_new) order.push_back(expression.name);
-      source = entry->second;
-    } else if (expression.kind == Kind::kAssignment) {
-      source = bound[expression.name] = source_of[expression.operands.front()];
+      source_of[id] = entry->second;
     } else if (IsView(expression)) {
-      source = source_of[expression.operands.front()];
+      source_of[id] = source_of[expression.operands.front()];
     } else if (const ir::Op* op = ir::FindOp(expression.name)) {
-      for (const int operand : expression.operands) {
+      for (const lang::ExpressionId operand : expression.operands) {
         std::optional<ops::Range>& range = ranges[source_of[operand]];
         range = Narrow(range, op->traits.useful_range);
       }
     }
-    source_of.push_back(source);
+  };
+  for (const lang::Assignment& assignment : syntax.assignments) {
+    syntax.ForEachPart(assignment.value, read);
+    // The next target is the last of these. Assigning to a slice of a name also reads the name.
+    std::vector targets(assignment.targets.rbegin(), assignment.targets.rend());
+    while (!targets.empty()) {
+      const lang::ExpressionId id = targets.back();
+      targets.pop_back();
+      const lang::Expression& target = syntax.expressions[id];
+      if (target.IsSequence()) {
+        targets.insert(targets.end(), target.operands.rbegin(), target.operands.rend());
+      } else if (target.kind == Kind::kName) {
+        bound[target.name] = source_of[assignment.value];
+      } else {
+        syntax.ForEachPart(id, read);
+      }
+    }
   }
+  syntax.ForEachPart(syntax.result, read);
 
   std::vector<FreeName> names;
   names.reserve(order.size());

@@ -1,66 +1,95 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <vector>
 
-#include <absl/status/status.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/status/statusor.h>
 #include <tensorwire/tensor.h>
 
 #include "kernels/ir/program.h"
 
 namespace tensorwire::ir {
 
-// Appends typed nodes to a program, with the casts that promotion calls for.
+// Whether a node that equals an earlier one is that node. Two nodes are equal if their operations,
+// operands and types are. Two inputs are never equal, whatever values a request gives them.
+enum class Sharing { kOff, kOn };
+
+// Makes a program of typed nodes, with the casts that promotion calls for.
 //
-//   const int centred = builder.Apply("subtract", {x, mean});
-//   const int squared = builder.Apply("multiply", {centred, centred});
-//   TW_RETURN_IF_ERROR(builder.status());
+//   Builder builder({{"x", DType::kFloat32}});
+//   const ValueId x = builder.Input(0);
+//   const ValueId y = builder.Apply("multiply", {x, builder.Integer(2)});
+//   TW_ASSIGN_OR_RETURN(Program program, std::move(builder).Finish({y}));
 //
-// It keeps its first error and goes on giving harmless nodes, so a formula needs one check.
+// It keeps its first error and goes on giving harmless values, so a formula needs one test of it.
 class Builder {
  public:
-  explicit Builder(Program& program) : program_(program) {}
+  explicit Builder(std::vector<Parameter> parameters, Sharing sharing = Sharing::kOn);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  absl::StatusOr<Program> Finish(std::vector<ValueId> outputs) &&;
 
   // Where the nodes and errors that follow come from.
   void MoveTo(Position position) { position_ = position; }
 
   const absl::Status& status() const { return status_; }
-  int Fail(std::string_view message);
+  ValueId Fail(std::string_view message);
 
-  DType DTypeOf(int node) const { return program_.nodes[node].dtype; }
-  bool IsNumber(int node) const { return program_.nodes[node].is_number; }
-  bool IsInteger(int node) const { return KindOf(DTypeOf(node)) == DTypeKind::kInteger; }
+  ValueType TypeOf(ValueId value) const { return program_.types[value]; }
+  DType DTypeOf(ValueId value) const { return TypeOf(value).dtype; }
+  bool IsNumber(ValueId value) const { return TypeOf(value).is_number; }
+  bool IsInteger(ValueId value) const { return KindOf(DTypeOf(value)) == DTypeKind::kInteger; }
 
-  int Add(Node node);
-  int Integer(std::int64_t value) { return Literal(value); }
-  int Real(double value) { return Literal(value); }
-  int Literal(const Number& value);
+  // Adds a node with a result of each type, and gives the first. The others follow it.
+  ValueId Add(Operation operation, ValueList operands, std::span<const ValueType> results);
+  ValueId Add(Operation operation, ValueList operands, ValueType result);
+  // For a tensor with the dtype of the first operand, which may be a number.
+  ValueId Add(Operation operation, ValueList operands);
+
+  ValueId Input(std::size_t parameter) const { return static_cast<ValueId>(parameter); }
+  ValueId Literal(const Scalar& value);
+  ValueId Integer(std::int64_t value) { return Literal(ScalarFrom(value)); }
+  ValueId Real(double value) { return Literal(ScalarFrom(value)); }
 
   // A number stays one, and is refused when it is lowered if it does not fit.
-  int Cast(int node, DType dtype);
+  ValueId Cast(ValueId value, DType dtype);
   // The same, but a number becomes a 0-d tensor.
-  int CastToTensor(int node, DType dtype);
+  ValueId CastToTensor(ValueId value, DType dtype);
 
-  int Apply(const Op& op, NodeList operands);
-  int Apply(std::string_view op, NodeList operands);
+  ValueId Apply(const Op& op, ValueList operands);
+  ValueId Apply(std::string_view op, ValueList operands);
   // The dtype in which the op meets its operands, conditions aside.
-  DType OperandDType(const Op& op, const NodeList& operands);
+  DType OperandDType(const Op& op, const ValueList& operands);
 
   // An integer, raised to the least value of an integer dtype or lowered to its greatest. It keeps
-  // its own dtype. The same node if it cannot lie beyond.
-  int RaiseInto(int node, DType dtype);
-  int LowerInto(int node, DType dtype);
+  // its own dtype. The same value if it cannot lie beyond.
+  ValueId RaiseInto(ValueId value, DType dtype);
+  ValueId LowerInto(ValueId value, DType dtype);
 
-  // A kind of node that has the dtype of its first operand, which may be a number.
-  int View(Node::Kind kind, NodeList operands, Axes axes = {});
-  int Flatten(int node) { return View(Node::Kind::kReshape, {node, Integer(-1)}); }
+  ValueId Flatten(ValueId value) { return Add(node::Reshape{}, {value, Integer(-1)}); }
 
  private:
-  int ApplyIn(DType dtype, const Op& op, NodeList operands);
-  int CompareIntegers(const Op& op, const NodeList& operands);
-  bool IsLiteralThatFits(int node, DType dtype) const;
+  // The hash and the equality of the nodes that ids stand for.
+  struct ByContent {
+    std::size_t operator()(NodeId id) const;
+    bool operator()(NodeId a, NodeId b) const;
+    const Program* program;
+  };
 
-  Program& program_;
+  ValueId ApplyIn(DType dtype, const Op& op, ValueList operands);
+  ValueId CompareIntegers(const Op& op, const ValueList& operands);
+  bool IsLiteralThatFits(ValueId value, DType dtype) const;
+
+  const Sharing sharing_;
+  Program program_;
+  IdVector<ValueId, NodeId> node_of_;
+  absl::flat_hash_set<NodeId, ByContent, ByContent> distinct_{0, {&program_}, {&program_}};
+  std::size_t size_ = 0;  // As kMaxExpandedNodes counts.
   Position position_;
   absl::Status status_;
 };

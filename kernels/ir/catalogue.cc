@@ -45,13 +45,14 @@ Scalar ApplyIn(std::span<const Scalar> operands) {
   }
 }
 
-// Numbers are only ever bool, int64, uint64 or float64, so the other dtypes are not compiled.
+// Numbers are only ever bool, int64, uint64, float64 or complex128, so no other dtype is compiled.
 template <class Functor>
 Scalar ApplyToNumbers(std::span<const Scalar> operands) {
   const DType dtype = operands.back().dtype;
   if (dtype == DType::kBool) return ApplyIn<Functor, bool>(operands);
   if (dtype == DType::kInt64) return ApplyIn<Functor, ops::I64>(operands);
   if (dtype == DType::kUInt64) return ApplyIn<Functor, ops::U64>(operands);
+  if (dtype == DType::kComplex128) return ApplyIn<Functor, ops::Complex<double>>(operands);
   return ApplyIn<Functor, double>(operands);
 }
 

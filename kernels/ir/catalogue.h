@@ -19,7 +19,7 @@ struct Op {
   // The result's dtype for operands of `dtype`. Nothing if the op does not compute in that dtype.
   std::optional<DType> (*result)(DType dtype);
   // Applies the op on the host. Conditions are bool. The other operands have one dtype, of bool,
-  // int64, uint64 and float64, and the op computes in it.
+  // int64, uint64, float64 and complex128, and the op computes in it.
   Scalar (*apply)(std::span<const Scalar> operands);
 };
 

@@ -9,12 +9,18 @@
 
 namespace tensorwire::ir {
 
-inline constexpr std::size_t kMaxProgramBytes = std::size_t{64} << 10;
-inline constexpr std::size_t kMaxProgramNodes = 1024;  // Calls, operators, subscripts and literals.
+inline constexpr std::size_t kMaxProgramBytes = std::size_t{1} << 20;
+// Calls, operators, subscripts and literals.
+inline constexpr std::size_t kMaxProgramNodes = 32'768;
 inline constexpr std::size_t kMaxProgramNesting = 200;
-inline constexpr std::size_t kMaxInputs = 64;
+// Bounds the memory of each later form of a program: its syntax, where names and tuples count too,
+// and its typed nodes, where casts and the pieces of reductions do. A typed node counts once more
+// for every kValuesPerNode operands and results.
+inline constexpr std::size_t kMaxExpandedNodes = 8 * kMaxProgramNodes;
+inline constexpr std::size_t kValuesPerNode = 8;
+inline constexpr std::size_t kMaxInputs = 1024;
 inline constexpr std::size_t kMaxInputNameBytes = 256;
-inline constexpr std::size_t kMaxOutputs = 64;
+inline constexpr std::size_t kMaxOutputs = 1024;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
 
 // These bound the time to compile a request's kernels. Equal stages share a kernel, and count once.

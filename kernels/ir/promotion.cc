@@ -1,6 +1,5 @@
 #include "kernels/ir/promotion.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace tensorwire::ir {
@@ -36,9 +35,9 @@ DType FloatFor(DType integer) {
 }
 
 // Higher kinds go first. float32 holds both int16 and uint16, but not the int32 that they make.
-DType PromoteTensors(DType dtype, std::span<const OperandType> operands) {
+DType PromoteTensors(DType dtype, std::span<const ValueType> operands) {
   for (const DTypeKind kind : {DTypeKind::kComplex, DTypeKind::kFloat, DTypeKind::kInteger}) {
-    for (const OperandType& operand : operands) {
+    for (const ValueType& operand : operands) {
       if (!operand.is_number && KindOf(operand.dtype) == kind)
         dtype = Promote(dtype, operand.dtype);
     }
@@ -46,7 +45,26 @@ DType PromoteTensors(DType dtype, std::span<const OperandType> operands) {
   return dtype;
 }
 
+// The dtype in which two numbers meet. An integer is a uint64 only if int64 cannot hold it.
+DType PromoteNumbers(DType a, DType b) {
+  if (KindOf(a) != KindOf(b)) return KindOf(a) > KindOf(b) ? a : b;
+  return b == DType::kUInt64 ? b : a;
+}
+
 }  // namespace
+
+bool IsSignedInteger(DType dtype) {
+  using enum DType;
+  return dtype == kInt8 || dtype == kInt16 || dtype == kInt32 || dtype == kInt64;
+}
+
+bool IsUnsignedInteger(DType dtype) {
+  return KindOf(dtype) == DTypeKind::kInteger && !IsSignedInteger(dtype);
+}
+
+bool CastsWithinKind(DType from, DType to) {
+  return KindOf(from) <= KindOf(to) && !(IsSignedInteger(from) && IsUnsignedInteger(to));
+}
 
 DType Promote(DType a, DType b) {
   if (a == b) return a;
@@ -62,17 +80,18 @@ DType Promote(DType a, DType b) {
   return SizeOf(a) == SizeOf(b) ? DType::kFloat32 : Wider(a, b);  // float16 with bfloat16.
 }
 
-DType CommonDType(std::span<const OperandType> operands) {
-  static_assert(DType::kInt64 < DType::kUInt64 && DType::kUInt64 < DType::kFloat64);
+DType CommonDType(std::span<const ValueType> operands) {
   const DType tensors = PromoteTensors(DType::kBool, operands);
   DType numbers = DType::kBool;
-  for (const OperandType& operand : operands) {
-    if (operand.is_number) numbers = std::max(numbers, operand.dtype);
+  for (const ValueType& operand : operands) {
+    if (operand.is_number) numbers = PromoteNumbers(numbers, operand.dtype);
   }
-  return KindOf(numbers) > KindOf(tensors) ? numbers : tensors;
+  if (KindOf(numbers) <= KindOf(tensors)) return tensors;
+  // A complex number keeps a float tensor's precision, as far as NumPy's complex dtypes go.
+  return KindOf(tensors) == DTypeKind::kFloat ? Promote(tensors, DType::kComplex64) : numbers;
 }
 
-std::optional<DType> ComputeDType(const Op& op, std::span<const OperandType> operands) {
+std::optional<DType> ComputeDType(const Op& op, std::span<const ValueType> operands) {
   const std::optional<DType> dtype = ComputeDType(op, CommonDType(operands));
   // Integer tensors become floats one by one, and not after they have met.
   const bool lifts_each = dtype == DType::kFloat64 && op.traits.lift == ops::Lift::kToFloat &&

@@ -39,6 +39,8 @@ absl::StatusOr<Scalar> ConvertNumber(const Scalar& number, DType dtype) {
       result = Scalar::Of(dtype, ops::Cast<To>(number.As<bool>()));
     } else if (number.dtype == DType::kFloat64) {
       result = Scalar::Of(dtype, ops::Cast<To>(number.As<double>()));
+    } else if (number.dtype == DType::kComplex128) {
+      result = Scalar::Of(dtype, ops::Cast<To>(number.As<ops::Complex<double>>()));
     } else if (number.dtype == DType::kUInt64) {
       result = ConvertInteger<To>(number.As<std::uint64_t>(), dtype);
     } else {

@@ -33,8 +33,8 @@ struct Scalar {
 // A bool, an int64, a float64, or a uint64 if int64 cannot hold it.
 Scalar ScalarFrom(const Number& number);
 
-// Gives a bool, int64, uint64 or float64 the dtype that it is used with. INVALID_ARGUMENT for an
-// integer that would wrap or become infinite.
+// Gives a bool, int64, uint64, float64 or complex128 the dtype that it is used with.
+// INVALID_ARGUMENT for an integer that would wrap or become infinite.
 absl::StatusOr<Scalar> ConvertNumber(const Scalar& number, DType dtype);
 
 }  // namespace tensorwire::ir

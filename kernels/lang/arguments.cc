@@ -1,12 +1,11 @@
 #include "kernels/lang/arguments.h"
 
 #include <algorithm>
-#include <set>
 #include <string>
+#include <vector>
 
 #include "core/status.h"
-#include "kernels/lang/functions.h"
-#include "kernels/lang/literal.h"
+#include "kernels/lang/lexer.h"
 #include "kernels/lang/suggest.h"
 
 namespace tensorwire::lang {
@@ -34,69 +33,6 @@ Signature ReadSignature(std::string_view parameters) {
 
 }  // namespace
 
-bool Scope::Bind(std::string_view name, Meaning meaning) {
-  return names_.insert_or_assign(name, meaning).second;
-}
-
-Meaning Scope::LookUp(const Expression& name) const {
-  if (const auto found = names_.find(name.name); found != names_.end()) return found->second;
-  if (const std::optional<double> constant = FindMathConstant(name.name))
-    return {.node = builder_.Real(*constant)};
-  if (DTypeNamed(name.name)) return {&name};
-  if (ir::FindOp(name.name) != nullptr || FindFunction(name.name) != nullptr) {
-    builder_.Fail(
-        absl::StrFormat("%s is an op; call it, as in %s(x)", Quote(name.name), name.name));
-    return {};
-  }
-  std::vector<std::string_view> known;
-  known.reserve(names_.size());
-  for (const auto& entry : names_) known.push_back(entry.first);
-  builder_.Fail("no input is named " + Quote(name.name) + Suggest(name.name, known));
-  return {};
-}
-
-bool Scope::Is(int expression, Expression::Kind kind) const {
-  const Expression* meant = meanings_[expression].expression;
-  return meant != nullptr && meant->kind == kind;
-}
-
-std::vector<int> Scope::Items(int expression) const {
-  if (!Is(expression, Expression::Kind::kTuple)) return {expression};
-  return meanings_[expression].expression->operands;
-}
-
-int Scope::Value(int expression) {
-  const Meaning& meaning = meanings_[expression];
-  if (meaning.node) return *meaning.node;
-  std::string found = "None";
-  if (Is(expression, Expression::Kind::kTuple)) found = "a tuple";
-  if (Is(expression, Expression::Kind::kName)) {
-    found = "the dtype " + Quote(meaning.expression->name);
-  }
-  return builder_.Fail("expected a tensor or a number, but found " + found);
-}
-
-int Scope::IntegerNumber(int expression, std::string_view what, DType dtype) {
-  const int node = Value(expression);
-  const bool is_number = builder_.IsNumber(node);
-  if (is_number && KindOf(builder_.DTypeOf(node)) == DTypeKind::kInteger) {
-    return builder_.Cast(node, dtype);
-  }
-  return builder_.Fail(absl::StrFormat("%s must be an integer number, not a %s of %s", what,
-                                       is_number ? "number" : "tensor",
-                                       NameOf(builder_.DTypeOf(node))));
-}
-
-int Scope::Indices(int expression) {
-  const int node = Value(expression);
-  const DType dtype = builder_.DTypeOf(node);
-  if (KindOf(dtype) != DTypeKind::kInteger) {
-    return builder_.Fail(absl::StrFormat("an index must be an integer, not %s%s", NameOf(dtype),
-                                         dtype == DType::kBool ? "; for a mask, use where" : ""));
-  }
-  return builder_.Cast(builder_.LowerInto(node, DType::kInt64), DType::kInt64);
-}
-
 Arguments::Arguments(const Expression& call, std::string_view parameters, Scope& scope,
                      ir::Builder& builder)
     : function_(call.name), scope_(scope), builder_(builder) {
@@ -104,9 +40,8 @@ Arguments::Arguments(const Expression& call, std::string_view parameters, Scope&
     builder.Fail(absl::StrFormat("%s(%s) %s", function_, parameters, problem));
   };
   const Signature signature = ReadSignature(parameters);
-  std::set<std::string_view> seen;
   bool after_keyword = false;
-  for (int argument : call.operands) {
+  for (ExpressionId argument : call.operands) {
     std::string_view name;
     if (scope.Is(argument, Expression::Kind::kKeyword)) {
       after_keyword = true;
@@ -114,56 +49,86 @@ Arguments::Arguments(const Expression& call, std::string_view parameters, Scope&
       argument = scope[argument].expression->operands[0];
     } else if (after_keyword) {
       fail("has an argument without a keyword after one with");
-    } else if (seen.size() < signature.positional) {
-      name = signature.names[seen.size()];
+    } else if (given_.size() < signature.positional) {
+      name = signature.names[given_.size()];
     } else {
       fail(absl::StrFormat("takes at most %d without a keyword", signature.positional));
     }
     if (std::ranges::find(signature.names, name) == signature.names.end()) {
       fail("has no parameter " + Quote(name) + Suggest(name, signature.names));
     }
-    if (!seen.insert(name).second) fail("is given " + Quote(name) + " twice");
+    if (Find(name)) fail("is given " + Quote(name) + " twice");
     if (!builder.status().ok()) return;
-    if (!scope.Is(argument, Expression::Kind::kNone)) given_[name] = argument;
+    given_.emplace_back(name, argument);
   }
   for (std::size_t i = 0; i < signature.required; ++i) {
     if (!Has(signature.names[i])) fail("needs " + Quote(signature.names[i]));
   }
 }
 
-int Arguments::RealNumber(std::string_view name) const {
-  const int node = Value(name);
-  if (builder_.IsNumber(node)) return node;
-  return builder_.Fail(absl::StrFormat("%s must be a number, not a tensor", name));
+std::optional<ExpressionId> Arguments::Find(std::string_view name) const {
+  for (const auto& [given, argument] : given_) {
+    if (given == name) return argument;
+  }
+  return std::nullopt;
 }
 
-int Arguments::IntegerNumber(std::string_view name, DType dtype) const {
-  return scope_.IntegerNumber(given_.at(name), name, dtype);
+bool Arguments::IsNone(std::string_view name) const {
+  const std::optional<ExpressionId> argument = Find(name);
+  return argument && scope_.Is(*argument, Expression::Kind::kNone);
 }
 
-ir::NodeList Arguments::WithExtents(int first, std::string_view name) const {
-  const std::vector<int> extents = scope_.Items(given_.at(name));
+ir::ValueId Arguments::RealNumber(std::string_view name) const {
+  const ir::ValueId value = Value(name);
+  if (!builder_.IsNumber(value)) {
+    return builder_.Fail(absl::StrFormat("%s must be a number, not a tensor", name));
+  }
+  if (KindOf(builder_.DTypeOf(value)) != DTypeKind::kComplex) return value;
+  return builder_.Fail(absl::StrFormat("%s must be a real number, not a complex one", name));
+}
+
+ir::ValueId Arguments::IntegerNumber(std::string_view name, DType dtype) const {
+  return scope_.IntegerNumber(*Find(name), name, dtype);
+}
+
+ir::ValueList Arguments::Parts(std::string_view name) const {
+  const ExpressionList items = scope_.Items(*Find(name));
+  if (!scope_.IsSequence(*Find(name)) || items.empty()) {
+    return {builder_.Fail(
+        absl::StrFormat("%s takes a tuple or a list of one or more tensors, as in %s((x, y))",
+                        function_, function_))};
+  }
+  ir::ValueList parts;
+  for (const ExpressionId item : items) parts.push_back(scope_.Value(item));
+  return parts;
+}
+
+ir::ValueList Arguments::WithExtents(ir::ValueId first, std::string_view name) const {
+  const ExpressionList extents = scope_.Items(*Find(name));
   if (extents.size() > kMaxRank) {
     return {builder_.Fail(
         absl::StrFormat("the shape has %d dimensions; the limit is %d", extents.size(), kMaxRank))};
   }
-  ir::NodeList nodes = {first};
-  for (const int extent : extents) nodes.push_back(scope_.IntegerNumber(extent, "an extent"));
-  return nodes;
+  ir::ValueList values = {first};
+  for (const ExpressionId extent : extents) {
+    values.push_back(scope_.IntegerNumber(extent, "an extent"));
+  }
+  return values;
 }
 
 template <class T>
-const T* Arguments::LiteralOf(int expression) const {
-  if (!scope_.Is(expression, Expression::Kind::kLiteral)) return nullptr;
-  return std::get_if<T>(&scope_[expression].expression->literal);
+std::optional<T> Arguments::LiteralOf(ExpressionId id) const {
+  if (!scope_.Is(id, Expression::Kind::kLiteral)) return std::nullopt;
+  const ir::Scalar& literal = scope_[id].expression->literal;
+  return literal.dtype == kDTypeOf<T> ? std::optional(literal.As<T>()) : std::nullopt;
 }
 
 ir::Axes Arguments::AxisList(std::string_view name) const {
   if (!Has(name)) return std::nullopt;
   ir::Axes axes(std::in_place);
-  for (const int item : scope_.Items(given_.at(name))) {
-    const auto* axis = LiteralOf<std::int64_t>(item);
-    if (axis == nullptr || axes->size() == kMaxRank) {
+  for (const ExpressionId item : scope_.Items(*Find(name))) {
+    const std::optional<std::int64_t> axis = LiteralOf<std::int64_t>(item);
+    if (!axis || axes->size() == kMaxRank) {
       const bool has_namesake = function_ == "min" || function_ == "max";
       builder_.Fail(absl::StrFormat(
           "%s must be an integer literal, or a tuple of up to %d%s", name, kMaxRank,
@@ -175,22 +140,23 @@ ir::Axes Arguments::AxisList(std::string_view name) const {
   return axes;
 }
 
-ir::Axes Arguments::OneAxis() const {
-  ir::Axes axes = AxisList("axis");
-  if (axes && axes->size() != 1) builder_.Fail(absl::StrFormat("%s takes one axis", function_));
-  return axes;
+std::optional<std::int64_t> Arguments::OneAxis() const {
+  const ir::Axes axes = AxisList("axis");
+  if (axes && axes->size() == 1) return axes->front();
+  if (axes) builder_.Fail(absl::StrFormat("%s takes one axis", function_));
+  return std::nullopt;
 }
 
 bool Arguments::Flag(std::string_view name, bool otherwise) const {
   if (!Has(name)) return otherwise;
-  if (const auto* flag = LiteralOf<bool>(given_.at(name))) return *flag;
+  if (const std::optional<bool> flag = LiteralOf<bool>(*Find(name))) return *flag;
   builder_.Fail(absl::StrFormat("%s must be the literal true or false", name));
   return otherwise;
 }
 
 std::optional<DType> Arguments::GivenDType() const {
   if (!Has("dtype")) return std::nullopt;
-  const int argument = given_.at("dtype");
+  const ExpressionId argument = *Find("dtype");
   if (scope_.Is(argument, Expression::Kind::kName)) {
     return DTypeNamed(scope_[argument].expression->name);
   }

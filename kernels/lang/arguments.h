@@ -1,54 +1,17 @@
-// Reading what a call or a subscript was given.
-
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string_view>
-#include <vector>
+#include <utility>
+
+#include <absl/container/inlined_vector.h>
 
 #include "kernels/ir/builder.h"
-#include "kernels/lang/parser.h"
+#include "kernels/lang/scope.h"
 
 namespace tensorwire::lang {
 
-// What an expression stands for, with names looked up.
-struct Meaning {
-  // A name that is not bound, a literal, a tuple and the like. Null for an input.
-  const Expression* expression = nullptr;
-  std::optional<int> node = {};  // If it has a value.
-};
-
-// The meanings of the expressions checked so far. Errors go to the builder.
-class Scope {
- public:
-  explicit Scope(ir::Builder& builder) : builder_(builder) {}
-
-  // False if the name was bound already.
-  bool Bind(std::string_view name, Meaning meaning);
-  Meaning LookUp(const Expression& name) const;
-
-  // For the next expression of the syntax.
-  void Append(Meaning meaning) { meanings_.push_back(meaning); }
-  const Meaning& operator[](int expression) const { return meanings_[expression]; }
-
-  bool Is(int expression, Expression::Kind kind) const;
-  // The items of a tuple, or else the expression alone.
-  std::vector<int> Items(int expression) const;
-
-  // These give nodes. `what` names the expression in an error, as in "an extent".
-  int Value(int expression);
-  int IntegerNumber(int expression, std::string_view what, DType dtype = DType::kInt64);
-  // As int64, with what does not fit made too large to be in range.
-  int Indices(int expression);
-
- private:
-  ir::Builder& builder_;
-  std::map<std::string_view, Meaning> names_;
-  std::vector<Meaning> meanings_;
-};
-
-// The arguments of one call, by the names of its parameters. An argument of None counts as absent.
+// The arguments of one call, by the names of its parameters. Errors go to the builder.
 class Arguments {
  public:
   // `parameters` reads like "x, axis?, *, keepdims?": those with a ? may be left out, and those
@@ -57,30 +20,35 @@ class Arguments {
             ir::Builder& builder);
 
   std::string_view function() const { return function_; }
-  bool Has(std::string_view name) const { return given_.contains(name); }
+  // An argument of None counts as absent.
+  bool Has(std::string_view name) const { return Find(name) && !IsNone(name); }
+  bool IsNone(std::string_view name) const;
 
-  // These give nodes, for an argument that is there.
-  int Value(std::string_view name) const { return scope_.Value(given_.at(name)); }
-  int Indices(std::string_view name) const { return scope_.Indices(given_.at(name)); }
-  int RealNumber(std::string_view name) const;
-  int IntegerNumber(std::string_view name, DType dtype = DType::kInt64) const;
+  // These are for an argument that is there.
+  ir::ValueId Value(std::string_view name) const { return scope_.Value(*Find(name)); }
+  ir::ValueId Indices(std::string_view name) const { return scope_.Indices(*Find(name)); }
+  ir::ValueId RealNumber(std::string_view name) const;
+  ir::ValueId IntegerNumber(std::string_view name, DType dtype = DType::kInt64) const;
+  // The items of a tuple or a list. There is at least one.
+  ir::ValueList Parts(std::string_view name) const;
   // `first`, and then the extents in a tuple or the one extent given alone.
-  ir::NodeList WithExtents(int first, std::string_view name) const;
+  ir::ValueList WithExtents(ir::ValueId first, std::string_view name) const;
 
   // These are part of the program, so they must be literals.
   ir::Axes AxisList(std::string_view name) const;
-  ir::Axes OneAxis() const;
+  std::optional<std::int64_t> OneAxis() const;
   bool Flag(std::string_view name, bool otherwise = false) const;
   std::optional<DType> GivenDType() const;
 
  private:
+  std::optional<ExpressionId> Find(std::string_view name) const;
   template <class T>
-  const T* LiteralOf(int expression) const;
+  std::optional<T> LiteralOf(ExpressionId id) const;
 
   std::string_view function_;
   Scope& scope_;
   ir::Builder& builder_;
-  std::map<std::string_view, int> given_;
+  absl::InlinedVector<std::pair<std::string_view, ExpressionId>, 6> given_;
 };
 
 }  // namespace tensorwire::lang

@@ -3,178 +3,142 @@
 #include <string_view>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "core/status.h"
 #include "kernels/ir/builder.h"
 #include "kernels/ir/limits.h"
-#include "kernels/lang/arguments.h"
-#include "kernels/lang/functions.h"
+#include "kernels/lang/expressions.h"
+#include "kernels/lang/lexer.h"
 #include "kernels/lang/literal.h"
 #include "kernels/lang/parser.h"
-#include "kernels/lang/suggest.h"
+#include "kernels/lang/scope.h"
+#include "kernels/lang/subscripts.h"
 
 namespace tensorwire::lang {
 namespace {
 
-std::string UnknownOp(std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const ir::Op& op : ir::Catalogue()) {
-    names.emplace_back(op.traits.name);
-    if (*op.traits.alias != '\0') names.emplace_back(op.traits.alias);
+absl::Status ValidateParameters(const std::vector<ir::Parameter>& parameters) {
+  if (parameters.size() > ir::kMaxInputs) {
+    return ir::ProgramTooLarge("there are %d inputs; the limit is %d", parameters.size(),
+                               ir::kMaxInputs);
   }
-  for (const Function& function : AllFunctions()) names.push_back(function.name);
-  for (const DType dtype : AllDTypes()) names.push_back(NameOf(dtype));
-  const std::string suggestion = Suggest(name, names);
-  return "unknown op " + Quote(name) +
-         (suggestion.empty() ? "; ListOps gives the ops" : suggestion);
+  absl::flat_hash_set<std::string_view> names;
+  for (const ir::Parameter& parameter : parameters) {
+    if (!IsName(parameter.name) || parameter.name.size() > ir::kMaxInputNameBytes ||
+        IsReserved(parameter.name)) {
+      return InvalidArgument(
+          "%s cannot name an input: a name has up to %d letters, digits and underscores, does "
+          "not start with a digit, and is not a Python keyword, true, false, inf or nan",
+          Quote(parameter.name), ir::kMaxInputNameBytes);
+    }
+    if (!names.insert(parameter.name).second) {
+      return InvalidArgument("two inputs are named %s", Quote(parameter.name));
+    }
+  }
+  return absl::OkStatus();
 }
 
-class Checker {
-  using Kind = Expression::Kind;
-
+// Takes a program's assignments in order, and then its results.
+class StatementWalk {
  public:
-  absl::StatusOr<ir::Program> Check(const Source& source) && {
-    TW_RETURN_IF_ERROR(AddParameters(source.parameters));
-    TW_ASSIGN_OR_RETURN(const Syntax syntax, Parse(source.text));
-    for (const Expression& expression : syntax.expressions) {
-      builder_.MoveTo(expression.position);
-      scope_.Append(MeaningOf(expression));
-      TW_RETURN_IF_ERROR(builder_.status());
+  // No nodes are shared yet. One that is both unused and used would keep its first position, and an
+  // error would then point at code that is not run.
+  StatementWalk(const Source& source, const Syntax& syntax)
+      : source_(source),
+        syntax_(syntax),
+        builder_(source.parameters, ir::Sharing::kOff),
+        scope_(syntax, builder_) {
+    for (std::size_t i = 0; i < source.parameters.size(); ++i) {
+      scope_.Bind(source.parameters[i].name, {.value = builder_.Input(i)});
     }
-    TW_RETURN_IF_ERROR(AddOutputs(syntax, source.output_dtypes));
-    return std::move(program_);
+  }
+
+  absl::StatusOr<ir::Program> Run() && {
+    for (const Assignment& assignment : syntax_.assignments) {
+      TW_RETURN_IF_ERROR(Add(assignment.value));
+      const Meaning value =
+          assignment.augmented ? Meaning{.value = InPlace(assignment)} : scope_[assignment.value];
+      for (const ExpressionId target : assignment.targets)
+        TW_RETURN_IF_ERROR(Assign(target, value));
+    }
+    TW_RETURN_IF_ERROR(Add(syntax_.result));
+    TW_ASSIGN_OR_RETURN(std::vector<ir::ValueId> outputs, Outputs());
+    return std::move(builder_).Finish(std::move(outputs));
   }
 
  private:
-  absl::Status AddParameters(const std::vector<ir::Parameter>& parameters) {
-    if (parameters.size() > ir::kMaxInputs) {
-      return ir::ProgramTooLarge("there are %d inputs; the limit is %d", parameters.size(),
-                                 ir::kMaxInputs);
+  absl::Status Add(ExpressionId expression) {
+    AddExpression(syntax_, expression, scope_, builder_);
+    return builder_.status();
+  }
+
+  // The value of `x += y`. As in NumPy, a tensor keeps its dtype and its shape, and a number is
+  // replaced.
+  ir::ValueId InPlace(const Assignment& assignment) {
+    const ir::ValueId before = scope_.Value(assignment.targets[0]);
+    const ir::ValueId after = scope_.Value(assignment.value);
+    if (builder_.IsNumber(before)) return after;
+    const DType dtype = builder_.DTypeOf(before);
+    if (!ir::CastsWithinKind(builder_.DTypeOf(after), dtype)) {
+      return builder_.Fail(absl::StrFormat(
+          "%s gives %s here, which a tensor of %s cannot take in place; to change its dtype, write "
+          "the assignment out, as in x = x / 2",
+          syntax_.expressions[assignment.value].name, NameOf(builder_.DTypeOf(after)),
+          NameOf(dtype)));
     }
-    for (const ir::Parameter& parameter : parameters) {
-      if (!IsName(parameter.name) || parameter.name.size() > ir::kMaxInputNameBytes ||
-          IsReserved(parameter.name)) {
-        return InvalidArgument(
-            "%s cannot name an input: a name has up to %d letters, digits and underscores, does "
-            "not start with a digit, and is not a Python keyword, true, false, inf or nan",
-            Quote(parameter.name), ir::kMaxInputNameBytes);
+    return builder_.Add(ir::node::KeepShape{}, {builder_.Cast(after, dtype), before});
+  }
+
+  // This recurses only as deep as targets are nested in brackets, which the parser limits.
+  absl::Status Assign(ExpressionId id, Meaning meaning) {
+    const Expression* target = &syntax_.expressions[id];
+    if (target->IsSequence()) {
+      TW_ASSIGN_OR_RETURN(const std::vector<Meaning> items, Unpack(*target, meaning));
+      for (std::size_t i = 0; i < items.size(); ++i) {
+        TW_RETURN_IF_ERROR(Assign(target->operands[i], items[i]));
       }
-      const int node = builder_.Add({.kind = ir::Node::Kind::kParameter,
-                                     .dtype = parameter.dtype,
-                                     .is_number = parameter.is_number,
-                                     .parameter = static_cast<int>(program_.nodes.size())});
-      if (!scope_.Bind(parameter.name, {.node = node})) {
-        return InvalidArgument("two inputs are named %s", Quote(parameter.name));
+      return absl::OkStatus();
+    }
+    // `x[i][j] = v` makes a new x[i], and of that a new x.
+    if (target->kind == Expression::Kind::kSubscript) TW_RETURN_IF_ERROR(Add(id));
+    while (target->kind == Expression::Kind::kSubscript) {
+      builder_.MoveTo(target->position);
+      meaning = {.value = AddUpdate(*target, scope_.Value(meaning), scope_, builder_)};
+      target = &syntax_.expressions[target->operands[0]];
+    }
+    scope_.Bind(target->name, meaning);
+    return builder_.status();
+  }
+
+  // What each of a tuple of targets gets: the items of a tuple, or the rows of a tensor.
+  absl::StatusOr<std::vector<Meaning>> Unpack(const Expression& targets, const Meaning& whole) {
+    builder_.MoveTo(targets.position);
+    const std::size_t count = targets.operands.size();
+    std::vector<Meaning> items;
+    items.reserve(count);
+    if (whole.expression != nullptr && whole.expression->IsSequence()) {
+      const ExpressionList& values = whole.expression->operands;
+      if (values.size() != count) {
+        return ir::ErrorAt(targets.position, ir::WrongCountToUnpack(count, values.size()));
       }
+      for (const ExpressionId value : values) items.push_back(scope_[value]);
+      return items;
     }
-    program_.parameters = parameters;
-    return absl::OkStatus();
+    const ir::ValueId tensor = scope_.Value(whole);
+    if (builder_.IsNumber(tensor)) builder_.Fail("cannot unpack a number");
+    TW_RETURN_IF_ERROR(builder_.status());
+    const std::vector<ir::ValueType> types(count, builder_.TypeOf(tensor));
+    const ir::ValueId first = builder_.Add(ir::node::Unstack{}, {tensor}, types);
+    for (std::size_t i = 0; i < count; ++i) items.push_back({.value = ir::Advance(first, i)});
+    return items;
   }
 
-  Meaning MeaningOf(const Expression& expression) {
-    switch (expression.kind) {
-      case Kind::kLiteral:
-        return {&expression, builder_.Literal(expression.literal)};
-      case Kind::kName:
-        return scope_.LookUp(expression);
-      case Kind::kCall:
-        return {&expression, AddCall(expression)};
-      case Kind::kOperator:
-        return {&expression, expression.name == "pow"
-                                 ? AddPower(expression)
-                                 : AddOp(ir::OpNamed(expression.name), expression)};
-      case Kind::kSubscript:
-        return {&expression, AddSubscript(expression)};
-      case Kind::kAssignment:
-        if (IsReserved(expression.name))
-          builder_.Fail("cannot assign to " + Quote(expression.name));
-        scope_.Bind(expression.name, scope_[expression.operands[0]]);
-        return {&expression};
-      default:
-        return {&expression};
-    }
-  }
-
-  int AddCall(const Expression& call) {
-    if (const Function* function = FindFunction(call.name)) {
-      const Arguments arguments(call, function->parameters, scope_, builder_);
-      return builder_.status().ok() ? function->expand(arguments, builder_) : 0;
-    }
-    if (const std::optional<DType> dtype = DTypeNamed(call.name)) {
-      const Arguments arguments(call, "x", scope_, builder_);
-      return builder_.status().ok() ? builder_.CastToTensor(arguments.Value("x"), *dtype) : 0;
-    }
-    const ir::Op* op = ir::FindOp(call.name);
-    return op != nullptr ? AddOp(*op, call) : builder_.Fail(UnknownOp(call.name));
-  }
-
-  int AddOp(const ir::Op& op, const Expression& call) {
-    if (std::ssize(call.operands) != op.traits.arity) {
-      return builder_.Fail(absl::StrFormat("%s takes %d operand%s, not %d", call.name,
-                                           op.traits.arity, op.traits.arity == 1 ? "" : "s",
-                                           call.operands.size()));
-    }
-    ir::NodeList operands;
-    for (const int operand : call.operands) {
-      if (scope_.Is(operand, Kind::kKeyword)) {
-        return builder_.Fail(absl::StrFormat("%s takes no keywords", call.name));
-      }
-      operands.push_back(scope_.Value(operand));
-    }
-    return builder_.Apply(op, std::move(operands));
-  }
-
-  // Some literal exponents have a faster op that is as accurate.
-  int AddPower(const Expression& power) {
-    const ir::Op& pow = ir::OpNamed("pow");
-    if (!scope_.Is(power.operands[1], Kind::kLiteral)) return AddOp(pow, power);
-    const double exponent = std::visit([](auto value) { return static_cast<double>(value); },
-                                       scope_[power.operands[1]].expression->literal);
-    ir::NodeList operands = {scope_.Value(power.operands[0]), scope_.Value(power.operands[1])};
-    if (builder_.IsNumber(operands[0])) {
-      if (exponent < 0) operands[1] = builder_.Cast(operands[1], DType::kFloat64);
-      return builder_.Apply(pow, operands);
-    }
-    const DType dtype = builder_.OperandDType(pow, operands);
-    if (exponent < 0 && KindOf(dtype) < DTypeKind::kFloat) {
-      return builder_.Fail(
-          "an integer tensor has no negative powers; write the exponent as a float");
-    }
-    const int base = builder_.Cast(operands[0], dtype);
-    if (exponent == 2) return builder_.Apply("multiply", {base, base});
-    if (exponent == 0.5) return builder_.Apply("sqrt", {base});
-    if (exponent == -1) return builder_.Apply("reciprocal", {base});
-    return builder_.Apply(pow, operands);
-  }
-
-  int AddSubscript(const Expression& subscript) {
-    const int target = scope_.Value(subscript.operands[0]);
-    ir::Node node{.kind = ir::Node::Kind::kSubscript,
-                  .dtype = builder_.DTypeOf(target),
-                  .operands = {target}};
-    // Each dimension may be dropped and another added, beside one ellipsis.
-    if (subscript.operands.size() > 2 * kMaxRank + 2) return builder_.Fail("too many indices");
-    for (const int item : std::span(subscript.operands).subspan(1)) {
-      node.selectors.push_back(SelectorOf(item));
-    }
-    return builder_.Add(std::move(node));
-  }
-
-  ir::Selector SelectorOf(int item) {
-    if (scope_.Is(item, Kind::kNone)) return {ir::Selector::Kind::kNewAxis};
-    if (scope_.Is(item, Kind::kEllipsis)) return {ir::Selector::Kind::kEllipsis};
-    if (!scope_.Is(item, Kind::kSlice)) return {ir::Selector::Kind::kIndex, {scope_.Indices(item)}};
-    ir::Selector slice{ir::Selector::Kind::kSlice};
-    for (std::size_t i = 0; i < slice.parts.size(); ++i) {
-      const int part = scope_[item].expression->operands[i];
-      if (scope_.Is(part, Kind::kNone)) continue;
-      slice.parts[i] = scope_.IntegerNumber(part, "each part of a slice");
-    }
-    return slice;
-  }
-
-  absl::Status AddOutputs(const Syntax& syntax, const std::vector<std::optional<DType>>& dtypes) {
-    const std::vector<int> results =
-        syntax.results.size() == 1 ? scope_.Items(syntax.results[0]) : syntax.results;
+  absl::StatusOr<std::vector<ir::ValueId>> Outputs() {
+    const ExpressionList results = scope_.Is(syntax_.result, Expression::Kind::kTuple)
+                                       ? scope_.Items(syntax_.result)
+                                       : ExpressionList{syntax_.result};
+    const std::vector<std::optional<DType>>& dtypes = source_.output_dtypes;
     const std::size_t count = results.size();
     if (count == 0) builder_.Fail("expected a result, such as erfinv(x), but found ()");
     if (count > ir::kMaxOutputs) {
@@ -185,11 +149,12 @@ class Checker {
       return InvalidArgument("the program has %d result%s, but the request has %d output%s", count,
                              count == 1 ? "" : "s", dtypes.size(), dtypes.size() == 1 ? "" : "s");
     }
+    std::vector<ir::ValueId> outputs;
     for (std::size_t i = 0; i < count; ++i) {
-      builder_.MoveTo(syntax.expressions[results[i]].position);
-      const int node = scope_.Value(results[i]);
+      builder_.MoveTo(syntax_.expressions[results[i]].position);
+      const ir::ValueId value = scope_.Value(results[i]);
       TW_RETURN_IF_ERROR(builder_.status());
-      const DType own = builder_.DTypeOf(node);
+      const DType own = builder_.DTypeOf(value);
       const DType wanted = dtypes.empty() ? own : dtypes[i].value_or(own);
       if (KindOf(wanted) < KindOf(own)) {
         return InvalidArgument(
@@ -197,18 +162,28 @@ class Checker {
             "a higher one (bool, integer, float, complex)",
             i, NameOf(own), NameOf(wanted));
       }
-      program_.outputs.push_back(builder_.Cast(node, wanted));
+      outputs.push_back(builder_.Cast(value, wanted));
     }
-    return builder_.status();
+    return outputs;
   }
 
-  ir::Program program_;
-  ir::Builder builder_{program_};
-  Scope scope_{builder_};
+  const Source& source_;
+  const Syntax& syntax_;
+  ir::Builder builder_;
+  Scope scope_;
 };
 
 }  // namespace
 
-absl::StatusOr<ir::Program> BuildProgram(const Source& source) { return Checker().Check(source); }
+absl::StatusOr<ir::Program> ReadProgram(const Source& source) {
+  TW_RETURN_IF_ERROR(ValidateParameters(source.parameters));
+  TW_ASSIGN_OR_RETURN(const Syntax syntax, Parse(source.text));
+  return StatementWalk(source, syntax).Run();
+}
+
+absl::StatusOr<ir::Program> BuildProgram(const Source& source, ir::Passes passes) {
+  TW_ASSIGN_OR_RETURN(ir::Program program, ReadProgram(source));
+  return ir::RunPasses(std::move(program), passes);
+}
 
 }  // namespace tensorwire::lang

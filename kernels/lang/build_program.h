@@ -9,6 +9,7 @@
 #include <absl/status/statusor.h>
 #include <tensorwire/dtype.h>
 
+#include "kernels/ir/passes.h"
 #include "kernels/ir/program.h"
 
 namespace tensorwire::lang {
@@ -21,7 +22,11 @@ struct Source {
   std::vector<std::optional<DType>> output_dtypes = {};
 };
 
-// INVALID_ARGUMENT, with the column, for anything wrong with the text or the dtypes.
-absl::StatusOr<ir::Program> BuildProgram(const Source& source);
+// The program as it is written, before any pass. INVALID_ARGUMENT, with the column, for anything
+// wrong with the text or the dtypes. Time and memory grow in proportion to the text.
+absl::StatusOr<ir::Program> ReadProgram(const Source& source);
+
+// The same after the passes, and so ready for the planner.
+absl::StatusOr<ir::Program> BuildProgram(const Source& source, ir::Passes passes = {});
 
 }  // namespace tensorwire::lang

@@ -13,51 +13,49 @@ namespace tensorwire::lang {
 namespace {
 
 // `operands` are the offset and the extents.
-int AddIota(ir::Builder& builder, ir::NodeList operands) {
-  return builder.Add(
-      {.kind = ir::Node::Kind::kIota, .dtype = DType::kInt64, .operands = std::move(operands)});
+ir::ValueId AddIota(ir::Builder& builder, ir::ValueList operands) {
+  return builder.Add(ir::node::Iota{}, std::move(operands), ir::ValueType{DType::kInt64});
 }
 
 // start + position * step, in the dtype of the two numbers.
-int Progression(ir::Builder& b, int start, int step, int position) {
+ir::ValueId Progression(ir::Builder& b, ir::ValueId start, ir::ValueId step, ir::ValueId position) {
   return b.Apply("add", {b.Apply("multiply", {b.Cast(position, b.DTypeOf(step)), step}), start});
 }
 
-int ExpandFull(const Arguments& arguments, ir::Builder& b) {
-  const int value = arguments.Value("fill_value");
-  const int typed = b.CastToTensor(value, arguments.GivenDType().value_or(b.DTypeOf(value)));
-  return b.View(ir::Node::Kind::kBroadcast, arguments.WithExtents(typed, "shape"));
+ir::ValueId ExpandFull(const Arguments& arguments, ir::Builder& b) {
+  const ir::ValueId value = arguments.Value("fill_value");
+  const ir::ValueId typed =
+      b.CastToTensor(value, arguments.GivenDType().value_or(b.DTypeOf(value)));
+  return b.Add(ir::node::Broadcast{}, arguments.WithExtents(typed, "shape"));
 }
 
-int ExpandArange(const Arguments& arguments, ir::Builder& b) {
+ir::ValueId ExpandArange(const Arguments& arguments, ir::Builder& b) {
   const bool from_zero = !arguments.Has("stop") || !arguments.Has("start");
   if (!arguments.Has("stop") && !arguments.Has("start")) return b.Fail("arange needs a stop");
-  ir::NodeList range = {from_zero ? b.Integer(0) : arguments.RealNumber("start"),
-                        arguments.RealNumber(arguments.Has("stop") ? "stop" : "start"),
-                        arguments.Has("step") ? arguments.RealNumber("step") : b.Integer(1)};
+  ir::ValueList range = {from_zero ? b.Integer(0) : arguments.RealNumber("start"),
+                         arguments.RealNumber(arguments.Has("stop") ? "stop" : "start"),
+                         arguments.Has("step") ? arguments.RealNumber("step") : b.Integer(1)};
   DType dtype = DType::kInt64;
-  for (const int number : range) {
+  for (const ir::ValueId number : range) {
     if (b.DTypeOf(number) == DType::kFloat64) dtype = DType::kFloat64;
   }
-  for (int& number : range) number = b.Cast(number, dtype);
-  const int length = b.Add({.kind = ir::Node::Kind::kRangeLength,
-                            .dtype = DType::kInt64,
-                            .is_number = true,
-                            .operands = range});
-  const int values = Progression(b, range[0], range[2], AddIota(b, {b.Integer(0), length}));
+  for (ir::ValueId& number : range) number = b.Cast(number, dtype);
+  const ir::ValueId length =
+      b.Add(ir::node::RangeLength{}, range, ir::ValueType{DType::kInt64, true});
+  const ir::ValueId values = Progression(b, range[0], range[2], AddIota(b, {b.Integer(0), length}));
   return b.Cast(values, arguments.GivenDType().value_or(dtype));
 }
 
-int ExpandLinspace(const Arguments& arguments, ir::Builder& b) {
-  const int start = b.Cast(arguments.RealNumber("start"), DType::kFloat64);
-  const int stop = b.Cast(arguments.RealNumber("stop"), DType::kFloat64);
-  const int count = arguments.Has("num") ? arguments.IntegerNumber("num") : b.Integer(50);
+ir::ValueId ExpandLinspace(const Arguments& arguments, ir::Builder& b) {
+  const ir::ValueId start = b.Cast(arguments.RealNumber("start"), DType::kFloat64);
+  const ir::ValueId stop = b.Cast(arguments.RealNumber("stop"), DType::kFloat64);
+  const ir::ValueId count = arguments.Has("num") ? arguments.IntegerNumber("num") : b.Integer(50);
   const bool endpoint = arguments.Flag("endpoint", true);
-  const int gaps =
+  const ir::ValueId gaps =
       b.Apply("maximum", {b.Apply("subtract", {count, b.Integer(endpoint ? 1 : 0)}), b.Integer(1)});
-  const int step = b.Apply("divide", {b.Apply("subtract", {stop, start}), gaps});
-  const int position = AddIota(b, {b.Integer(0), count});
-  int values = Progression(b, start, step, position);
+  const ir::ValueId step = b.Apply("divide", {b.Apply("subtract", {stop, start}), gaps});
+  const ir::ValueId position = AddIota(b, {b.Integer(0), count});
+  ir::ValueId values = Progression(b, start, step, position);
   if (endpoint) values = b.Apply("where", {b.Apply("equal", {position, gaps}), stop, values});
   const DType dtype = arguments.GivenDType().value_or(DType::kFloat64);
   if (KindOf(dtype) == DTypeKind::kInteger) values = b.Apply("floor", {values});
@@ -79,41 +77,44 @@ int SignificantBits(DType dtype) {
 }
 
 // Whole numbers below 2^bits, in float32 if that holds them and otherwise in float64.
-int RandomWholes(const Arguments& arguments, ir::Builder& b, int bits) {
+ir::ValueId RandomWholes(const Arguments& arguments, ir::Builder& b, int bits) {
   const bool wide = bits > SignificantBits(DType::kFloat32);
-  const int offset = arguments.Has("offset") ? arguments.IntegerNumber("offset") : b.Integer(0);
-  const int position = AddIota(b, arguments.WithExtents(offset, "shape"));
-  const int seed = b.CastToTensor(arguments.IntegerNumber("seed", DType::kUInt64), DType::kUInt64);
-  const int word =
+  const ir::ValueId offset =
+      arguments.Has("offset") ? arguments.IntegerNumber("offset") : b.Integer(0);
+  const ir::ValueId position = AddIota(b, arguments.WithExtents(offset, "shape"));
+  const ir::ValueId seed =
+      b.CastToTensor(arguments.IntegerNumber("seed", DType::kUInt64), DType::kUInt64);
+  const ir::ValueId word =
       b.Apply(wide ? "random_bits64" : "random_bits32", {seed, b.Cast(position, DType::kUInt64)});
-  const int top = b.Apply("bitwise_right_shift", {word, b.Integer((wide ? 64 : 32) - bits)});
+  const ir::ValueId top =
+      b.Apply("bitwise_right_shift", {word, b.Integer((wide ? 64 : 32) - bits)});
   return b.Cast(top, wide ? DType::kFloat64 : DType::kFloat32);
 }
 
 // As many bits as the dtype holds exactly, so that none rounds up to 1.
-int ExpandUniform(const Arguments& arguments, ir::Builder& b) {
+ir::ValueId ExpandUniform(const Arguments& arguments, ir::Builder& b) {
   const DType dtype = RandomDType(arguments, b);
   const int bits = SignificantBits(dtype);
-  const int wholes = RandomWholes(arguments, b, bits);
+  const ir::ValueId wholes = RandomWholes(arguments, b, bits);
   return b.Cast(b.Apply("multiply", {wholes, b.Real(std::ldexp(1.0, -bits))}), dtype);
 }
 
 // The inverse of the distribution function at the middles of 2^bits equal cells of (-1, 1). Those
 // are exact and symmetric, and none is an end.
-int ExpandNormal(const Arguments& arguments, ir::Builder& b) {
+ir::ValueId ExpandNormal(const Arguments& arguments, ir::Builder& b) {
   const DType dtype = RandomDType(arguments, b);
   const int bits = SignificantBits(dtype == DType::kFloat64 ? dtype : DType::kFloat32);
   const double cell = std::ldexp(2.0, -bits);
-  const int edges = b.Apply("multiply", {RandomWholes(arguments, b, bits), b.Real(cell)});
-  const int middles = b.Apply("add", {edges, b.Real(cell / 2 - 1)});
-  const int values =
+  const ir::ValueId edges = b.Apply("multiply", {RandomWholes(arguments, b, bits), b.Real(cell)});
+  const ir::ValueId middles = b.Apply("add", {edges, b.Real(cell / 2 - 1)});
+  const ir::ValueId values =
       b.Apply("multiply", {b.Apply("erfinv", {middles}), b.Real(std::numbers::sqrt2)});
   return b.Cast(values, dtype);
 }
 
 }  // namespace
 
-std::span<const Function> Sources() {
+std::span<const Function> CreationFunctions() {
   static constexpr auto kFunctions = std::to_array<Function>({
       {"full", "shape, fill_value, dtype?", &ExpandFull, "One value everywhere"},
       {"arange", "start?, stop?, step?, dtype?", &ExpandArange,

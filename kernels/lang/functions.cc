@@ -6,38 +6,45 @@
 namespace tensorwire::lang {
 namespace {
 
-int ExpandReshape(const Arguments& arguments, ir::Builder& builder) {
-  return builder.View(ir::Node::Kind::kReshape,
-                      arguments.WithExtents(arguments.Value("x"), "shape"));
+ir::ValueId ExpandReshape(const Arguments& arguments, ir::Builder& builder) {
+  return builder.Add(ir::node::Reshape{}, arguments.WithExtents(arguments.Value("x"), "shape"));
 }
 
-int ExpandBroadcast(const Arguments& arguments, ir::Builder& builder) {
-  return builder.View(ir::Node::Kind::kBroadcast,
-                      arguments.WithExtents(arguments.Value("x"), "shape"));
+ir::ValueId ExpandRavel(const Arguments& arguments, ir::Builder& builder) {
+  return builder.Flatten(arguments.Value("x"));
 }
 
-int ExpandTranspose(const Arguments& arguments, ir::Builder& builder) {
-  return builder.View(ir::Node::Kind::kTranspose, {arguments.Value("x")},
-                      arguments.AxisList("axes"));
+ir::ValueId ExpandBroadcast(const Arguments& arguments, ir::Builder& builder) {
+  return builder.Add(ir::node::Broadcast{}, arguments.WithExtents(arguments.Value("x"), "shape"));
 }
 
-int ExpandTake(const Arguments& arguments, ir::Builder& builder) {
-  const ir::Axes axis = arguments.OneAxis();
-  const int x = axis ? arguments.Value("x") : builder.Flatten(arguments.Value("x"));
-  return builder.View(ir::Node::Kind::kTake, {x, arguments.Indices("indices")},
-                      axis ? axis : ir::Axes{{0}});
+ir::ValueId ExpandTranspose(const Arguments& arguments, ir::Builder& builder) {
+  const ir::ValueId x = arguments.Value("x");
+  return builder.Add(ir::node::Transpose{arguments.AxisList("axes")}, {x});
+}
+
+ir::ValueId ExpandTake(const Arguments& arguments, ir::Builder& builder) {
+  const std::optional<std::int64_t> axis = arguments.OneAxis();
+  const ir::ValueId x = axis ? arguments.Value("x") : builder.Flatten(arguments.Value("x"));
+  return builder.Add(ir::node::Take{axis.value_or(0)}, {x, arguments.Indices("indices")});
+}
+
+// Also `copy`, which has no dtype.
+ir::ValueId ExpandAstype(const Arguments& arguments, ir::Builder& builder) {
+  const ir::ValueId x = arguments.Value("x");
+  return builder.CastToTensor(x, arguments.GivenDType().value_or(builder.DTypeOf(x)));
 }
 
 // As in NumPy, an integer number that is too far out to limit x need not fit in its dtype.
-int ExpandClip(const Arguments& arguments, ir::Builder& builder) {
-  const int x = arguments.Value("x");
-  const auto limit = [&](std::string_view name, int (ir::Builder::*into_range)(int, DType)) {
-    const int node = arguments.Value(name);
-    const bool may_not_fit = builder.IsNumber(node) && builder.IsInteger(node) &&
+ir::ValueId ExpandClip(const Arguments& arguments, ir::Builder& builder) {
+  const ir::ValueId x = arguments.Value("x");
+  const auto limit = [&](std::string_view name, auto into_range) {
+    const ir::ValueId end = arguments.Value(name);
+    const bool may_not_fit = builder.IsNumber(end) && builder.IsInteger(end) &&
                              !builder.IsNumber(x) && builder.IsInteger(x);
-    return may_not_fit ? (builder.*into_range)(node, builder.DTypeOf(x)) : node;
+    return may_not_fit ? (builder.*into_range)(end, builder.DTypeOf(x)) : end;
   };
-  ir::NodeList operands = {x};
+  ir::ValueList operands = {x};
   if (arguments.Has("min")) operands.push_back(limit("min", &ir::Builder::RaiseInto));
   if (arguments.Has("max")) operands.push_back(limit("max", &ir::Builder::LowerInto));
   if (operands.size() == 1) return x;
@@ -52,13 +59,16 @@ std::span<const Function> AllFunctions() {
     std::vector<Function> all = {
         {"reshape", "x, shape", &ExpandReshape,
          "The same elements in another shape; one extent may be -1"},
+        {"ravel", "x", &ExpandRavel, "The elements in row-major order, in one dimension"},
         {"broadcast_to", "x, shape", &ExpandBroadcast, "x repeated to a shape"},
         {"transpose", "x, axes?", &ExpandTranspose,
          "x with its axes reordered, by default reversed"},
         {"take", "x, indices, axis?", &ExpandTake, "The elements at some indices along an axis"},
+        {"astype", "x, dtype", &ExpandAstype, "x cast to a dtype"},
+        {"copy", "x", &ExpandAstype, "x itself, since no value ever changes"},
         {"clip", "x, min?, max?", &ExpandClip, "x limited to a range; either end may be left out"},
     };
-    for (const auto group : {Reductions(), Sources()}) {
+    for (const auto group : {Joins(), Reductions(), CreationFunctions()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

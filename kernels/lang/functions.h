@@ -14,14 +14,16 @@ namespace tensorwire::lang {
 struct Function {
   std::string_view name;
   std::string_view parameters;  // As Arguments takes them.
-  int (*expand)(const Arguments& arguments, ir::Builder& builder);
+  ir::ValueId (*expand)(const Arguments& arguments, ir::Builder& builder);
   std::string_view summary;
 };
 
 std::span<const Function> Reductions();
-std::span<const Function> Sources();
+std::span<const Function> Joins();
+// These make a tensor from numbers.
+std::span<const Function> CreationFunctions();
 
-// Those, and the ones that rearrange or limit their operand.
+// Those, and the ones that rearrange, convert or limit their operand.
 std::span<const Function> AllFunctions();
 
 // Null if there is none.

@@ -1,10 +1,9 @@
 #include "kernels/lang/lexer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <absl/strings/ascii.h>
-
-#include "core/status.h"
 
 namespace tensorwire::lang {
 namespace {
@@ -26,41 +25,57 @@ std::size_t NumberLength(std::string_view text) {
 }
 
 std::size_t SymbolLength(std::string_view text) {
-  for (const std::string_view symbol : {"...", "**", "//", "<<", ">>", "<=", ">=", "==", "!="}) {
-    if (text.starts_with(symbol)) return symbol.size();
-  }
-  return 1;
+  if (text.starts_with("...")) return 3;
+  const auto starts_with_one_of = [&](std::string_view marks) {
+    return marks.find(text[0]) != std::string_view::npos;
+  };
+  const bool doubled = starts_with_one_of("*/<>") && text.size() > 1 && text[1] == text[0];
+  const std::size_t length = doubled ? 2 : 1;
+  // A comparison such as <=, or an augmented assignment such as += or **=.
+  const bool with_equals = starts_with_one_of("+-*/%&|^<>=!") && text.substr(length, 1) == "=";
+  return length + (with_equals ? 1 : 0);
 }
 
 }  // namespace
 
-std::vector<Token> Tokenize(std::string_view text) {
-  std::vector<Token> tokens;
-  ir::Position position;
-  int depth = 0;
-  while (!text.empty()) {
-    const char c = text[0];
-    std::size_t length = 1;
-    if (c == '#') {
-      length = std::min(text.find('\n'), text.size());
-    } else if (c == '\n') {
-      if (depth == 0) tokens.push_back({Token::Kind::kSymbol, ";", position});
-      position = {position.line + 1, 0};
-    } else if (IsDigit(c) || (c == '.' && text.size() > 1 && IsDigit(text[1]))) {
-      length = NumberLength(text);
-      tokens.push_back({Token::Kind::kNumber, text.substr(0, length), position});
+Token Lexer::Next() {
+  while (!rest_.empty()) {
+    const char c = rest_[0];
+    if (c == '\n') {
+      const ir::Position end_of_line = std::exchange(position_, {position_.line + 1, 1});
+      rest_.remove_prefix(1);
+      if (open_brackets_ == 0) return {Token::Kind::kSymbol, ";", end_of_line};
+    } else if (c == '#') {
+      Skip(std::min(rest_.find('\n'), rest_.size()));
+    } else if (absl::ascii_isspace(static_cast<unsigned char>(c))) {
+      Skip(1);
+    } else if (IsDigit(c) || (c == '.' && rest_.size() > 1 && IsDigit(rest_[1]))) {
+      return Take(Token::Kind::kNumber, NumberLength(rest_));
     } else if (IsNameChar(c)) {
-      length = static_cast<std::size_t>(std::ranges::find_if_not(text, IsNameChar) - text.begin());
-      tokens.push_back({Token::Kind::kName, text.substr(0, length), position});
-    } else if (!absl::ascii_isspace(static_cast<unsigned char>(c))) {
-      depth += (c == '(' || c == '[' ? 1 : 0) - (c == ')' || c == ']' ? 1 : 0);
-      length = SymbolLength(text);
-      tokens.push_back({Token::Kind::kSymbol, text.substr(0, length), position});
+      return Take(Token::Kind::kName, std::ranges::find_if_not(rest_, IsNameChar) - rest_.begin());
+    } else {
+      open_brackets_ += (c == '(' || c == '[' ? 1 : 0) - (c == ')' || c == ']' ? 1 : 0);
+      return Take(Token::Kind::kSymbol, SymbolLength(rest_));
     }
-    position.column += static_cast<int>(length);
-    text.remove_prefix(length);
   }
-  tokens.push_back({Token::Kind::kEnd, "", position});
+  return {Token::Kind::kEnd, "", position_};
+}
+
+void Lexer::Skip(std::size_t length) {
+  position_.column += static_cast<int>(length);
+  rest_.remove_prefix(length);
+}
+
+Token Lexer::Take(Token::Kind kind, std::size_t length) {
+  const Token token = {kind, rest_.substr(0, length), position_};
+  Skip(length);
+  return token;
+}
+
+std::vector<Token> Tokenize(std::string_view text) {
+  Lexer lexer(text);
+  std::vector<Token> tokens = {lexer.Next()};
+  while (tokens.back().kind != Token::Kind::kEnd) tokens.push_back(lexer.Next());
   return tokens;
 }
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include <string>
+#include <cstddef>
 #include <string_view>
 #include <vector>
 
@@ -23,8 +23,25 @@ struct Token {
   ir::Position position;
 };
 
-// The tokens point into `text`, and the last is kEnd. Comments, from # to the end of the line, are
-// dropped. What is neither a name nor a number is a symbol, for the parser to refuse.
+// Gives the tokens of a text one by one. They point into it. Comments, from # to the end of the
+// line, are dropped. What is neither a name nor a number is a symbol, for the parser to refuse.
+class Lexer {
+ public:
+  explicit Lexer(std::string_view text) : rest_(text) {}
+
+  // At the end of the text it gives kEnd, again and again.
+  Token Next();
+
+ private:
+  void Skip(std::size_t length);
+  Token Take(Token::Kind kind, std::size_t length);
+
+  std::string_view rest_;
+  ir::Position position_;
+  int open_brackets_ = 0;
+};
+
+// All of them. The last is kEnd.
 std::vector<Token> Tokenize(std::string_view text);
 
 bool IsName(std::string_view text);

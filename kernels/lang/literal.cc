@@ -34,11 +34,11 @@ bool IsSpelledLikePython(std::string_view text, int base) {
 
 }  // namespace
 
-std::optional<Number> FindConstant(std::string_view name) {
-  if (name == "True" || name == "true") return true;
-  if (name == "False" || name == "false") return false;
-  if (name == "inf") return std::numeric_limits<double>::infinity();
-  if (name == "nan") return std::numeric_limits<double>::quiet_NaN();
+std::optional<ir::Scalar> FindConstant(std::string_view name) {
+  if (name == "True" || name == "true") return ir::ScalarFrom(true);
+  if (name == "False" || name == "false") return ir::ScalarFrom(false);
+  if (name == "inf") return ir::ScalarFrom(std::numeric_limits<double>::infinity());
+  if (name == "nan") return ir::ScalarFrom(std::numeric_limits<double>::quiet_NaN());
   return std::nullopt;
 }
 
@@ -47,7 +47,7 @@ std::optional<double> FindMathConstant(std::string_view name) {
   return name == "e" ? std::optional(std::numbers::e) : std::nullopt;
 }
 
-absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
+absl::StatusOr<ir::Scalar> ParseNumber(const Token& token, bool negative) {
   std::string digits = absl::AsciiStrToLower(std::string(token.text));
   std::erase(digits, '_');
   int base = 10;
@@ -55,26 +55,31 @@ absl::StatusOr<Number> ParseNumber(const Token& token, bool negative) {
     if (digits.starts_with(prefix)) base = prefix_base;
   }
   if (base != 10) digits.erase(0, 2);
-  absl::Status malformed = ir::ErrorAt(token.position, Quote(token.text) + " is not a number");
-  if (!IsSpelledLikePython(token.text, base)) return malformed;
+  const auto malformed = [&] {
+    return ir::ErrorAt(token.position, Quote(token.text) + " is not a number");
+  };
+  if (!IsSpelledLikePython(token.text, base)) return malformed();
 
-  if (base == 10 && digits.find_first_of(".e") != std::string::npos) {
+  if (base == 10 && digits.find_first_of(".ej") != std::string::npos) {
+    const bool imaginary = digits.ends_with('j');
+    if (imaginary) digits.pop_back();
     double value = 0;
-    if (absl::SimpleAtod(digits, &value)) return negative ? -value : value;
-  } else {
-    constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63;
-    std::uint64_t magnitude = 0;
-    const char* const end = digits.data() + digits.size();
-    const auto [rest, error] = std::from_chars(digits.data(), end, magnitude, base);
-    if (rest != end || error == std::errc::invalid_argument) return malformed;
-    if (error != std::errc() || (negative && magnitude > kSignBit)) {
-      return ir::ErrorAt(token.position, Quote(token.text) + " does not fit in " +
-                                             (negative ? "int64" : "uint64") + "; write a float");
-    }
-    if (!negative && magnitude >= kSignBit) return magnitude;
-    return static_cast<std::int64_t>(negative ? -magnitude : magnitude);
+    if (!absl::SimpleAtod(digits, &value)) return malformed();
+    const double sign = negative ? -1 : 1;
+    // As in Python, -2j is the opposite of 0+2j, so its real part is -0.
+    return imaginary ? ir::Scalar::Of(DType::kComplex128, std::array{sign * 0, sign * value})
+                     : ir::ScalarFrom(sign * value);
   }
-  return malformed;
+  constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63;
+  std::uint64_t magnitude = 0;
+  const char* const end = digits.data() + digits.size();
+  const auto [rest, error] = std::from_chars(digits.data(), end, magnitude, base);
+  if (rest != end || error == std::errc::invalid_argument) return malformed();
+  if (error != std::errc() || (negative && magnitude > kSignBit)) {
+    return ir::ErrorAt(token.position, Quote(token.text) + " does not fit in " +
+                                           (negative ? "int64" : "uint64") + "; write a float");
+  }
+  return negative ? ir::Scalar::Of(DType::kInt64, -magnitude) : ir::ScalarFrom(magnitude);
 }
 
 bool IsReserved(std::string_view name) {

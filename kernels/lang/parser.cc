@@ -8,7 +8,9 @@
 
 #include "core/status.h"
 #include "kernels/ir/limits.h"
+#include "kernels/lang/lexer.h"
 #include "kernels/lang/literal.h"
+#include "kernels/lang/members.h"
 
 namespace tensorwire::lang {
 namespace {
@@ -44,9 +46,20 @@ constexpr auto kBinaryOperators = std::to_array<Operator>({
 constexpr auto kUnaryOperators =
     std::to_array<Operator>({{"-", "negative"}, {"+", "positive"}, {"~", "bitwise_invert"}});
 
-const Operator* FindOperator(std::span<const Operator> operators, const Token& token) {
-  const auto found = std::ranges::find(operators, token.text, &Operator::symbol);
+constexpr Operator kPower = {"**", "pow"};
+
+const Operator* FindOperator(std::span<const Operator> operators, std::string_view symbol) {
+  const auto found = std::ranges::find(operators, symbol, &Operator::symbol);
   return found != operators.end() ? &*found : nullptr;
+}
+
+// The operator in an augmented assignment, such as + in +=. Null for any other symbol.
+const Operator* FindAugmented(std::string_view symbol) {
+  if (!symbol.ends_with('=')) return nullptr;
+  symbol.remove_suffix(1);
+  const Operator* found =
+      symbol == kPower.symbol ? &kPower : FindOperator(kBinaryOperators, symbol);
+  return found != nullptr && found->precedence != kComparison ? found : nullptr;
 }
 
 // What to write in place of a piece of Python that programs lack.
@@ -54,46 +67,93 @@ std::string_view HintFor(std::string_view text) {
   if (text == "and" || text == "or" || text == "not") return "; use &, | and ~";
   if (text == "if") return "; use where(condition, x, y)";
   if (text == "@") return "; for a product of matrices, use sum(a[:, :, None] * b, axis=1)";
-  if (text == "[") return "; a list must be an input, and a shape is written (2, 3)";
+  if (text == "*") return "; there is no unpacking with *";
   if (text == "'" || text == "\"") return "; there are no strings, so write dtype=float32";
   return "";
 }
 
 class Parser {
   using Kind = Expression::Kind;
-  using Parsed = absl::StatusOr<int>;
+  using Parsed = absl::StatusOr<ExpressionId>;
 
  public:
-  explicit Parser(std::string_view text) : tokens_(Tokenize(text)) {}
+  explicit Parser(std::string_view text) : lexer_(text) {}
 
   absl::StatusOr<Syntax> ParseProgram() && {
-    SkipSeparators();
-    while (StartsBinding()) {
-      TW_RETURN_IF_ERROR(ParseBinding(Kind::kAssignment).status());
-      if (Peek().kind != Token::Kind::kEnd && Peek().text != ";") return Expected("';'");
+    for (;;) {
       SkipSeparators();
+      TW_ASSIGN_OR_RETURN(const ExpressionId first, ParseItems("a result, such as erfinv(x)"));
+      if (token_.text == "=") {
+        TW_RETURN_IF_ERROR(ParseAssignment(first));
+      } else if (const Operator* binary = FindAugmented(token_.text)) {
+        TW_RETURN_IF_ERROR(ParseAugmentedAssignment(first, *binary));
+      } else {
+        SkipSeparators();
+        if (token_.kind != Token::Kind::kEnd) return Expected("the end of the program");
+        syntax_.result = first;
+        return std::move(syntax_);
+      }
+      if (!AtOneOf({";", ""})) return Expected("';'");
     }
-    TW_ASSIGN_OR_RETURN(syntax_.results, ParseList(&Parser::ParseExpression));
-    if (syntax_.results.empty()) return Expected("a result, such as erfinv(x)");
-    SkipSeparators();
-    if (Peek().kind != Token::Kind::kEnd) return Expected("the end of the program");
-    return std::move(syntax_);
   }
 
  private:
-  bool StartsBinding() const { return Peek().kind == Token::Kind::kName && Peek(1).text == "="; }
+  absl::Status ParseAssignment(ExpressionId first) {
+    Assignment assignment = {.targets = {}, .value = first};
+    while (Accept("=")) {
+      TW_RETURN_IF_ERROR(RequireTarget(assignment.value));
+      assignment.targets.push_back(assignment.value);
+      TW_ASSIGN_OR_RETURN(assignment.value, ParseItems("a value"));
+    }
+    syntax_.assignments.push_back(std::move(assignment));
+    return absl::OkStatus();
+  }
 
-  Parsed ParseBinding(Kind kind) {
-    const Token name = Peek();
-    next_ += 2;
-    TW_ASSIGN_OR_RETURN(const int value, ParseExpression());
-    return Add({kind, name.position, name.text, {}, {value}});
+  absl::Status ParseAugmentedAssignment(ExpressionId target, const Operator& binary) {
+    const Token symbol = Take();
+    if (syntax_.expressions[target].IsSequence()) {
+      return ir::ErrorAt(symbol.position, Quote(symbol.text) + " takes one target, not several");
+    }
+    TW_RETURN_IF_ERROR(RequireTarget(target));
+    TW_ASSIGN_OR_RETURN(const ExpressionId operand, ParseItems("a value"));
+    TW_ASSIGN_OR_RETURN(const ExpressionId value,
+                        Add({Kind::kOperator, symbol.position, binary.op, {target, operand}}));
+    syntax_.assignments.push_back({{target}, value, true});
+    return absl::OkStatus();
+  }
+
+  absl::Status RequireTarget(ExpressionId id) const {
+    const Expression* target = &syntax_.expressions[id];
+    if (target->IsSequence()) {
+      for (const ExpressionId item : target->operands) TW_RETURN_IF_ERROR(RequireTarget(item));
+      return absl::OkStatus();
+    }
+    while (target->kind == Kind::kSubscript) target = &syntax_.expressions[target->operands[0]];
+    if (target->kind == Kind::kName) return absl::OkStatus();
+    const bool is_word = target->kind == Kind::kLiteral || target->kind == Kind::kNone;
+    return ir::ErrorAt(target->position,
+                       "cannot assign to " + (is_word ? Quote(target->name) : "an expression") +
+                           "; a target is a name, a slice of one, or a tuple of those");
+  }
+
+  // One expression, or a tuple without its parentheses. `what` names them in an error.
+  Parsed ParseItems(std::string_view what) {
+    const ir::Position position = token_.position;
+    TW_ASSIGN_OR_RETURN(ExpressionList items, ParseList(&Parser::ParseExpression));
+    if (items.empty()) return Expected(what);
+    return OneOrTuple(position, std::move(items));
+  }
+
+  // For a list that has just been read.
+  Parsed OneOrTuple(ir::Position position, ExpressionList items) {
+    if (items.size() == 1 && previous_ != ",") return items[0];
+    return Add({Kind::kTuple, position, {}, std::move(items)});
   }
 
   // Items with commas between them, and perhaps after them.
-  absl::StatusOr<std::vector<int>> ParseList(Parsed (Parser::*parse_item)()) {
-    std::vector<int> list;
-    while (!AtOneOf({")", "]", ";", ""})) {
+  absl::StatusOr<ExpressionList> ParseList(Parsed (Parser::*parse_item)()) {
+    ExpressionList list;
+    while (!AtOneOf({")", "]", ";", "=", ""})) {
       TW_ASSIGN_OR_RETURN(list.emplace_back(), (this->*parse_item)());
       if (!Accept(",")) break;
     }
@@ -103,16 +163,16 @@ class Parser {
   Parsed ParseExpression() { return ParseBinary(kComparison); }
 
   Parsed ParseBinary(int least_precedence) {
-    TW_ASSIGN_OR_RETURN(int left, ParseUnary());
+    TW_ASSIGN_OR_RETURN(ExpressionId left, ParseUnary());
     for (bool compared = false;;) {
-      const Operator* binary = FindOperator(kBinaryOperators, Peek());
+      const Operator* binary = FindOperator(kBinaryOperators, token_.text);
       if (binary == nullptr || binary->precedence < least_precedence) return left;
-      const ir::Position position = tokens_[next_++].position;
+      const ir::Position position = Take().position;
       if (std::exchange(compared, binary->precedence == kComparison)) {
         return ir::ErrorAt(position, "comparisons cannot be chained; write (a < b) & (b < c)");
       }
-      TW_ASSIGN_OR_RETURN(const int right, ParseBinary(binary->precedence + 1));
-      TW_ASSIGN_OR_RETURN(left, Add({Kind::kOperator, position, binary->op, {}, {left, right}}));
+      TW_ASSIGN_OR_RETURN(const ExpressionId right, ParseBinary(binary->precedence + 1));
+      TW_ASSIGN_OR_RETURN(left, Add({Kind::kOperator, position, binary->op, {left, right}}));
     }
   }
 
@@ -122,96 +182,134 @@ class Parser {
     if (depth_ > ir::kMaxProgramNesting) {
       const std::string problem =
           absl::StrFormat("nesting is deeper than the limit of %d", ir::kMaxProgramNesting);
-      return WithReason(Reason::kProgramTooLarge, ir::ErrorAt(Peek().position, problem));
+      return WithReason(Reason::kProgramTooLarge, ir::ErrorAt(token_.position, problem));
     }
     ++depth_;
-    const Operator* unary = FindOperator(kUnaryOperators, Peek());
+    const Operator* unary = FindOperator(kUnaryOperators, token_.text);
     Parsed parsed = unary != nullptr ? ParsePrefixed(*unary) : ParsePower();
     --depth_;
     return parsed;
   }
 
   Parsed ParsePrefixed(const Operator& unary) {
-    const ir::Position position = tokens_[next_++].position;
-    if (unary.symbol != "~" && Peek().kind == Token::Kind::kNumber && Peek(1).text != "**") {
+    const ir::Position position = Take().position;
+    if (unary.symbol != "~" && token_.kind == Token::Kind::kNumber && next_.text != kPower.symbol) {
       return ParseLiteral(position, unary.symbol == "-");
     }
-    TW_ASSIGN_OR_RETURN(const int operand, ParseUnary());
-    return Add({Kind::kOperator, position, unary.op, {}, {operand}});
+    TW_ASSIGN_OR_RETURN(const ExpressionId operand, ParseUnary());
+    return Add({Kind::kOperator, position, unary.op, {operand}});
   }
 
   Parsed ParsePower() {
-    TW_ASSIGN_OR_RETURN(int base, ParsePrimary());
+    TW_ASSIGN_OR_RETURN(ExpressionId base, ParsePrimary());
     while (AtOneOf({"[", "."})) {
-      TW_ASSIGN_OR_RETURN(base, Peek().text == "[" ? ParseSubscript(base) : ParseAttribute(base));
+      TW_ASSIGN_OR_RETURN(base, token_.text == "[" ? ParseSubscript(base) : ParseMember(base));
     }
-    const ir::Position position = Peek().position;
-    if (!Accept("**")) return base;
-    TW_ASSIGN_OR_RETURN(const int exponent, ParseUnary());
-    return Add({Kind::kOperator, position, "pow", {}, {base, exponent}});
+    const ir::Position position = token_.position;
+    if (!Accept(kPower.symbol)) return base;
+    TW_ASSIGN_OR_RETURN(const ExpressionId exponent, ParseUnary());
+    return Add({Kind::kOperator, position, kPower.op, {base, exponent}});
   }
 
-  Parsed ParseSubscript(int target) {
-    const ir::Position position = tokens_[next_++].position;
-    TW_ASSIGN_OR_RETURN(std::vector<int> operands, ParseList(&Parser::ParseIndex));
+  Parsed ParseSubscript(ExpressionId target) {
+    const ir::Position position = Take().position;
+    TW_ASSIGN_OR_RETURN(ExpressionList operands, ParseList(&Parser::ParseIndex));
     if (operands.empty()) return Expected("an index");
     if (!Accept("]")) return Expected("',' or ']'");
     operands.insert(operands.begin(), target);
-    return Add({Kind::kSubscript, position, {}, {}, std::move(operands)});
+    return Add({Kind::kSubscript, position, {}, std::move(operands)});
   }
 
   Parsed ParseIndex() {
-    const ir::Position position = Peek().position;
+    const ir::Position position = token_.position;
     if (Accept("...")) return Add({Kind::kEllipsis, position});
-    std::vector<int> parts;
+    ExpressionList parts;
     do {
-      const bool omitted = AtOneOf({":", ",", "]"}) && (!parts.empty() || Peek().text == ":");
+      const bool omitted = AtOneOf({":", ",", "]"}) && (!parts.empty() || token_.text == ":");
       TW_ASSIGN_OR_RETURN(parts.emplace_back(),
                           omitted ? Add({Kind::kNone, position}) : ParseExpression());
     } while (parts.size() < 3 && Accept(":"));
     if (parts.size() == 1) return parts[0];
-    parts.resize(3, Add({Kind::kNone, position}).value());
-    return Add({Kind::kSlice, position, {}, {}, std::move(parts)});
+    if (parts.size() == 2) {
+      TW_ASSIGN_OR_RETURN(parts.emplace_back(), Add({Kind::kNone, position}));
+    }
+    return Add({Kind::kSlice, position, {}, std::move(parts)});
   }
 
-  Parsed ParseAttribute(int target) {
-    const ir::Position position = tokens_[next_++].position;
-    if (Accept("T")) return Add({Kind::kCall, position, "transpose", {}, {target}});
-    return ir::ErrorAt(
-        position, "the only attribute is .T; call functions by name alone, as in sum(x, axis=0)");
+  Parsed ParseMember(ExpressionId object) {
+    const ir::Position position = Take().position;
+    if (token_.kind != Token::Kind::kName) return Expected("a method or an attribute");
+    const Member* const member = FindMember(token_.text);
+    if (member == nullptr) return ir::ErrorAt(position, UnknownMember(token_.text));
+    Take();
+    ExpressionList operands;
+    if (member->form != Member::Form::kAttribute) {
+      if (!Accept("(")) {
+        return ir::ErrorAt(position, absl::StrFormat("%s is a method; call it, as in x.%s()",
+                                                     Quote(member->name), member->name));
+      }
+      TW_ASSIGN_OR_RETURN(operands, ParseArguments());
+    }
+    const auto is_keyword = [&](ExpressionId id) {
+      return syntax_.expressions[id].kind == Kind::kKeyword;
+    };
+    if (member->form == Member::Form::kTupleMethod && operands.size() > 1 &&
+        std::ranges::none_of(operands, is_keyword)) {
+      TW_ASSIGN_OR_RETURN(const ExpressionId tuple, Add({Kind::kTuple, position, {}, operands}));
+      operands = {tuple};
+    }
+    operands.insert(operands.begin(), object);
+    return Add({Kind::kCall, position, member->function, std::move(operands)});
   }
 
   Parsed ParsePrimary() {
-    const Token first = Peek();
+    const Token first = token_;
     if (first.kind == Token::Kind::kNumber) return ParseLiteral(first.position, false);
-    if (Accept("(")) return ParseEnclosed(first.position);
-    if (Accept("None")) return Add({Kind::kNone, first.position});
-    const std::optional<Number> constant = FindConstant(first.text);
+    if (Accept("(") || Accept("[")) return ParseEnclosed(first);
+    if (Accept("None")) return Add({Kind::kNone, first.position, first.text});
+    const std::optional<ir::Scalar> constant = FindConstant(first.text);
     if (first.kind != Token::Kind::kName || (!constant && IsReserved(first.text))) {
       return Expected("a name, a number or a call");
     }
-    ++next_;
-    if (constant) return Add({Kind::kLiteral, first.position, {}, *constant});
+    Take();
+    if (constant) return Add({Kind::kLiteral, first.position, first.text, {}, *constant});
     if (!Accept("(")) return Add({Kind::kName, first.position, first.text});
-    TW_ASSIGN_OR_RETURN(std::vector<int> arguments, ParseList(&Parser::ParseArgument));
+    TW_ASSIGN_OR_RETURN(ExpressionList arguments, ParseArguments());
+    return Add({Kind::kCall, first.position, first.text, std::move(arguments)});
+  }
+
+  // What follows the opening parenthesis of a call.
+  absl::StatusOr<ExpressionList> ParseArguments() {
+    TW_ASSIGN_OR_RETURN(ExpressionList arguments, ParseList(&Parser::ParseArgument));
     if (!Accept(")")) return Expected("',' or ')'");
-    return Add({Kind::kCall, first.position, first.text, {}, std::move(arguments)});
+    return arguments;
   }
 
   Parsed ParseArgument() {
-    return StartsBinding() ? ParseBinding(Kind::kKeyword) : ParseExpression();
+    if (token_.kind != Token::Kind::kName || next_.text != "=") return ParseExpression();
+    const Token name = Take();
+    Take();
+    TW_ASSIGN_OR_RETURN(const ExpressionId value, ParseExpression());
+    return Add({Kind::kKeyword, name.position, name.text, {value}});
   }
 
-  Parsed ParseEnclosed(ir::Position position) {
-    TW_ASSIGN_OR_RETURN(std::vector<int> items, ParseList(&Parser::ParseExpression));
-    const bool is_tuple = items.size() != 1 || tokens_[next_ - 1].text == ",";
-    if (!Accept(")")) return Expected(is_tuple ? "',' or ')'" : "')'");
-    return is_tuple ? Add({Kind::kTuple, position, {}, {}, std::move(items)}) : items[0];
+  // What follows an opening parenthesis or square bracket.
+  Parsed ParseEnclosed(const Token& opening) {
+    TW_ASSIGN_OR_RETURN(ExpressionList items, ParseList(&Parser::ParseExpression));
+    if (opening.text == "[") {
+      if (!Accept("]")) return Expected("',' or ']'");
+      return Add({Kind::kList, opening.position, {}, std::move(items)});
+    }
+    if (token_.text != ")") return Expected(items.size() == 1 ? "')'" : "',' or ')'");
+    Parsed enclosed = OneOrTuple(opening.position, std::move(items));
+    Take();
+    return enclosed;
   }
 
   Parsed ParseLiteral(ir::Position position, bool negative) {
-    TW_ASSIGN_OR_RETURN(const Number number, ParseNumber(tokens_[next_++], negative));
-    return Add({Kind::kLiteral, position, {}, number});
+    const Token digits = Take();
+    TW_ASSIGN_OR_RETURN(const ir::Scalar number, ParseNumber(digits, negative));
+    return Add({Kind::kLiteral, position, digits.text, {}, number});
   }
 
   Parsed Add(Expression expression) {
@@ -223,22 +321,31 @@ class Parser {
           "the program has more than the limit of %d nodes (calls, operators and literals)",
           ir::kMaxProgramNodes);
     }
-    syntax_.expressions.push_back(std::move(expression));
-    return static_cast<int>(syntax_.expressions.size()) - 1;
+    if (syntax_.expressions.size() == ir::kMaxExpandedNodes) {
+      return ir::ProgramTooLarge(
+          "the program has more than the limit of %d nodes once its names, tuples and slices are "
+          "counted",
+          ir::kMaxExpandedNodes);
+    }
+    expression.first = expression.operands.empty()
+                           ? syntax_.expressions.next_id()
+                           : syntax_.expressions[expression.operands[0]].first;
+    return syntax_.expressions.Add(std::move(expression));
   }
 
-  const Token& Peek(std::size_t ahead = 0) const {
-    return tokens_[std::min(next_ + ahead, tokens_.size() - 1)];
+  Token Take() {
+    previous_ = token_.text;
+    return std::exchange(token_, std::exchange(next_, lexer_.Next()));
   }
 
   // The end of the program is "".
   bool AtOneOf(std::initializer_list<std::string_view> texts) const {
-    return std::ranges::find(texts, Peek().text) != texts.end();
+    return std::ranges::find(texts, token_.text) != texts.end();
   }
 
   bool Accept(std::string_view text) {
-    if (Peek().text != text) return false;
-    ++next_;
+    if (token_.text != text) return false;
+    Take();
     return true;
   }
 
@@ -248,14 +355,15 @@ class Parser {
   }
 
   absl::Status Expected(std::string_view what) const {
-    const Token& found = Peek();
-    const std::string name = found.kind == Token::Kind::kEnd ? "the end" : Quote(found.text);
-    return ir::ErrorAt(found.position, absl::StrFormat("expected %s, but found %s%s", what, name,
-                                                       HintFor(found.text)));
+    const std::string name = token_.kind == Token::Kind::kEnd ? "the end" : Quote(token_.text);
+    return ir::ErrorAt(token_.position, absl::StrFormat("expected %s, but found %s%s", what, name,
+                                                        HintFor(token_.text)));
   }
 
-  const std::vector<Token> tokens_;
-  std::size_t next_ = 0;
+  Lexer lexer_;
+  std::string_view previous_;
+  Token token_ = lexer_.Next();
+  Token next_ = lexer_.Next();
   std::size_t depth_ = 0;
   std::size_t nodes_ = 0;
   Syntax syntax_;

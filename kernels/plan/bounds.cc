@@ -73,7 +73,7 @@ absl::Status CheckViews(const ir::Program& program, std::span<const Argument> ar
     TensorArgument destination = *residents.destinations[i];
     destination.resident = true;
     const absl::Status status =
-        CheckDestination(program.nodes[program.outputs.at(i)].dtype, destination, residents.bytes);
+        CheckDestination(program.types[program.outputs.at(i)].dtype, destination, residents.bytes);
     if (!status.ok()) return Within(absl::StrFormat("destination %d", i), status);
   }
   // Catches the caller who leaves every tensor's index at its default of 0.

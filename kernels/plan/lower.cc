@@ -1,11 +1,15 @@
 // Walks a program's nodes with the shapes and numbers of one request.
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
+#include <variant>
+#include <vector>
 
 #include "core/layout.h"
 #include "core/status.h"
 #include "kernels/plan/bounds.h"
+#include "kernels/plan/indexing.h"
 #include "kernels/plan/numbers.h"
 #include "kernels/plan/plan.h"
 #include "kernels/plan/schedule.h"
@@ -15,9 +19,15 @@
 namespace tensorwire::plan {
 namespace {
 
-class Lowering {
-  using Kind = ir::Node::Kind;
+// With an extent of 1 along every other axis.
+Shape OnlyAlong(Shape shape, AxisSet axes) {
+  for (std::size_t d = 0; d < shape.size(); ++d) {
+    if (!axes[d]) shape[d] = 1;
+  }
+  return shape;
+}
 
+class Lowering {
  public:
   // `plan` has its input buffers, and from `first_resident` its resident ones.
   Lowering(const ir::Program& program, std::span<const Argument> arguments, Plan plan,
@@ -28,43 +38,37 @@ class Lowering {
         plan_(std::move(plan)),
         graph_(options) {}
 
-  // Works out every node's shape and term.
+  // Works out every value's shape, and its term or its number.
   absl::Status Walk() {
-    values_.reserve(program_.nodes.size());
+    values_.reserve(program_.types.size());
     for (const ir::Node& node : program_.nodes) {
-      absl::StatusOr<Value> value = node.is_number ? NumberValue(node) : TensorValue(node);
-      absl::Status status = value.status();
-      if (status.ok()) status = CheckedByteSize(node.dtype, value->shape).status();
-      if (!status.ok() && node.kind == Kind::kParameter) {
-        return Within("input " + Quote(program_.parameters[node.parameter].name), status);
-      }
-      if (!status.ok()) return ir::ErrorAt(node.position, std::string(status.message()));
+      const absl::Status status =
+          std::visit([&](const auto& operation) { return Visit(operation, node); }, node.operation);
+      if (!status.ok()) return Located(node, status);
       if (graph_.size() > kMostTerms) return TooManyTerms();
-      values_.push_back(*std::move(value));
     }
     return absl::OkStatus();
   }
 
   Description Describe() const {
     Description description;
-    for (const int node : program_.outputs) {
-      description.outputs.push_back({program_.nodes[node].dtype, values_[node].shape});
+    for (const ir::ValueId output : program_.outputs) {
+      description.outputs.push_back({program_.types[output].dtype, ShapeOf(output)});
     }
     const Shape& shape = description.outputs.front().shape;
     description.chunkable =
-        std::ranges::all_of(program_.nodes,
-                            [](const ir::Node& node) { return node.kind <= Kind::kApply; }) &&
+        std::ranges::all_of(program_.nodes, ir::IsElementwise, &ir::Node::operation) &&
         std::ranges::all_of(description.outputs,
                             [&](const TensorType& output) { return output.shape == shape; }) &&
-        std::ranges::all_of(std::span(values_).first(arguments_.size()),
-                            [&](const Value& input) { return BroadcastsTo(input.shape, shape); });
+        std::ranges::all_of(std::views::take(values_, std::ssize(arguments_)),
+                            [&](const Known& input) { return BroadcastsTo(input.shape, shape); });
     return description;
   }
 
   absl::StatusOr<Plan> Finish(std::span<const std::optional<TensorArgument>> destinations) && {
     std::vector<Value> results;
     results.reserve(program_.outputs.size());
-    for (const int node : program_.outputs) results.push_back(values_[node]);
+    for (const ir::ValueId output : program_.outputs) results.push_back(Use(output));
     std::vector targets(destinations.begin(), destinations.end());
     for (std::size_t i = 0; i < targets.size(); ++i) {
       if (!targets[i]) continue;
@@ -79,110 +83,243 @@ class Lowering {
   }
 
  private:
-  const ir::Scalar& NumberAt(int node) const { return graph_.ScalarOf(values_[node].term); }
-  std::int64_t IntegerAt(int node) const { return NumberAt(node).As<std::int64_t>(); }
+  // A value of the program: a term, or else a number that the host has worked out.
+  struct Known {
+    int term = kNone;
+    Shape shape = {};
+    ir::Scalar number = {};
+  };
 
+  absl::Status Located(const ir::Node& node, const absl::Status& error) const {
+    const auto* input = std::get_if<ir::node::Input>(&node.operation);
+    if (input == nullptr) return ir::ErrorAt(node.position, std::string(error.message()));
+    return Within("input " + Quote(program_.parameters[input->parameter].name), error);
+  }
+
+  bool IsNumber(ir::ValueId id) const { return program_.types[id].is_number; }
+  const ir::Scalar& NumberOf(ir::ValueId id) const { return values_[id].number; }
+  std::int64_t IntegerOf(ir::ValueId id) const { return NumberOf(id).As<std::int64_t>(); }
+  const Shape& ShapeOf(ir::ValueId id) const { return values_[id].shape; }
+
+  // Each use of a number is a constant of its own. The program shares equal literals, and `x * 2 +
+  // 2` would otherwise need another kernel than `x * 2 + 3`.
+  int UseTerm(ir::ValueId id) {
+    const Known& known = values_[id];
+    return known.term != kNone ? known.term : graph_.Constant(known.number);
+  }
+  Value Use(ir::ValueId id) { return {UseTerm(id), ShapeOf(id)}; }
+
+  // The operands after the first.
   Shape ExtentsOf(const ir::Node& node) const {
     Shape shape;
-    for (const int extent : std::span(node.operands).subspan(1)) shape.push_back(IntegerAt(extent));
+    for (const ir::ValueId extent : std::span(node.operands).subspan(1)) {
+      shape.push_back(IntegerOf(extent));
+    }
     return shape;
   }
 
-  absl::StatusOr<Value> NumberValue(const ir::Node& node) {
-    TW_ASSIGN_OR_RETURN(const ir::Scalar number, WorkOut(node));
-    return Value{graph_.Constant(number)};
+  // These two give the node its next result, or pass an error on.
+  absl::Status GiveNumber(const absl::StatusOr<ir::Scalar>& number) {
+    if (number.ok()) values_.Add({.number = *number});
+    return number.status();
   }
 
-  absl::StatusOr<ir::Scalar> WorkOut(const ir::Node& node) const {
-    absl::InlinedVector<ir::Scalar, 3> operands;
-    for (const int operand : node.operands) {
-      if (node.kind != Kind::kCount) operands.push_back(NumberAt(operand));
+  absl::Status Give(absl::StatusOr<Value> value) {
+    TW_RETURN_IF_ERROR(value.status());
+    TW_RETURN_IF_ERROR(CheckedByteSize(graph_[value->term].dtype, value->shape).status());
+    values_.Add({value->term, std::move(value->shape)});
+    return absl::OkStatus();
+  }
+
+  absl::Status Visit(const ir::node::Input& input, const ir::Node& node) {
+    const Argument& argument = arguments_[input.parameter];
+    if (IsNumber(node.result())) return GiveNumber(ir::ScalarFrom(std::get<Number>(argument)));
+    const DType dtype = program_.types[node.result()].dtype;
+    const auto& [shape, view, resident] = std::get<TensorArgument>(argument);
+    TW_RETURN_IF_ERROR(CheckedByteSize(dtype, shape).status());
+    const int buffer = view.buffer + (resident ? first_resident_ : 0);
+    return Give(graph_.Load(dtype, shape, {buffer, view.offset, view.strides}));
+  }
+
+  absl::Status Visit(const ir::node::Literal& literal, const ir::Node& /*node*/) {
+    return GiveNumber(literal.value);
+  }
+
+  absl::Status Visit(ir::node::Cast /*cast*/, const ir::Node& node) {
+    const ir::ValueId operand = node.operands[0];
+    const auto [dtype, is_number] = program_.types[node.result()];
+    if (is_number) return GiveNumber(ir::ConvertNumber(NumberOf(operand), dtype));
+    // A number that becomes a tensor has its dtype already.
+    if (IsNumber(operand)) return GiveNumber(NumberOf(operand));
+    return Give(Value{graph_.Cast(UseTerm(operand), dtype), ShapeOf(operand)});
+  }
+
+  absl::Status Visit(const ir::node::Apply& apply, const ir::Node& node) {
+    if (IsNumber(node.result())) {
+      absl::InlinedVector<ir::Scalar, 3> numbers;
+      for (const ir::ValueId operand : node.operands) numbers.push_back(NumberOf(operand));
+      return GiveNumber(ApplyToNumbers(*apply.op, numbers));
     }
-    switch (node.kind) {
-      case Kind::kParameter:
-        return ir::ScalarFrom(std::get<Number>(arguments_[node.parameter]));
-      case Kind::kCast:
-        return ir::ConvertNumber(operands[0], node.dtype);
-      case Kind::kApply:
-        return ApplyToNumbers(*node.op, operands);
-      case Kind::kCount: {
-        const Shape& shape = values_[node.operands[0]].shape;
-        TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, shape.size()));
-        return ir::ScalarFrom(ElementCount(Only(shape, axes)));
-      }
-      case Kind::kRangeLength: {
-        TW_ASSIGN_OR_RETURN(const auto length, RangeLength(operands[0], operands[1], operands[2]));
-        return ir::ScalarFrom(length);
-      }
-      default:
-        return node.literal;
-    }
-  }
-
-  absl::StatusOr<Value> TensorValue(const ir::Node& node) {
-    if (node.kind == Kind::kParameter) return Input(node);
-    const Value& first = values_[node.operands[0]];
-    switch (node.kind) {
-      case Kind::kCast:
-        return Value{graph_.Cast(first.term, node.dtype), first.shape};
-      case Kind::kApply:
-        return Applied(node);
-      case Kind::kIota:
-        return Positions(ExtentsOf(node), IntegerAt(node.operands[0]));
-      case Kind::kPosition: {
-        TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, first.shape.size()));
-        return Positions(Only(first.shape, axes), 0);
-      }
-      case Kind::kSubscript:
-        return Subscripted(node);
-      case Kind::kReshape:
-        return Reshape(graph_, first, ExtentsOf(node));
-      case Kind::kBroadcast:
-        if (BroadcastsTo(first.shape, ExtentsOf(node))) return Value{first.term, ExtentsOf(node)};
-        return InvalidArgument("shape %s does not broadcast to %s", ToString(first.shape),
-                               ToString(ExtentsOf(node)));
-      case Kind::kTranspose:
-        return Transpose(graph_, first, node.axes);
-      case Kind::kSqueeze:
-        return Squeeze(graph_, first, ResolveAxisSet(node.axes, first.shape.size()).value());
-      case Kind::kTake: {
-        TW_ASSIGN_OR_RETURN(const Shape axis, ResolveAxes(node.axes, first.shape.size()));
-        return Taken(first, node.operands[1], axis[0], node.position);
-      }
-      case Kind::kFinish:
-        return first;
-      default:
-        return Folded(node);
-    }
-  }
-
-  absl::StatusOr<Value> Input(const ir::Node& node) {
-    const auto& [shape, view, resident] = std::get<TensorArgument>(arguments_[node.parameter]);
-    TW_RETURN_IF_ERROR(CheckedByteSize(node.dtype, shape).status());
-    return graph_.Load(node.dtype, shape,
-                       {view.buffer + (resident ? first_resident_ : 0), view.offset, view.strides});
-  }
-
-  absl::StatusOr<Value> Applied(const ir::Node& node) {
-    if (const int last = node.operands.back(); program_.nodes[last].is_number) {
-      TW_RETURN_IF_ERROR(CheckLastOperand(*node.op, NumberAt(last)));
+    if (const ir::ValueId last = node.operands.back(); IsNumber(last)) {
+      TW_RETURN_IF_ERROR(RefuseNegativeExponent(*apply.op, NumberOf(last)));
     }
     Shape shape;
     TermList terms;
-    for (const int operand : node.operands) {
-      std::optional<Shape> both = BroadcastShapes(shape, values_[operand].shape);
+    for (const ir::ValueId operand : node.operands) {
+      std::optional<Shape> both = BroadcastShapes(shape, ShapeOf(operand));
       if (!both) {
         return InvalidArgument("the operands of %s have shapes %s and %s, which do not broadcast",
-                               node.op->traits.name, ToString(shape),
-                               ToString(values_[operand].shape));
+                               apply.op->traits.name, ToString(shape), ToString(ShapeOf(operand)));
       }
       shape = *std::move(both);
-      terms.push_back(values_[operand].term);
+      terms.push_back(UseTerm(operand));
     }
-    return Value{graph_.Apply(*node.op, std::move(terms)), std::move(shape)};
+    return Give(Value{graph_.Apply(*apply.op, std::move(terms)), std::move(shape)});
   }
 
-  absl::StatusOr<Value> Positions(const Shape& shape, std::int64_t offset) {
+  absl::Status Visit(ir::node::KeepShape /*keep*/, const ir::Node& node) {
+    const Shape& after = ShapeOf(node.operands[0]);
+    const Shape& before = ShapeOf(node.operands[1]);
+    if (after == before) return Give(Use(node.operands[0]));
+    return InvalidArgument(
+        "the result has shape %s, which a tensor of shape %s cannot take in place; to change its "
+        "shape, write the assignment out, as in x = x + y",
+        ToString(after), ToString(before));
+  }
+
+  absl::Status Visit(const ir::node::Count& count, const ir::Node& node) {
+    const Shape& shape = ShapeOf(node.operands[0]);
+    TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(count.axes, shape.size()));
+    return GiveNumber(ir::ScalarFrom(ElementCount(OnlyAlong(shape, axes))));
+  }
+
+  absl::Status Visit(ir::node::RangeLength /*range*/, const ir::Node& node) {
+    const ir::ValueList& range = node.operands;
+    TW_ASSIGN_OR_RETURN(const std::int64_t length,
+                        RangeLength(NumberOf(range[0]), NumberOf(range[1]), NumberOf(range[2])));
+    return GiveNumber(ir::ScalarFrom(length));
+  }
+
+  absl::Status Visit(ir::node::Iota /*iota*/, const ir::Node& node) {
+    return Give(Iota(ExtentsOf(node), IntegerOf(node.operands[0])));
+  }
+
+  absl::Status Visit(const ir::node::FlatIndex& index, const ir::Node& node) {
+    const Shape& shape = ShapeOf(node.operands[0]);
+    TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(index.axes, shape.size()));
+    return Give(Iota(OnlyAlong(shape, axes), 0));
+  }
+
+  absl::Status Visit(const ir::node::Subscript& subscript, const ir::Node& node) {
+    const Value value = Use(node.operands[0]);
+    return Give(ReadSubscript(graph_, value, SubscriptOf(subscript.selectors, node, 1)));
+  }
+
+  absl::Status Visit(ir::node::Reshape /*reshape*/, const ir::Node& node) {
+    return Give(Reshape(graph_, Use(node.operands[0]), ExtentsOf(node)));
+  }
+
+  absl::Status Visit(ir::node::Broadcast /*broadcast*/, const ir::Node& node) {
+    const Shape& own = ShapeOf(node.operands[0]);
+    const Shape shape = ExtentsOf(node);
+    if (BroadcastsTo(own, shape)) return Give(Value{UseTerm(node.operands[0]), shape});
+    return InvalidArgument("shape %s does not broadcast to %s", ToString(own), ToString(shape));
+  }
+
+  absl::Status Visit(const ir::node::Transpose& transpose, const ir::Node& node) {
+    return Give(Transpose(graph_, Use(node.operands[0]), transpose.order));
+  }
+
+  absl::Status Visit(const ir::node::Squeeze& squeeze, const ir::Node& node) {
+    const Value value = Use(node.operands[0]);
+    TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(squeeze.axes, value.shape.size()));
+    return Give(Squeeze(graph_, value, axes));
+  }
+
+  absl::Status Visit(const ir::node::Take& take, const ir::Node& node) {
+    const Value value = Use(node.operands[0]);
+    const ir::ValueId indices = node.operands[1];
+    TW_ASSIGN_OR_RETURN(const Shape axis, ResolveAxes(ir::Axes{{take.axis}}, value.shape.size()));
+    if (!IsNumber(indices)) {
+      return Give(CheckedTake(graph_, value, Use(indices), axis[0], node.position));
+    }
+    const std::int64_t extent = value.shape[axis[0]];
+    if (IntegerOf(indices) < -extent || IntegerOf(indices) >= extent) {
+      return absl::InvalidArgumentError(OutOfRange(IntegerOf(indices), extent));
+    }
+    return Give(Take(graph_, value, Use(indices), axis[0]));
+  }
+
+  absl::Status Visit(ir::node::Unstack /*unstack*/, const ir::Node& node) {
+    const Value whole = Use(node.operands[0]);
+    if (whole.shape.empty()) return InvalidArgument("cannot unpack a tensor with no dimensions");
+    if (whole.shape[0] != node.result_count) {
+      return absl::InvalidArgumentError(ir::WrongCountToUnpack(node.result_count, whole.shape[0]));
+    }
+    for (std::int64_t i = 0; i < whole.shape[0]; ++i) {
+      const Selection row = {ir::Selector::Kind::kIndex, {i}};
+      Shape places;
+      TW_RETURN_IF_ERROR(Give(Select(graph_, whole, {&row, 1}, places)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Visit(const ir::node::Concat& concat, const ir::Node& node) {
+    return Give(Concat(graph_, UseAll(node.operands), concat.axis));
+  }
+
+  absl::Status Visit(const ir::node::Stack& stack, const ir::Node& node) {
+    std::vector<Value> parts = UseAll(node.operands);
+    const Shape shape = parts[0].shape;
+    if (shape.size() == kMaxRank) {
+      return InvalidArgument("the result has %d dimensions; the limit is %d", kMaxRank + 1,
+                             kMaxRank);
+    }
+    TW_ASSIGN_OR_RETURN(const Shape axis, ResolveAxes(ir::Axes{{stack.axis}}, shape.size() + 1));
+    Shape with_new_axis = shape;
+    with_new_axis.insert(with_new_axis.begin() + axis[0], 1);
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i].shape != shape) {
+        return InvalidArgument(
+            "part %d has shape %s and part 0 has shape %s; stack needs one shape", i,
+            ToString(parts[i].shape), ToString(shape));
+      }
+      TW_ASSIGN_OR_RETURN(parts[i], Reshape(graph_, parts[i], with_new_axis));
+    }
+    return Give(Concat(graph_, parts, axis[0]));
+  }
+
+  absl::Status Visit(const ir::node::Update& update, const ir::Node& node) {
+    const Value target = Use(node.operands[0]);
+    const Value value = Use(node.operands[1]);
+    return Give(WriteSubscript(graph_, target, SubscriptOf(update.selectors, node, 2), value));
+  }
+
+  static absl::Status Visit(const ir::node::Reduce& /*reduce*/, const ir::Node& /*node*/) {
+    return absl::InternalError("the program has not been through ir::Decompose");
+  }
+
+  absl::Status Visit(const ir::node::Fold& fold, const ir::Node& node) {
+    const Shape& shape = ShapeOf(node.operands[0]);
+    TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(fold.axes, shape.size()));
+    if (fold.needs_elements && ElementCount(OnlyAlong(shape, axes)) == 0) {
+      const bool least = std::string_view(fold.accumulator->traits.name).ends_with("min");
+      return InvalidArgument("there is no %s along an empty axis of shape %s",
+                             least ? "minimum" : "maximum", ToString(shape));
+    }
+    TermList terms;
+    for (const ir::ValueId operand : node.operands) terms.push_back(UseTerm(operand));
+    return Give(graph_.Fold(*fold.accumulator, std::move(terms), {shape, axes, fold.running}));
+  }
+
+  std::vector<Value> UseAll(const ir::ValueList& ids) {
+    std::vector<Value> values;
+    values.reserve(ids.size());
+    for (const ir::ValueId id : ids) values.push_back(Use(id));
+    return values;
+  }
+
+  absl::StatusOr<Value> Iota(const Shape& shape, std::int64_t offset) {
     TW_RETURN_IF_ERROR(CheckedByteSize(DType::kInt64, shape).status());
     if (offset < 0 || offset > kLastPosition) {
       return InvalidArgument("the offset is %d; it must be from 0 to 2**61", offset);
@@ -190,69 +327,25 @@ class Lowering {
     return graph_.Load(DType::kInt64, shape, {kIota, offset});
   }
 
-  // A tensor among the indices first selects its whole axis, and is then taken along it.
-  absl::StatusOr<Value> Subscripted(const ir::Node& node) {
-    std::vector<Selection> selections;
-    std::vector<std::size_t> tensors;
-    for (const auto& [kind, parts] : node.selectors) {
-      Selection& selection = selections.emplace_back(Selection{kind});
-      if (kind == ir::Selector::Kind::kIndex && !program_.nodes[*parts[0]].is_number) {
-        selection.kind = ir::Selector::Kind::kSlice;
-        tensors.push_back(selections.size() - 1);
-        const bool alone = std::ranges::count(node.selectors, kind, &ir::Selector::kind) == 1;
-        if (alone || values_[*parts[0]].shape.empty()) continue;
-        return InvalidArgument(
-            "a tensor of indices cannot stand beside other integer indices; use take for each "
-            "axis");
+  // `next` is the first of the node's operands that is a part of a selector.
+  Subscript SubscriptOf(std::span<const ir::Selector> selectors, const ir::Node& node,
+                        std::size_t next) {
+    Subscript subscript = {{}, {}, node.position};
+    for (const auto& [kind, given] : selectors) {
+      Selection selection = {kind};
+      for (std::size_t i = 0; i < given.size(); ++i) {
+        if (!given[i]) continue;
+        const ir::ValueId part = node.operands[next++];
+        if (IsNumber(part)) {
+          selection.parts[i] = IntegerOf(part);
+        } else {
+          selection.kind = ir::Selector::Kind::kSlice;
+          subscript.tensors.push_back({subscript.selections.size(), Use(part)});
+        }
       }
-      for (std::size_t i = 0; i < parts.size(); ++i) {
-        if (parts[i]) selection.parts[i] = IntegerAt(*parts[i]);
-      }
+      subscript.selections.push_back(selection);
     }
-    Shape places;
-    TW_ASSIGN_OR_RETURN(Value value, Select(graph_, values_[node.operands[0]], selections, places));
-    for (; !tensors.empty(); tensors.pop_back()) {
-      const int indices = *node.selectors[tensors.back()].parts[0];
-      TW_ASSIGN_OR_RETURN(value, Taken(value, indices, places[tensors.back()], node.position));
-    }
-    return value;
-  }
-
-  absl::StatusOr<Value> Taken(const Value& value, int node, std::size_t axis,
-                              ir::Position position) {
-    const Value& indices = values_[node];
-    const std::int64_t extent = value.shape[axis];
-    if (program_.nodes[node].is_number) {
-      const std::int64_t index = IntegerAt(node);
-      if (index < -extent || index >= extent)
-        return absl::InvalidArgumentError(OutOfRange(index, extent));
-    } else if (ElementCount(indices.shape) > 0) {
-      if (extent == 0) return InvalidArgument("no index is in range for an axis of extent 0");
-      graph_.CheckIndices(indices, extent, position);
-    }
-    return Take(graph_, value, indices, axis);
-  }
-
-  absl::StatusOr<Value> Folded(const ir::Node& node) {
-    const Value& operand = values_[node.operands[0]];
-    TW_ASSIGN_OR_RETURN(const AxisSet axes, ResolveAxisSet(node.axes, operand.shape.size()));
-    if (node.needs_elements && ElementCount(Only(operand.shape, axes)) == 0) {
-      const bool least = std::string_view(node.accumulator->traits.name).ends_with("min");
-      return InvalidArgument("there is no %s along an empty axis of shape %s",
-                             least ? "minimum" : "maximum", ToString(operand.shape));
-    }
-    TermList terms;
-    for (const int one : node.operands) terms.push_back(values_[one].term);
-    return graph_.Fold(*node.accumulator, std::move(terms),
-                       {operand.shape, axes, node.kind == Kind::kRunningFold});
-  }
-
-  // With an extent of 1 along every other axis.
-  static Shape Only(Shape shape, AxisSet axes) {
-    for (std::size_t d = 0; d < shape.size(); ++d) {
-      if (!axes[d]) shape[d] = 1;
-    }
-    return shape;
+    return subscript;
   }
 
   const ir::Program& program_;
@@ -260,7 +353,7 @@ class Lowering {
   const int first_resident_;
   Plan plan_;
   TermGraph graph_;
-  std::vector<Value> values_;  // One for each node so far.
+  ir::IdVector<ir::ValueId, Known> values_;  // Those so far.
 };
 
 }  // namespace

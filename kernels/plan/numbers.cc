@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <string_view>
 
 #include <absl/container/inlined_vector.h>
@@ -38,18 +39,38 @@ bool Wrapped(const ir::Op& op, std::span<const ir::Scalar> operands, const ir::S
   return std::abs(truth - AsReal(result)) > 0x1p63;
 }
 
+// Python multiplies out a complex number to a small whole power, so 2j ** 2 is exactly -4. The op
+// goes through a logarithm. Nothing for any other exponent.
+std::optional<ir::Scalar> WholePowerOfComplex(ir::Scalar base, const ir::Scalar& exponent) {
+  const auto [power, imaginary] = exponent.As<std::array<double, 2>>();
+  const bool is_small_and_whole = std::abs(power) <= 100 && power == std::trunc(power);
+  if (imaginary != 0 || !is_small_and_whole) return std::nullopt;
+  const ir::Op& multiply = ir::OpNamed("multiply");
+  ir::Scalar product = ir::Scalar::Of(DType::kComplex128, std::array{1.0, 0.0});
+  for (auto bits = static_cast<unsigned>(std::abs(power)); bits != 0; bits >>= 1U) {
+    if ((bits & 1U) != 0) product = multiply.apply(std::array{product, base});
+    base = multiply.apply(std::array{base, base});
+  }
+  // A product that has overflowed may have a NaN part, where the true result has none.
+  if (!ir::OpNamed("isfinite").apply({&product, 1}).As<bool>()) return std::nullopt;
+  return power < 0 ? ir::OpNamed("reciprocal").apply({&product, 1}) : product;
+}
+
 }  // namespace
 
 absl::StatusOr<ir::Scalar> ApplyToNumbers(const ir::Op& op, std::span<const ir::Scalar> operands) {
+  if (operands[0].dtype == DType::kComplex128 && &op == &ir::OpNamed("pow")) {
+    if (const auto power = WholePowerOfComplex(operands[0], operands[1])) return *power;
+  }
   const ir::Scalar result = op.apply(operands);
   if (KindOf(result.dtype) != DTypeKind::kInteger) return result;
-  TW_RETURN_IF_ERROR(CheckLastOperand(op, operands.back()));
+  TW_RETURN_IF_ERROR(RefuseNegativeExponent(op, operands.back()));
   if (!Wrapped(op, operands, result)) return result;
   return InvalidArgument("the result of %s does not fit in %s; write a number as a float",
                          op.traits.name, NameOf(result.dtype));
 }
 
-absl::Status CheckLastOperand(const ir::Op& op, const ir::Scalar& number) {
+absl::Status RefuseNegativeExponent(const ir::Op& op, const ir::Scalar& number) {
   if (!ir::IsSignedInteger(number.dtype) || &op != &ir::OpNamed("pow")) return absl::OkStatus();
   const std::byte highest = number.bytes[SizeOf(number.dtype) - 1];
   if (std::to_integer<int>(highest) < 0x80) return absl::OkStatus();

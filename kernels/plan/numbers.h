@@ -17,8 +17,8 @@ inline constexpr std::int64_t kLastPosition = std::int64_t{1} << 61;
 // As Op::apply, but refuses an integer result that is not the one that Python would give.
 absl::StatusOr<ir::Scalar> ApplyToNumbers(const ir::Op& op, std::span<const ir::Scalar> operands);
 
-// Refuses a negative exponent of integers. `number` has the dtype that the op computes in.
-absl::Status CheckLastOperand(const ir::Op& op, const ir::Scalar& number);
+// Fails if the op is `pow` of integers and `number`, its last operand, is negative.
+absl::Status RefuseNegativeExponent(const ir::Op& op, const ir::Scalar& number);
 
 // How many elements `arange` has. The three are all int64 or all float64.
 absl::StatusOr<std::int64_t> RangeLength(const ir::Scalar& start, const ir::Scalar& stop,

@@ -34,6 +34,9 @@ Reach ReachOf(const View& view, const Shape& shape);
 // memory.
 inline constexpr std::size_t kMostStateBytes = 128;
 
+// Places in a list of instructions.
+using InstructionList = absl::InlinedVector<int, 3>;
+
 // One step of a stage's body, which works on single elements.
 struct Instruction {
   enum class Kind {
@@ -49,7 +52,7 @@ struct Instruction {
   DType dtype;
   int index = 0;
   const ir::Op* op = nullptr;
-  ir::NodeList operands = {};  // Earlier instructions.
+  InstructionList operands = {};  // Earlier instructions.
 };
 
 // For each index of `shape`, run the body and store some of its values, or else fold them.
@@ -68,8 +71,8 @@ struct Stage {
 
   struct Accumulation {
     const ir::Accumulator* accumulator;
-    ir::NodeList
-        operands;  // Instructions of the body: the value, and the second operand if it has one.
+    // Of the body: the value, and the second operand if it has one.
+    InstructionList operands;
   };
 
   // Accumulates values along the last dimensions. The order is the backend's choice, but depends

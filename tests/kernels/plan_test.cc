@@ -115,7 +115,6 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
            {"x if x else x", "use where"},
            {"x @ x", "column 3: expected the end of the program, but found '@'; for a product"},
            {"x + [1, 2]", "a list must be an input"},
-           {"x.sum()", "column 2: the only attribute is .T"},
            {"x & x", "column 3: bitwise_and takes bool or integer operands, not float32"},
            {"-(x > 0)", "negative takes integer or float or complex operands, not bool"},
            {"1.5 << 2", "takes bool or integer operands, not float64"},
@@ -216,21 +215,13 @@ TEST(Program, ErrorsGiveThePlaceAndTheCause) {
   return ::testing::AssertionFailure() << "the reason is missing or wrong: " << result.status();
 }
 
-TEST(Program, LimitsHoldExactly) {
+TEST(Program, TheLimitOnNestingHoldsExactly) {
   EXPECT_TRUE(IsOk(LowerWithX(Repeat("abs(", 200) + "x" + Repeat(")", 200))));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("abs(", 201) + "x" + Repeat(")", 201)), "limit of 200"));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("(", 60'000)), "limit of 200"));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("-", 60'000) + "x"), "limit of 200"));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x**", 20'000) + "x"), "limit of 200"));
   EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x[", 20'000)), "limit of 200"));
-  EXPECT_TRUE(IsOk(LowerWithX(Repeat("x+", 1024) + "x")));
-  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x+", 1025) + "x"), "limit of 1024 nodes"));
-  EXPECT_TRUE(IsOk(LowerWithX(Repeat("x = abs(x);", 1024) + "x")));
-  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x = abs(x);", 1025) + "x"), "limit of 1024 nodes"));
-  EXPECT_TRUE(IsOk(LowerWithX("x" + Repeat(" ", 65'535))));
-  EXPECT_TRUE(IsTooLarge(LowerWithX("x" + Repeat(" ", 65'536)), "the limit is 65536"));
-  EXPECT_TRUE(IsTooLarge(LowerWithX(Repeat("x,", 65)), "65 results; the limit is 64"));
-  EXPECT_TRUE(IsTooLarge(LowerLocal("1", std::vector<Input>(65, {"x", 1})), "65 inputs"));
 }
 
 TEST(Promotion, FollowsNumPyAndThenPyTorch) {

@@ -33,7 +33,7 @@ Element Convert(const std::byte* value, DType from, DType to) {
 }
 
 DType DTypeToComputeIn(const ir::Op& op, const std::vector<TensorView>& operands) {
-  std::vector<ir::OperandType> types;
+  std::vector<ir::ValueType> types;
   types.reserve(operands.size());
   for (const TensorView& operand : operands) types.push_back({operand.dtype(), false});
   return ir::ComputeDType(op, types).value();

@@ -1,0 +1,65 @@
+#include "kernels/ir/passes.h"
+
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "core/status.h"
+
+namespace tensorwire::ir {
+
+absl::StatusOr<Program> RunPasses(Program program, Passes passes) {
+  const Sharing sharing = passes.share ? Sharing::kOn : Sharing::kOff;
+  if (passes.prune) {
+    TW_ASSIGN_OR_RETURN(program, Prune(program, sharing));
+  }
+  return Decompose(program, sharing);
+}
+
+absl::StatusOr<Program> Prune(const Program& program, Sharing sharing) {
+  IdVector<ValueId, bool> used(program.types.size());
+  const auto is_live = [&](const Node& node) {
+    for (std::size_t i = 0; i < node.result_count; ++i) {
+      if (used[node.result(i)]) return true;
+    }
+    return false;
+  };
+  for (const ValueId output : program.outputs) used[output] = true;
+  for (const Node& node : std::views::reverse(program.nodes)) {
+    if (!is_live(node)) continue;
+    for (const ValueId operand : node.operands) used[operand] = true;
+  }
+  return Rewrite(program, sharing, [&](const Node& node, ValueList operands, Builder& builder) {
+    return is_live(node) ? CopyNode(program, node, std::move(operands), builder) : ValueId{};
+  });
+}
+
+absl::StatusOr<Program> Rewrite(const Program& program, Sharing sharing, NodeRewriter rewrite) {
+  Builder builder(program.parameters, sharing);
+  IdVector<ValueId, ValueId> replacement(program.types.size());
+  for (const Node& node : program.nodes) {
+    ValueList operands = node.operands;
+    for (ValueId& operand : operands) operand = replacement[operand];
+    builder.MoveTo(node.position);
+    const auto* input = std::get_if<node::Input>(&node.operation);
+    const ValueId first = input != nullptr ? builder.Input(input->parameter)
+                                           : rewrite(node, std::move(operands), builder);
+    TW_RETURN_IF_ERROR(builder.status());
+    for (std::size_t i = 0; i < node.result_count; ++i) {
+      replacement[node.result(i)] = Advance(first, i);
+    }
+  }
+  std::vector<ValueId> outputs = program.outputs;
+  for (ValueId& output : outputs) output = replacement[output];
+  return std::move(builder).Finish(std::move(outputs));
+}
+
+ValueId CopyNode(const Program& program, const Node& node, ValueList operands, Builder& builder) {
+  absl::InlinedVector<ValueType, 2> results;
+  for (std::size_t i = 0; i < node.result_count; ++i) {
+    results.push_back(program.types[node.result(i)]);
+  }
+  return builder.Add(node.operation, std::move(operands), results);
+}
+
+}  // namespace tensorwire::ir

@@ -1,0 +1,121 @@
+#include "kernels/lang/expressions.h"
+
+#include <cstdlib>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/lang/arguments.h"
+#include "kernels/lang/functions.h"
+#include "kernels/lang/subscripts.h"
+#include "kernels/lang/suggest.h"
+
+namespace tensorwire::lang {
+namespace {
+
+std::string UnknownOp(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const ir::Op& op : ir::Catalogue()) {
+    names.emplace_back(op.traits.name);
+    if (*op.traits.alias != '\0') names.emplace_back(op.traits.alias);
+  }
+  for (const Function& function : AllFunctions()) names.push_back(function.name);
+  for (const DType dtype : AllDTypes()) names.push_back(NameOf(dtype));
+  const std::string suggestion = Suggest(name, names);
+  return "unknown op " + Quote(name) +
+         (suggestion.empty() ? "; ListOps gives the ops" : suggestion);
+}
+
+ir::ValueId AddOp(const ir::Op& op, const Expression& call, Scope& scope, ir::Builder& builder) {
+  if (std::ssize(call.operands) != op.traits.arity) {
+    return builder.Fail(absl::StrFormat("%s takes %d operand%s, not %d", call.name, op.traits.arity,
+                                        op.traits.arity == 1 ? "" : "s", call.operands.size()));
+  }
+  ir::ValueList operands;
+  for (const ExpressionId operand : call.operands) {
+    if (scope.Is(operand, Expression::Kind::kKeyword)) {
+      return builder.Fail(absl::StrFormat("%s takes no keywords", call.name));
+    }
+    operands.push_back(scope.Value(operand));
+  }
+  return builder.Apply(op, std::move(operands));
+}
+
+ir::ValueId AddCall(const Expression& call, Scope& scope, ir::Builder& builder) {
+  if (const Function* function = FindFunction(call.name)) {
+    const Arguments arguments(call, function->parameters, scope, builder);
+    return builder.status().ok() ? function->expand(arguments, builder) : ir::ValueId{};
+  }
+  if (const std::optional<DType> dtype = DTypeNamed(call.name)) {
+    const Arguments arguments(call, "x", scope, builder);
+    return builder.status().ok() ? builder.CastToTensor(arguments.Value("x"), *dtype)
+                                 : ir::ValueId{};
+  }
+  const ir::Op* op = ir::FindOp(call.name);
+  return op != nullptr ? AddOp(*op, call, scope, builder) : builder.Fail(UnknownOp(call.name));
+}
+
+// Some literal exponents have a faster op that is as accurate.
+ir::ValueId AddPower(const Expression& power, Scope& scope, ir::Builder& builder) {
+  const ir::Op& pow = ir::OpNamed("pow");
+  const Expression* const written = scope[power.operands[1]].expression;
+  if (!scope.Is(power.operands[1], Expression::Kind::kLiteral) ||
+      written->literal.dtype == DType::kComplex128) {
+    return AddOp(pow, power, scope, builder);
+  }
+  const auto exponent = ir::ConvertNumber(written->literal, DType::kFloat64)->As<double>();
+  ir::ValueList operands = {scope.Value(power.operands[0]), scope.Value(power.operands[1])};
+  if (builder.IsNumber(operands[0])) {
+    if (exponent < 0) operands[1] = builder.Cast(operands[1], DType::kFloat64);
+    return builder.Apply(pow, operands);
+  }
+  const DType dtype = builder.OperandDType(pow, operands);
+  if (exponent < 0 && KindOf(dtype) < DTypeKind::kFloat) {
+    return builder.Fail("an integer tensor has no negative powers; write the exponent as a float");
+  }
+  const ir::ValueId base = builder.Cast(operands[0], dtype);
+  if (exponent == 2) return builder.Apply("multiply", {base, base});
+  if (exponent == 0.5) return builder.Apply("sqrt", {base});
+  if (exponent == -1) return builder.Apply("reciprocal", {base});
+  return builder.Apply(pow, operands);
+}
+
+Meaning MeaningOf(const Expression& expression, Scope& scope, ir::Builder& builder) {
+  using Kind = Expression::Kind;
+  switch (expression.kind) {
+    case Kind::kLiteral:
+      return {&expression, builder.Literal(expression.literal)};
+    case Kind::kName:
+      return scope.LookUp(expression);
+    case Kind::kCall:
+      return {.value = AddCall(expression, scope, builder)};
+    case Kind::kOperator:
+      return {.value = expression.name == "pow"
+                           ? AddPower(expression, scope, builder)
+                           : AddOp(ir::OpNamed(expression.name), expression, scope, builder)};
+    case Kind::kSubscript:
+      return {.value = AddSubscript(expression, scope, builder)};
+    case Kind::kKeyword:
+    case Kind::kTuple:
+    case Kind::kList:
+    case Kind::kSlice:
+    case Kind::kNone:
+    case Kind::kEllipsis:
+      return {&expression};
+  }
+  std::abort();
+}
+
+}  // namespace
+
+void AddExpression(const Syntax& syntax, ExpressionId whole, Scope& scope, ir::Builder& builder) {
+  syntax.ForEachPart(whole, [&](ExpressionId id) {
+    if (!builder.status().ok()) return;
+    builder.MoveTo(syntax.expressions[id].position);
+    scope[id] = MeaningOf(syntax.expressions[id], scope, builder);
+  });
+}
+
+}  // namespace tensorwire::lang

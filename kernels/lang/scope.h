@@ -1,0 +1,52 @@
+// What names and expressions stand for, while a program is built from its syntax.
+
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kernels/ir/builder.h"
+#include "kernels/lang/syntax.h"
+
+namespace tensorwire::lang {
+
+// A name stands for what was assigned to it, so `axes = (0, 1)` can be used where a literal must.
+struct Meaning {
+  // A literal, a tuple, the name of a dtype and the like. Null for a value that was computed.
+  const Expression* expression = nullptr;
+  std::optional<ir::ValueId> value = {};  // Of a tensor or a number.
+};
+
+// Errors go to the builder.
+class Scope {
+ public:
+  Scope(const Syntax& syntax, ir::Builder& builder)
+      : builder_(builder), meanings_(syntax.expressions.size()) {}
+
+  void Bind(std::string_view name, Meaning meaning) { names_.insert_or_assign(name, meaning); }
+  Meaning LookUp(const Expression& name) const;
+
+  Meaning& operator[](ExpressionId id) { return meanings_[id]; }
+  const Meaning& operator[](ExpressionId id) const { return meanings_[id]; }
+
+  bool Is(ExpressionId id, Expression::Kind kind) const;
+  bool IsSequence(ExpressionId id) const;
+  // The items of a tuple or a list, or else the expression alone.
+  ExpressionList Items(ExpressionId id) const;
+
+  ir::ValueId Value(const Meaning& meaning);
+  ir::ValueId Value(ExpressionId id) { return Value(meanings_[id]); }
+  // `what` names the expression in an error, as in "an extent".
+  ir::ValueId IntegerNumber(ExpressionId id, std::string_view what, DType dtype = DType::kInt64);
+  // As int64, with what does not fit made too large to be in range.
+  ir::ValueId Indices(ExpressionId id);
+
+ private:
+  ir::Builder& builder_;
+  absl::flat_hash_map<std::string_view, Meaning> names_;
+  ir::IdVector<ExpressionId, Meaning> meanings_;
+};
+
+}  // namespace tensorwire::lang
