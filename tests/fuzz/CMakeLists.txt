@@ -26,7 +26,7 @@ tensorwire_fuzzer(formats RUNS 15000 SOURCES formats_fuzzer.cc LIBRARIES tensorw
 # The layers whose branches guide the search. These are the flags behind
 # -fsanitize=fuzzer-no-link, which Clang would not let share a precompiled header.
 if(TENSORWIRE_FUZZ)
-  foreach(layer core wire proto catalogue plan cpu formats)
+  foreach(layer core wire proto catalogue ir lang plan cpu formats)
     target_compile_options(tensorwire_${layer} PRIVATE
       -fsanitize-coverage=inline-8bit-counters,pc-table,indirect-calls,trace-cmp)
   endforeach()

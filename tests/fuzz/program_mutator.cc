@@ -39,6 +39,7 @@ class Mutator {
     if (leaves.empty()) return Expand("$");
     const lang::Token& leaf = Pick(leaves);
     const bool is_number = leaf.kind == lang::Token::Kind::kNumber;
+    if (random_() % 6 == 0) return Expand(Statement(), Expand("$")) + ";" + text;
     if (random_() % 4 == 0) return Expand(Form(), text);
     const std::string replacement = is_number ? Expand("#") : Expand(Form(), leaf.text);
     return text.replace(leaf.text.data() - text.data(), leaf.text.size(), replacement);
@@ -56,25 +57,39 @@ class Mutator {
         "$ $ $ (@&$) ($&@) (@&#) (@&@) !(@) (@).T (@)[#] (@)[$] (@)[:,$] (@)[#:#] (@)[::#] "
         "(@)[...,#:#:#] (@)[None] (@)[...,None] take(@,$,axis=?) reshape(@,(#,-1)) reshape(@,-1) "
         "transpose(@,(?,?)) broadcast_to(@,(#,3,4)) full((#,#),#,!) arange(#,#,#) "
-        "linspace(#,#,#,dtype=!) uniform((#,4),#,!,#) normal(#,#) @,$");
+        "linspace(#,#,#,dtype=!) uniform((#,4),#,!,#) normal(#,#) @,$ "
+        "concat((@,$)) concat([@,$,@],?) concatenate((@,$,#),axis=None,dtype=!) stack((@,$),?) "
+        "stack([@,@],dtype=!) (@).real (@).imag (@).conj() (@).astype(!) (@).reshape(#,-1) "
+        "(@).transpose(?,?) (@).ravel() (@).clip(#,#)");
     static const Words options = {"", ",axis=?", ",axis=?,keepdims=true", ",axis=(?,?)",
                                   ",dtype=!"};
-    switch (random_() % 4) {
+    switch (random_() % 5) {
       case 0: {
         const ops::Traits& op = Pick(ir::Catalogue()).traits;
         return absl::StrCat(op.name, std::string("(@,$,$", std::size_t{2} * op.arity), ")");
       }
       case 1:
         return absl::StrCat(std::string(Pick(lang::Reductions()).name), "(@", Pick(options), ")");
+      case 2:
+        return absl::StrCat("(@).", std::string(Pick(lang::Reductions()).name), "(?)");
       default:
         return Pick(forms);
     }
   }
 
+  // Gives an operand, @, a new value for the rest of the program.
+  std::string Statement() {
+    static const Words forms = Split(
+        "@,$=$,@ @,($,$)=$,[@,#] @,$,$=@ @=$=@&$ @&=$ @&=# @[#]=$ @[#:#]=# @[::#]=@[::#] "
+        "@[...,#:#:#]&=$ @[#][#:]=$ @[:,argmax($)]=$ @[None,#]=@[#] @[#],@[#]=@[#],$");
+    return Pick(forms);
+  }
+
   std::string Expand(std::string_view form, std::string_view replaced = {}) {
     static const Words operands = Split("A B C D E F I J K U M W Z N L R Y");
     static const Words numbers = Split(
-        "0 1 1 2 2 3 4 -1 -1 -2 65 0.5 1e308 nan L 2**31 2**40 2**61 2**62 9223372036854775807");
+        "0 1 1 2 2 3 4 -1 -1 -2 65 0.5 1e308 nan 2j -0.5j L 2**31 2**40 2**61 2**62 "
+        "9223372036854775807");
     static const Words axes = Split("0 1 -1 2");
     static const Words operators = Split("+ - * / // % ** << >> & | < ==");
     std::string text;
