@@ -202,10 +202,10 @@ def test_a_request_past_a_limit_is_answered_by_its_id(address):
     stub = service_pb2_grpc.GRPCInferenceServiceStub(grpc.insecure_channel(address))
     large = service_pb2.ModelInferRequest(model_name="abs", id="large")
     large.inputs.add(name="x").contents.fp64_contents.extend([0] * 2**18)
-    many = service_pb2.ModelInferRequest(model_name="abs", id="many", outputs=[{}] * 65)
+    many = service_pb2.ModelInferRequest(model_name="abs", id="many", outputs=[{}] * 1025)
     first, second = stub.ModelStreamInfer(iter([large, many]))
     assert first.infer_response.id == "large" and "over the limit" in first.error_message
-    assert second.infer_response.id == "many" and "65 outputs" in second.error_message
+    assert second.infer_response.id == "many" and "1025 outputs" in second.error_message
 
 
 def test_a_large_health_check_is_refused(address):
