@@ -27,6 +27,11 @@ tensorwire_library(tensorwire_plan
           plan/fusion/merge_folds.cc plan/fusion/order.cc plan/fusion/split.cc
   LIBRARIES tensorwire_ir absl::btree absl::flat_hash_map absl::flat_hash_set)
 
+tensorwire_library(tensorwire_plan_printer
+  SOURCES plan/formulas.cc plan/printer.cc
+  LIBRARIES tensorwire_plan
+  PRIVATE tensorwire_ops)
+
 tensorwire_library(tensorwire_run SOURCES run.cc LIBRARIES tensorwire_plan)
 
 tensorwire_library(tensorwire_cpu

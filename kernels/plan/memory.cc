@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "core/memory.h"
@@ -25,6 +26,8 @@ using Blocks = absl::InlinedVector<Block, 4>;
 // A best-fit allocator of offsets, over a range that grows when no gap fits.
 class FreeList {
  public:
+  explicit FreeList(std::size_t start) : end_(start) {}
+
   std::size_t Take(std::size_t bytes) {
     const auto fit = by_size_.lower_bound({bytes, 0});
     if (fit == by_size_.end()) return Grow(bytes);
@@ -75,32 +78,52 @@ class FreeList {
   // The same gaps twice. No two of them touch.
   std::map<std::size_t, std::size_t> by_offset_;
   std::set<std::pair<std::size_t, std::size_t>> by_size_;
-  std::size_t end_ = 0;
+  std::size_t end_;
 };
 
-// Gives the blocks their offsets by walking through the steps, and returns the bytes needed. A
+using BlockList = absl::InlinedVector<Block*, 4>;
+
+// Gives the blocks offsets from `start` by walking through the steps, and returns where they end. A
 // step's larger blocks go first, so that a small one does not split the gap that they would fit.
-std::size_t Pack(Blocks& blocks) {
-  absl::InlinedVector<Block*, 4> by_start;
-  for (Block& block : blocks) {
-    block.bytes = RoundUp(block.bytes, kBufferAlignment);
-    if (block.bytes > 0) by_start.push_back(&block);
-  }
-  absl::InlinedVector<Block*, 4> by_end = by_start;
-  std::ranges::sort(by_start, {}, [](const Block* block) {
+std::size_t PackFrom(std::size_t start, std::span<Block* const> blocks) {
+  BlockList by_first(blocks.begin(), blocks.end());
+  BlockList by_last = by_first;
+  std::ranges::sort(by_first, {}, [](const Block* block) {
     return std::tuple(block->first, SIZE_MAX - block->bytes, block);
   });
-  std::ranges::sort(by_end, {}, &Block::last);
+  std::ranges::sort(by_last, {}, &Block::last);
 
-  FreeList free;
+  FreeList free(start);
   std::size_t ended = 0;
-  for (Block* block : by_start) {
-    for (; by_end[ended]->last < block->first; ++ended) {
-      free.GiveBack(by_end[ended]->offset, by_end[ended]->bytes);
+  for (Block* block : by_first) {
+    for (; by_last[ended]->last < block->first; ++ended) {
+      free.GiveBack(by_last[ended]->offset, by_last[ended]->bytes);
     }
     block->offset = free.Take(block->bytes);
   }
   return free.end();
+}
+
+// Returns the bytes needed. A small block that lives long can make a gap just too short for an
+// array, so the small blocks get a region of their own, unless that takes more.
+std::size_t Pack(Blocks& blocks) {
+  constexpr std::size_t kSmallBlocksInAnArray = 64;
+  BlockList all;
+  std::size_t largest = 0;
+  for (Block& block : blocks) {
+    block.bytes = RoundUp(block.bytes, kBufferAlignment);
+    largest = std::max(largest, block.bytes);
+    if (block.bytes > 0) all.push_back(&block);
+  }
+  const auto is_large = [&](const Block* block) {
+    return block->bytes > largest / kSmallBlocksInAnArray;
+  };
+  const std::span<Block* const> small(std::partition(all.begin(), all.end(), is_large), all.end());
+  const std::size_t together = PackFrom(0, all);
+  if (small.empty()) return together;
+  const auto large = std::span<Block* const>(all).first(all.size() - small.size());
+  const std::size_t apart = PackFrom(PackFrom(0, large), small);
+  return apart <= together ? apart : PackFrom(0, all);
 }
 
 Blocks LiveRanges(const Plan& plan, std::span<const int> buffers) {

@@ -77,6 +77,26 @@ struct CostEstimator {
   Cost operator()(const Readback& /*readback*/) const { return {}; }
 };
 
+template <class... Lists>
+std::size_t BytesOfLists(const Lists&... lists) {
+  return (... + (lists.capacity() * sizeof(lists.front())));
+}
+
+struct ListSizer {
+  std::size_t operator()(const Stage& stage) const {
+    return BytesOfLists(stage.body, stage.inputs, stage.outputs, stage.scalars) +
+           (stage.fold ? BytesOfLists(stage.fold->accumulations, stage.fold->finish) : 0);
+  }
+
+  std::size_t operator()(const LibraryCall& call) const {
+    return BytesOfLists(call.inputs, call.outputs);
+  }
+
+  std::size_t operator()(const Readback& readback) const {
+    return BytesOfLists(readback.index_checks);
+  }
+};
+
 struct StepNamer {
   std::string operator()(const Stage& /*stage*/) const { return "a pass over memory"; }
   std::string operator()(const LibraryCall& call) const { return Quote(call.routine); }
@@ -97,6 +117,8 @@ absl::Status Verify(const Readback& readback, std::span<std::byte* const> buffer
 Uses UsesOf(const Step& step) { return std::visit(UseLister(), step); }
 
 Cost CostOf(const Step& step) { return std::visit(CostEstimator(), step); }
+
+std::size_t MemoryHeldBy(const Step& step) { return sizeof(step) + std::visit(ListSizer(), step); }
 
 std::string LabelOf(const Step& step) { return std::visit(StepNamer(), step); }
 

@@ -83,6 +83,9 @@ struct Cost {
 
 Cost CostOf(const Step& step);
 
+// Roughly what the step itself takes of the host's memory.
+std::size_t MemoryHeldBy(const Step& step);
+
 // What a message calls the step.
 std::string LabelOf(const Step& step);
 

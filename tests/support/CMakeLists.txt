@@ -9,7 +9,7 @@ add_dependencies(tensorwire_test_process tensorwire-server)
 
 tensorwire_library(tensorwire_test_local
   SOURCES elements.cc local.cc
-  LIBRARIES tensorwire_engine tensorwire_cpu tensorwire_cuda
+  LIBRARIES tensorwire_engine tensorwire_cpu tensorwire_cuda tensorwire_plan_printer
   PRIVATE tensorwire_ops)
 # For the header-only types of a call; the client library itself is not linked.
 target_include_directories(tensorwire_test_local PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
