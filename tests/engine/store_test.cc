@@ -118,6 +118,46 @@ TEST_F(StoreTest, AKilledClientsTensorsGiveWayAsSoonAsTheirLeasesLapse) {
             "call needed the room");
 }
 
+TEST_F(StoreTest, ATensorGivesWayAtOnceOnlyWhenItsLastHolderLetsGo) {
+  constexpr engine::HolderId kCopy = 7;
+  for (const auto& [first, last] :
+       {std::pair(engine::kMakerAsHolder, kCopy), std::pair(kCopy, engine::kMakerAsHolder)}) {
+    const std::string handle = Make(15_MiB).value();
+    ASSERT_TRUE(IsOk(store_.Renew(handle, {}, {}, kCopy)));
+    for (int repeat = 0; repeat < 2; ++repeat) ASSERT_TRUE(IsOk(store_.LetGo(handle, first, {})));
+    RunFor(kHeld.ttl - seconds(1));
+    EXPECT_EQ(ReasonOf(Make(1).status()), Reason::kOutOfMemory);
+    ASSERT_TRUE(IsOk(store_.LetGo(handle, last, {})));
+    EXPECT_EQ(store_.List(0, 1, {}).tensors.at(0).expires_in, seconds(0));
+    EXPECT_TRUE(IsOk(store_.Release(Make(15_MiB).value(), {})));
+    EXPECT_FALSE(Exists(handle));
+  }
+}
+
+TEST_F(StoreTest, ATensorThatWasLetGoGetsAWholeLeaseFromItsNextHolder) {
+  const std::string handle = Make(1).value();
+  ASSERT_TRUE(IsOk(store_.LetGo(handle, engine::kMakerAsHolder, {})));
+  EXPECT_EQ(store_.usage().reclaimable.tensors, 1);
+  EXPECT_EQ(store_.Renew(handle, {}, {}).value().expires_in, kHeld.ttl);
+  ASSERT_TRUE(IsOk(store_.LetGo(handle, engine::kAnonymousHolder, {})));
+  RunFor(kHeld.ttl - seconds(1));
+  EXPECT_EQ(store_.usage().reclaimable.tensors, 0);
+}
+
+TEST_F(StoreTest, LettingGoSparesBareLeasesAndHoldersPastTheLimit) {
+  const std::string bare = Make(1, kBare).value();
+  ASSERT_TRUE(IsOk(store_.LetGo(bare, engine::kMakerAsHolder, {})));
+  const std::string popular = Make(1).value();
+  constexpr engine::HolderId kLast = 1000;
+  for (engine::HolderId holder = 2; holder <= kLast; ++holder) {
+    ASSERT_TRUE(IsOk(store_.Renew(popular, {}, {}, holder)));
+  }
+  for (engine::HolderId holder = 1; holder < kLast; ++holder) {
+    ASSERT_TRUE(IsOk(store_.LetGo(popular, holder, {})));
+  }
+  EXPECT_EQ(store_.usage().reclaimable.tensors, 0);
+}
+
 TEST_F(StoreTest, TheLongestLapsedGoFirstAndNoMoreThanAreNeeded) {
   const Handles old = Abandon({1_MiB, 1_MiB, 1_MiB, 6_MiB, 6_MiB});
   const std::string first = Make(1_MiB).value();

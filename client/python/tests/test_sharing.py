@@ -1,5 +1,6 @@
 """Leases, pickles and other processes."""
 
+import itertools
 import os
 import pickle
 import signal
@@ -129,8 +130,7 @@ print(pickle.dumps([client.put([1, 2]), client.put([3]) + 1]).hex())
     eventually(lambda: reclaimable_on(client) == 2)
     first, second = pickle.loads(pickled)
     assert (first.tolist(), second.tolist()) == ([1, 2], [4])
-    handle = first.handle()
-    eventually(lambda: lease_of(client, handle) == (60_000, True))
+    assert reclaimable_on(client) == 0
     del first, second
     eventually(lambda: reclaimable_on(client) == 2)
 
@@ -142,8 +142,51 @@ def test_attaching_takes_over_a_tensor_that_was_left_to_its_copies(server, clien
     del x
     maker._session.keeper.release()
     attached = client.attach(handle)
-    eventually(lambda: lease_of(client, handle) == (60_000, True))
+    assert lease_of(client, handle) == (60_000, True)
     assert attached.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "hold", ["pickle.loads({pickled!r})", "connect({address!r}).attach({handle!r})"]
+)
+def test_another_holder_keeps_the_tensor_that_its_maker_drops(start, hold):
+    address = start("--memory-limit", "1MiB").address
+    client = tensorwire.connect(address, attempts=1)
+    x = client.put(np.ones(100_000))
+    script = f"""
+import pickle, sys
+from tensorwire import connect
+y = {hold.format(pickled=pickle.dumps(x), address=address, handle=x.handle())}
+print(flush=True)
+sys.stdin.readline()
+print(float(y.sum()), flush=True)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as holder:
+        holder.stdout.readline()
+        del x
+        with pytest.raises(tensorwire.ResourceExhaustedError):
+            client.put(np.ones(100_000))
+        assert holder.communicate("\n")[0] == "100000.0\n"
+
+
+def test_a_tensor_gives_way_when_the_last_of_its_holders_goes(start):
+    client = tensorwire.connect(start("--memory-limit", "1MiB").address, attempts=1)
+    for order in itertools.permutations(range(3)):
+        holders = [client.put(np.ones(100_000))]
+        holders += [pickle.loads(pickle.dumps(holders[0])) for _ in range(2)]
+        for index in order:
+            with pytest.raises(tensorwire.ResourceExhaustedError):
+                client.put(np.ones(100_000))
+            holders[index] = None
+    assert float(client.put(np.ones(100_000)).sum()) == 100_000
+
+
+def test_holders_come_one_for_each_handle(client):
+    x, session = client.put([1]), client._session
+    request = _messages.RenewRequest(handles=[x.handle()], holders=[5, 6])
+    with pytest.raises(tensorwire.InvalidArgumentError, match="2 holders for 1 handles"):
+        session.transport.call("Renew", request.SerializeToString(), session.scope())
 
 
 def test_pickled_tensors_that_were_dropped_make_room_at_once(start):

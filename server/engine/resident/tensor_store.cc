@@ -22,6 +22,16 @@ bool IsListedTo(const CallContext& context, const ResidentTensor& tensor) {
          (!context.caller.empty() || SameSecret(tensor.maker, context.maker));
 }
 
+// Holders past the limit count as anonymous: the tensor then waits out its lease after they let go.
+void AddHolder(std::vector<HolderId>& holders, HolderId holder) {
+  constexpr std::size_t kMostHolders = 256;
+  const auto has = [&](HolderId wanted) {
+    return std::ranges::find(holders, wanted) != holders.end();
+  };
+  if (holders.size() >= kMostHolders && !has(holder)) holder = kAnonymousHolder;
+  if (!has(holder)) holders.push_back(holder);
+}
+
 // What some tensors would give back to the budget, in all and to one caller's account.
 class Yield {
  public:
@@ -103,14 +113,25 @@ absl::StatusOr<SharedTensor> TensorStore::Find(const std::string& handle,
 
 absl::StatusOr<TensorListing> TensorStore::Renew(const std::string& handle,
                                                  std::optional<Lease> new_lease,
-                                                 const CallContext& context) {
+                                                 const CallContext& context, HolderId holder) {
   const MutexLock lock(mutex_);
   TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
   entry->second.tensor->Touch();
   entry->second.spared_until = {};
   if (new_lease) entry->second.lease = *new_lease;
+  AddHolder(entry->second.holders, holder);
   ScheduleReview(entry);
   return ListingOf(*entry);
+}
+
+absl::Status TensorStore::LetGo(const std::string& handle, HolderId holder,
+                                const CallContext& context) {
+  const MutexLock lock(mutex_);
+  TW_ASSIGN_OR_RETURN(const auto entry, Locate(handle, context));
+  std::vector<HolderId>& holders = entry->second.holders;
+  const bool ended = holder != kAnonymousHolder && std::erase(holders, holder) > 0;
+  if (ended && holders.empty() && entry->second.lease.held) MarkReclaimable(entry);
+  return absl::OkStatus();
 }
 
 absl::Status TensorStore::Release(const std::string& handle, const CallContext& context) {
@@ -174,7 +195,7 @@ void TensorStore::ReviewLeases() {
 
   while (!reviews_.empty() && reviews_.begin()->first.first <= now) {
     const Entries::iterator entry = reviews_.begin()->second;
-    const auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+    const auto& [tensor, lease, reclaimable, due, spared_until, holders] = entry->second;
     if (tensor.use_count() > 1) tensor->Touch();  // A call is using it.
     if (now < std::max(tensor->used_at.load() + lease.ttl, spared_until)) {
       ScheduleReview(entry);
@@ -263,7 +284,7 @@ TensorListing TensorStore::ListingOf(const Entries::value_type& entry) const {
   const Lease lease = entry.second.lease;
   const auto idle = std::chrono::duration_cast<Ttl>(environment_.now() - tensor.used_at.load());
   return {Handle{instance_id_, entry.first, tensor.secret}.ToString(), tensor.type, lease,
-          std::clamp(lease.ttl - idle, Ttl(0), lease.ttl)};
+          entry.second.reclaimable ? Ttl(0) : std::clamp(lease.ttl - idle, Ttl(0), lease.ttl)};
 }
 
 std::vector<TensorStore::Entries::iterator> TensorStore::ChooseToReclaim(
@@ -292,7 +313,7 @@ std::vector<TensorStore::Entries::iterator> TensorStore::ChooseToReclaim(
 // less.
 void TensorStore::SpareHolders(Clock::duration pause, Clock::time_point now) {
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+    auto& [tensor, lease, reclaimable, due, spared_until, holders] = entry->second;
     if (!lease.held) continue;
     spared_until = std::max(spared_until, now + std::min<Clock::duration>(pause, lease.ttl));
     ScheduleReview(entry);
@@ -301,7 +322,7 @@ void TensorStore::SpareHolders(Clock::duration pause, Clock::time_point now) {
 
 void TensorStore::ScheduleReview(Entries::iterator entry) {
   Dequeue(entry);
-  auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+  auto& [tensor, lease, reclaimable, due, spared_until, holders] = entry->second;
   due = std::max(tensor->used_at.load() + lease.ttl, spared_until);
   const auto scheduled = reviews_.emplace(std::pair(due, entry->first), entry).first;
   if (scheduled == reviews_.begin()) reviews_changed_.NotifyOne();
@@ -309,9 +330,9 @@ void TensorStore::ScheduleReview(Entries::iterator entry) {
 
 void TensorStore::MarkReclaimable(Entries::iterator entry) {
   Dequeue(entry);
-  auto& [tensor, lease, reclaimable, due, spared_until] = entry->second;
+  auto& [tensor, lease, reclaimable, due, spared_until, holders] = entry->second;
   reclaimable = true;
-  due = tensor->used_at.load() + lease.ttl;
+  due = std::min(tensor->used_at.load() + lease.ttl, environment_.now());
   reclaimable_.emplace(std::pair(due, entry->first), entry);
   usage_.reclaimable.Add(*tensor);
 }

@@ -34,6 +34,11 @@ struct Lease {
   bool held = false;
 };
 
+// Names one of those who hold a tensor, so that it can let go without ending the others' lease.
+using HolderId = std::uint64_t;
+inline constexpr HolderId kAnonymousHolder = 0;  // Stands for many, and never lets go.
+inline constexpr HolderId kMakerAsHolder = 1;    // Every tensor starts with it.
+
 // What the owner of a tensor may know of it.
 struct TensorListing {
   std::string handle;
@@ -83,8 +88,11 @@ class TensorStore {
   // These two start the lease again, also if it has lapsed.
   absl::StatusOr<SharedTensor> Find(const std::string& handle, const CallContext& context);
   absl::StatusOr<TensorListing> Renew(const std::string& handle, std::optional<Lease> new_lease,
-                                      const CallContext& context);
+                                      const CallContext& context,
+                                      HolderId holder = kAnonymousHolder);
 
+  // When its last holder lets go, a tensor with a holder's lease is reclaimable at once.
+  absl::Status LetGo(const std::string& handle, HolderId holder, const CallContext& context);
   absl::Status Release(const std::string& handle, const CallContext& context);
   Page List(std::uint64_t start, std::size_t most, const CallContext& context) const;
 
@@ -109,6 +117,7 @@ class TensorStore {
     // When to see whether its lease has run out, or if it is reclaimable, when that happened.
     Clock::time_point due = {};
     Clock::time_point spared_until = {};  // After a pause of the server.
+    std::vector<HolderId> holders = {kMakerAsHolder};
   };
   using Entries = std::map<std::uint64_t, Entry>;  // By serial.
   // By `due`, and then by serial.

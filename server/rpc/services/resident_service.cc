@@ -110,11 +110,22 @@ Reply ResidentService::Renew(Exchange& exchange) {
   TW_CO_ASSIGN_OR_RETURN(std::optional<engine::Lease> lease,
                          ReadLease(request.ttl_millis(), request.held()));
   if (request.ttl_millis() == 0) lease.reset();
+  if (request.holders().empty()) {
+    request.mutable_holders()->Resize(request.handles_size(), engine::kAnonymousHolder);
+  }
+  if (request.holders_size() != request.handles_size()) {
+    co_return InvalidArgument(
+        "the request has %d holders for %d handles; give one for each, or none",
+        request.holders_size(), request.handles_size());
+  }
   if (request.handles_size() > 1) co_await engine_.EnterWorker();
   v1::RenewResponse response;
+  int index = 0;
   TW_CO_RETURN_IF_ERROR(ForEachHandle(request.handles(), [&](const std::string& handle) {
+    const engine::HolderId holder = request.holders(index++);
+    if (request.let_go()) return store_.LetGo(handle, holder, exchange.context);
     const absl::StatusOr<engine::TensorListing> listing =
-        store_.Renew(handle, lease, exchange.context);
+        store_.Renew(handle, lease, exchange.context, holder);
     if (listing.ok()) ToProto(*listing, *response.add_tensors());
     return listing.status();
   }));

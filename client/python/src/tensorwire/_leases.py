@@ -2,33 +2,36 @@
 
 The client makes its tensors with holders' leases, which the server keeps after they lapse unless it
 needs the room. So a renewal that fails or comes late is only tried again, however long it has been.
+
+Each holder of a tensor renews it under an id of its own, and the server lets the lease lapse early only
+when all of them have let go.
 """
 
 import contextlib
 import itertools
+import secrets
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any
 
-from ._errors import Error
-from ._messages import ReleaseRequest, RenewRequest, RenewResponse, decode, encode
+from ._errors import DeadlineExceededError, Error, UnavailableError
+from ._messages import ReleaseRequest, RenewRequest, encode
 from ._replicas import Replica
 from ._scope import Scope
-from ._settings import milliseconds
 from ._transport import Transport, instance_of
 
 _CALL_SECONDS = 2.0
 _MOST_HANDLES = 4096
-# The lease that an owner leaves on a pickled tensor. It lapses at once, and copies know it by this.
-_HANDED_OVER_MILLIS = 1
+_OUTAGE_SECONDS = 10.0
+
+ANONYMOUS_HOLDER, MAKER_AS_HOLDER = 0, 1  # As `RenewRequest.holders` defines them.
 
 
-def is_handed_over(tensor: Any) -> bool:
-    """Whether the owner of this `ResidentTensor` has left it to its copies."""
-    return bool(tensor.held and tensor.ttl_millis == _HANDED_OVER_MILLIS)
+def new_holder_id() -> int:
+    return secrets.randbits(63) + 2
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +40,7 @@ class Lease:
     ttl: float
     owned: bool  # Whether to release the tensor in the end.
     replica: Replica | None  # Keeps it known after it has left the names.
+    holder: int
     due: float = 0.0
     dropped: bool = False
     pickled: bool = False  # A copy may need the tensor after its owner has let go.
@@ -60,14 +64,26 @@ class Keeper:
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._lock = threading.Lock()
         self._running = self._releasing = False
-        self._next_due = 0.0
+        self._next_due = self._outage_until = 0.0
         self.calling = threading.Lock()  # Held during each of its calls.
 
     def after_fork(self) -> None:
         self._leases.difference_update(self._dropped)
         for lease in self._leases:
-            lease.owned = False
+            lease.owned, lease.holder, lease.due = False, ANONYMOUS_HOLDER, 0.0
         self._reset()
+
+    def renew_now(self, lease: Lease) -> None:
+        """Renews a new copy's lease before it returns, so that the original may then go. If the
+        server cannot be reached, the next copies do not wait for it, and the thread tries again."""
+        if time.monotonic() < self._outage_until:
+            return
+        with self.calling:
+            failures = self._tell("Renew", _renewal, [lease])
+        if not failures:
+            lease.due = time.monotonic() + lease.period
+        elif failures & {UnavailableError, DeadlineExceededError}:
+            self._outage_until = time.monotonic() + _OUTAGE_SECONDS
 
     def hold(self, lease: Lease) -> None:
         with self._lock:
@@ -106,11 +122,10 @@ class Keeper:
                 ended = set(self._leases) if everything else ended & self._leases
                 self._leases -= ended
             try:
-                owned = [lease for lease in ended if lease.owned]
-                self._tell("Release", ReleaseRequest, [x for x in owned if not x.pickled])
-                if pickled := [x for x in owned if x.pickled]:
-                    self._set_ttl(pickled, _HANDED_OVER_MILLIS)
-                    time.sleep(_HANDED_OVER_MILLIS / 1000)  # Only then is their room to be had.
+                released = {x for x in ended if x.owned and not x.pickled}
+                self._tell("Release", _release, list(released))
+                left = [x for x in ended - released if x.holder != ANONYMOUS_HOLDER]
+                self._tell("Renew", _letting_go, left)
             finally:
                 self._releasing = False
         if everything:
@@ -132,8 +147,8 @@ class Keeper:
                     self._running = False
                     return
                 due = self._take_due()
-            with self.calling, contextlib.suppress(Error):
-                self._renew(due)
+            with self.calling:
+                self._tell("Renew", _renewal, [lease for lease in due if not lease.dropped])
             with contextlib.suppress(Empty):
                 self._wake.get(timeout=max(self._next_due - time.monotonic(), 0))
 
@@ -147,38 +162,36 @@ class Keeper:
         self._next_due = min(lease.due for lease in self._leases)
         return due
 
-    def _renew(self, leases: list[Lease]) -> None:
-        """Leaves each lease as it is, but a copy becomes the owner of one that was handed over."""
-        leases = [lease for lease in leases if not lease.dropped]
-        handed_over = {
-            tensor.handle
-            for response in self._tell("Renew", RenewRequest, leases)
-            for tensor in decode(RenewResponse, response)[0].tensors
-            if is_handed_over(tensor)
-        }
-        if taken := [lease for lease in leases if lease.pickled and lease.handle in handed_over]:
-            self._set_ttl(taken, milliseconds(max(lease.ttl for lease in taken)))
-            for lease in taken:
-                lease.owned = True
-
-    def _set_ttl(self, leases: list[Lease], millis: int) -> None:
-        self._tell("Renew", RenewRequest, leases, ttl_millis=millis, held=True)
-
-    def _tell(self, method: str, message: Any, leases: list[Lease], **fields: Any) -> list[bytes]:
-        """Gives the responses of the calls that worked."""
-        by_instance, responses = defaultdict(list), []
+    def _tell(
+        self, method: str, request_for: Callable[[list[Lease]], bytes], leases: list[Lease]
+    ) -> set[type[Error]]:
+        """Gives the kinds of error that it met. It raises none, since a tensor that is not
+        released lapses, and the next use of a lost one says so."""
+        by_instance, failures = defaultdict(list), set()
         for lease in leases:
             by_instance[instance_of(lease.handle)].append(lease)
         for instance, group in by_instance.items():
-            handles = (lease.handle for lease in group)
-            while batch := list(itertools.islice(handles, _MOST_HANDLES)):
-                # A tensor that is not released lapses, and the next use of a lost one says so.
-                with contextlib.suppress(Error):
+            rest = iter(group)
+            while batch := list(itertools.islice(rest, _MOST_HANDLES)):
+                try:
                     scope = Scope(_CALL_SECONDS)
                     owner = self._transport.owner(instance, scope)
-                    for lease in group:
+                    for lease in batch:
                         lease.replica = owner
-                    request = encode(message(handles=batch, **fields))
-                    response, _ = self._transport.call(method, request, scope, owner, attempts=2)
-                    responses.append(response)
-        return responses
+                    self._transport.call(method, request_for(batch), scope, owner, attempts=2)
+                except Error as error:
+                    failures.add(type(error))
+        return failures
+
+
+def _release(leases: list[Lease]) -> bytes:
+    return encode(ReleaseRequest(handles=[lease.handle for lease in leases]))
+
+
+def _renewal(leases: list[Lease], let_go: bool = False) -> bytes:
+    handles, holders = [lease.handle for lease in leases], [lease.holder for lease in leases]
+    return encode(RenewRequest(handles=handles, holders=holders, let_go=let_go))
+
+
+def _letting_go(leases: list[Lease]) -> bytes:
+    return _renewal(leases, let_go=True)

@@ -14,7 +14,7 @@ from . import _dtypes as dtypes
 from . import _errors as errors
 from ._dtypes import DType, Shape
 from ._layout import Layout
-from ._leases import Keeper, Lease, is_handed_over
+from ._leases import ANONYMOUS_HOLDER, MAKER_AS_HOLDER, Keeper, Lease, new_holder_id
 from ._pickles import FoundCredentials, Origin, OwnCredentials
 from ._replicas import Replica
 from ._scope import Progress, Scope
@@ -24,7 +24,7 @@ from ._transport import Transport, instance_of
 T = TypeVar("T")
 
 _MOST_SHARED_SESSIONS = 32
-# A copy may have taken a tensor over from a client of this process, which then needs its room.
+# A copy may be the last holder of a tensor whose room another client of this process needs.
 _copies_keepers: deque[Keeper] = deque(maxlen=_MOST_SHARED_SESSIONS)
 
 
@@ -49,11 +49,10 @@ class Tensor:
 
 
 def _borrow(session: "Session", handle: str, ttl: float, dtype: DType, shape: Shape) -> Tensor:
-    """Its first renewal is at once, since the pickle may have lain a while."""
     owner = session.transport.owners.get(instance_of(handle))
-    return Tensor(
-        session, Lease(handle, ttl, owned=False, replica=owner, pickled=True), dtype, shape
-    )
+    lease = Lease(handle, ttl, owned=False, replica=owner, holder=new_holder_id())
+    session.keeper.renew_now(lease)
+    return Tensor(session, lease, dtype, shape)
 
 
 class Resident(NamedTuple):
@@ -102,11 +101,9 @@ class Session:
     def adopt(self, described: Any, replica: Replica, owned: bool = True) -> Resident:
         """Takes on a tensor from its `ResidentTensor` message."""
         dtype, shape = dtypes.from_code(described.dtype), tuple(described.shape)
-        lease = Lease(described.handle, described.ttl_millis / 1000, owned, replica)
-        if not owned and is_handed_over(described):
-            lease.ttl, lease.pickled = self.settings.lease, True  # The keeper takes it over.
-        else:
-            lease.due = time.monotonic() + lease.period
+        holder = MAKER_AS_HOLDER if owned else ANONYMOUS_HOLDER
+        lease = Lease(described.handle, described.ttl_millis / 1000, owned, replica, holder)
+        lease.due = time.monotonic() + lease.period
         self.transport.owners[instance_of(lease.handle)] = replica
         self._home = self._home or replica
         return Resident(Tensor(self, lease, dtype, shape), Layout.row_major(shape))
