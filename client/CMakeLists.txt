@@ -6,9 +6,9 @@ tensorwire_library(tensorwire_client
           src/resident/leases.cc src/resident/listing.cc src/resident/transfer.cc
           src/routing/balancer.cc src/routing/name_resolver.cc src/routing/placement.cc
           src/routing/replica.cc src/routing/replicas.cc src/routing/routed_stream.cc
-          src/transport/call_context.cc src/transport/credentials.cc src/transport/endpoint.cc
-          src/transport/grpc_stream.cc src/transport/grpc_wording.cc src/transport/refusal.cc
-          src/transport/transport.cc
+          src/transport/call_context.cc src/transport/channel_group.cc src/transport/credentials.cc
+          src/transport/endpoint.cc src/transport/grpc_stream.cc src/transport/grpc_wording.cc
+          src/transport/refusal.cc src/transport/transport.cc
   LIBRARIES tensorwire_core
   PRIVATE tensorwire_access tensorwire_wire)
 target_include_directories(tensorwire_client PUBLIC

@@ -4,12 +4,16 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <fstream>
+#include <optional>
 #include <thread>
 #include <vector>
 
+#include <absl/strings/match.h>
 #include <gmock/gmock.h>
 
 #include "core/sockets.h"
@@ -60,6 +64,54 @@ TEST(Connections, AFloodPastTheHardLimitSparesOldCallersAndLeavesRoomForNewOnes)
   }
   // Asking for metrics would count the connections again, which the server must do by itself.
   EXPECT_TRUE(Eventually([&] { return Client(server.address).Abs(1).ok(); }));
+}
+
+TEST(Connections, EveryKindOfCallSharesTheOneConnectionToAFullServer) {
+  const Monitored server({"--max-connections=1"});
+  const Client& client = server.client;  // It makes one attempt at each call.
+  ASSERT_TRUE(IsOk(client.Abs(1)));
+  const std::vector<float> large(2 << 20, -2.0F);
+  const absl::StatusOr<Tensor> result = client.Abs(large);
+  ASSERT_TRUE(IsOk(result));
+  EXPECT_EQ(std::ranges::count(result->values<float>(), 2.0F), std::ssize(large));
+  {
+    const absl::StatusOr<RemoteTensor> kept = client.Put(large);
+    ASSERT_TRUE(IsOk(kept));
+    EXPECT_TRUE(std::ranges::equal(client.Get(*kept).value().values<float>(), large));
+  }
+  // A release goes the way of renewals.
+  EXPECT_TRUE(Eventually([&] { return client.ListTensors().value().empty(); }));
+
+  const std::array streams = {client.OpenStream(), client.OpenStream(), client.OpenStream()};
+  for (const std::unique_ptr<Stream>& stream : streams) {
+    stream->Submit({"1 + 1"}, [](const auto& answer) { EXPECT_TRUE(IsOk(answer)); });
+    EXPECT_TRUE(IsOk(stream->Finish()));
+  }
+  EXPECT_GT(server.Metric("connections_refused_total"), 0);
+}
+
+TEST(Connections, AFullServerIsNamedAsTheCause) {
+  const Monitored server({"--max-connections=1"});
+  ASSERT_TRUE(IsOk(server.client.Abs(1)));
+  EXPECT_TRUE(Fails(Client(server.address, {.retry = {.max_attempts = 1}}).Abs(1),
+                    absl::StatusCode::kUnavailable, "(--max-connections), or that needs TLS"));
+}
+
+TEST(Connections, TlsIsNotSuspectedOfAServerThatHasAnswered) {
+  std::optional<ServerProcess> server(std::vector<std::string>{"--backend=cpu"});
+  const std::string address = server->address();
+  const Client client(address, {.retry = {.max_attempts = 1}});
+  ASSERT_TRUE(IsOk(client.Abs(1)));
+  server.emplace(
+      std::vector<std::string>{"--backend=cpu", "--max-connections=1", "--listen=" + address});
+  const Client first(address);
+  ASSERT_TRUE(IsOk(first.Abs(1)));
+  absl::Status failure;
+  ASSERT_TRUE(Eventually([&] {
+    failure = client.Abs(1).status();
+    return absl::StrContains(failure.message(), "--max-connections");
+  })) << failure;
+  EXPECT_THAT(failure.ToString(), ::testing::Not(HasSubstr("TLS")));
 }
 
 TEST(Connections, TheSoftLimitIsRaised) {

@@ -6,10 +6,11 @@ scripts/test-python also runs this file on the oldest grpcio that the package al
 import socket
 
 import grpc
+import numpy as np
 import pytest
 
 import tensorwire
-from support import eventually, tls_flags, tls_options
+from support import assert_same, eventually, tls_flags, tls_options
 from tensorwire import _failures
 
 
@@ -62,3 +63,53 @@ def test_a_failed_handshake_says_why(start, server, pem, host):
     ]:
         with pytest.raises(tensorwire.UnavailableError, match=cause):
             tensorwire.connect(f"{host}:{port}", attempts=2, **options).info()
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_calls_share_the_one_connection_to_a_full_server(start, pem, secure):
+    address = start("--max-connections", 1, *tls_flags(pem) * secure).address
+    options = tls_options(pem) | {"tls_server_name": "service.test"} if secure else {}
+    client = tensorwire.connect(address, attempts=1, **options)
+    client.info()
+    large = np.arange(2 << 20, dtype=np.float32)
+    assert_same(client.eval("-x", x=large), -large)
+    assert_same(client.put(large).numpy(), large)
+    eventually(lambda: client.info()["usage"]["resident_tensors"] == 0)
+    with pytest.raises(tensorwire.UnavailableError, match=r"full \(--max-connections\), or that"):
+        tensorwire.connect(address, attempts=1, **options).info()
+
+
+def test_a_stopped_transfer_leaves_the_shared_connection_open(start):
+    client = tensorwire.connect(start("--max-connections", 1).address, attempts=1)
+    client.info()
+    (replica,) = client._session.transport.replicas.known()
+    connection = replica.any_open(client._session.credentials.current())
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        client.put(np.zeros(4 << 20), progress=interrupt)
+    assert connection.method("GetServerInfo")(b"", 60)
+
+
+def test_small_calls_share_a_connection_that_a_large_one_opened(start):
+    session = tensorwire.connect(start("--max-connections", 1).address, attempts=1)._session
+    for bulk in (True, False, True):
+        assert session.transport.info(session.scope(60), bulk=bulk)[0].instance_id
+
+
+def test_tls_is_not_suspected_of_a_server_that_has_answered(start):
+    server = start()
+    client = tensorwire.connect(server.address, attempts=1)
+    client.info()
+    server.stop()
+    first = tensorwire.connect(start("--max-connections", 1, listen=server.address).address)
+    first.info()
+
+    def complaint():
+        with pytest.raises(tensorwire.UnavailableError) as raised:
+            client.info()
+        return "--max-connections" in str(raised.value) and str(raised.value)
+
+    assert "TLS" not in eventually(complaint)

@@ -83,8 +83,9 @@ class LeaseKeeper::Held final : public RemoteTensor::Lease {
 };
 
 LeaseKeeper::LeaseKeeper(const Endpoint& endpoint, const ClientOptions& options,
-                         std::shared_ptr<Credentials> credentials)
-    : transport_(endpoint, WithQuickRetries(options), std::move(credentials)) {}
+                         std::shared_ptr<Credentials> credentials,
+                         std::shared_ptr<ChannelGroup> group)
+    : transport_(endpoint, WithQuickRetries(options), std::move(credentials), std::move(group)) {}
 
 LeaseKeeper::~LeaseKeeper() {
   stop_.request_stop();

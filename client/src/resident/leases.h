@@ -35,7 +35,7 @@ enum class Ownership { kOwned, kBorrowed };
 class LeaseKeeper : public std::enable_shared_from_this<LeaseKeeper> {
  public:
   LeaseKeeper(const Endpoint& endpoint, const ClientOptions& options,
-              std::shared_ptr<Credentials> credentials);
+              std::shared_ptr<Credentials> credentials, std::shared_ptr<ChannelGroup> group);
   ~LeaseKeeper();
 
   RemoteTensor Hold(const TensorInfo& info, Ownership ownership);

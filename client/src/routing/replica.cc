@@ -22,9 +22,9 @@ std::string_view InstanceOf(std::string_view handle) {
 
 Replica::Replica(const Endpoint& endpoint, const ClientOptions& options,
                  const std::shared_ptr<Credentials>& credentials, Workers& threads)
-    : transport(endpoint, options, credentials),
+    : transport(endpoint, options, credentials, std::make_shared<ChannelGroup>()),
       workers(threads),
-      leases_(std::make_shared<LeaseKeeper>(endpoint, options, credentials)) {}
+      leases_(std::make_shared<LeaseKeeper>(endpoint, options, credentials, transport.group())) {}
 
 Task<absl::StatusOr<grpc::ByteBuffer>> Replica::CallForMemory(Method method,
                                                               const grpc::ByteBuffer& request,

@@ -88,18 +88,29 @@ std::shared_ptr<const Credentials::Current> Credentials::Get() {
   return current_;
 }
 
+// A server that has taken a call needs nothing that the client lacks, but a client certificate can
+// expire or lose its authority at any time.
+const char* Credentials::WhyItHungUp(bool was_reached) const {
+  if (tls_ && !tls_->cert_file.empty()) {
+    return "the server hung up, as one does that is full (--max-connections), or that does not "
+           "trust the client certificate";
+  }
+  if (was_reached) return "the server hung up, as one does that is full (--max-connections)";
+  return tls_ ? "the server hung up, as one does that is full (--max-connections), or that needs "
+                "a client certificate (--tls-cert)"
+              : "the server hung up, as one does that is full (--max-connections), or that needs "
+                "TLS (--tls, --tls-ca)";
+}
+
 // Null if there is nothing to add.
-const char* Credentials::LikelyCause(const absl::Status& failure) const {
+const char* Credentials::LikelyCause(const absl::Status& failure, bool was_reached) const {
   if (absl::IsUnauthenticated(failure)) {
     return token_.empty() && token_file_.empty() ? "no token was given (--token-file)" : nullptr;
   }
   if (ReasonOf(failure)) return nullptr;
   switch (ConnectFailureOf(failure)) {
     case ConnectFailure::kHungUp:
-      if (!tls_) return "the server hung up, as one that needs TLS does (--tls, --tls-ca)";
-      return tls_->cert_file.empty()
-                 ? "the server hung up, as one that needs a client certificate does (--tls-cert)"
-                 : "the server hung up, as one that does not trust the client certificate does";
+      return WhyItHungUp(was_reached);
     case ConnectFailure::kWrongName:
       return "the server's certificate is for another name (--tls-server-name)";
     case ConnectFailure::kNotTls:
@@ -109,19 +120,20 @@ const char* Credentials::LikelyCause(const absl::Status& failure) const {
     case ConnectFailure::kHandshakeFailed:
       if (!tls_) return nullptr;
       return "the TLS handshake failed: the server's certificate has expired or is not from a "
-             "trusted authority (--tls-ca), or the server does not use TLS";
+             "trusted authority (--tls-ca), or the server does not use TLS, or it is full "
+             "(--max-connections)";
     case ConnectFailure::kOther:
       break;
   }
   return nullptr;
 }
 
-absl::Status Credentials::Diagnose(const absl::Status& failure) {
+absl::Status Credentials::Diagnose(const absl::Status& failure, bool was_reached) {
   if (const absl::Status fault = Get()->token_fault;
       absl::IsUnauthenticated(failure) && !fault.ok()) {
     return Within(absl::StrFormat("no token was sent (%s)", fault.message()), failure);
   }
-  const char* const cause = LikelyCause(failure);
+  const char* const cause = LikelyCause(failure, was_reached);
   return cause != nullptr ? Within(cause, failure) : failure;
 }
 

@@ -32,14 +32,16 @@ class Credentials {
   // in use. A token that is no longer in its file is no longer sent.
   std::shared_ptr<const Current> Get();
 
-  // Adds the likely cause to a failure to connect or to authenticate.
-  absl::Status Diagnose(const absl::Status& failure);
+  // Adds the likely cause to a failure to connect or to authenticate. `was_reached` says that the
+  // server has taken a call from this client before.
+  absl::Status Diagnose(const absl::Status& failure, bool was_reached);
 
  private:
   absl::Status LoadToken(Current& next) const;
   void ReloadToken(Current& next) const;
   absl::Status LoadTls(Current& next) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  const char* LikelyCause(const absl::Status& failure) const;
+  const char* LikelyCause(const absl::Status& failure, bool was_reached) const;
+  const char* WhyItHungUp(bool was_reached) const;
 
   const std::optional<TlsOptions> tls_;
   const std::string token_;

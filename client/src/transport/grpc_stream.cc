@@ -4,6 +4,7 @@
 #include <deque>
 #include <limits>
 #include <map>
+#include <stop_token>
 #include <utility>
 
 #include "client/src/calls/destinations.h"
@@ -78,7 +79,7 @@ class GrpcStream final : public ReplicaStream {
 
   struct Cancel {
     void operator()() const {
-      self->cancelled_ = true;
+      self->cancel_.request_stop();
       if (const std::shared_ptr<Call> call = self->call_.lock()) call->context.TryCancel();
     }
     GrpcStream* self;
@@ -92,8 +93,6 @@ class GrpcStream final : public ReplicaStream {
   std::weak_ptr<Call> Begin(Clock::time_point deadline) {
     const auto call = std::make_shared<Call>();
     call->context.set_deadline(deadline);
-    call->stream = transport_.Prepare(channel_, methods::kEvaluateStream, call->context)
-                       .PrepareCall(&call->context, path_, &queue_);
     ReadAll(call, Join());
     return call;
   }
@@ -186,10 +185,23 @@ class GrpcStream final : public ReplicaStream {
   }
 
   Detached ReadAll(std::shared_ptr<Call> call, Work /*work*/) {
+    std::shared_ptr<grpc::Channel> channel =
+        transport_.Prepare(channel_, methods::kEvaluateStream, call->context);
+    if (!IsOpen(*channel)) {
+      const CallContext context{&queue_, call->context.deadline(), cancel_.get_token()};
+      Task<std::shared_ptr<grpc::Channel>> connecting =
+          transport_.group()->ConnectOrShare(channel, context);
+      channel = co_await connecting;
+    }
+    call->stream =
+        grpc::GenericStub(std::move(channel)).PrepareCall(&call->context, path_, &queue_);
     wire::Operation started;
     call->stream->StartCall(&started);
     bool open = co_await started;
-    if (open) WriteAll(call, Join());
+    if (open) {
+      transport_.group()->NoteReached();
+      WriteAll(call, Join());
+    }
 
     absl::Status fault;
     while (open) {
@@ -204,7 +216,7 @@ class GrpcStream final : public ReplicaStream {
     wire::Operation finished;
     call->stream->Finish(&status, &finished);
     co_await finished;
-    fault.Update(transport_.FinalStatus(status, call->context, cancelled_));
+    fault.Update(transport_.FinalStatus(status, call->context, cancel_.stop_requested()));
     call.reset();
     FailAll(std::move(fault));
   }
@@ -260,7 +272,7 @@ class GrpcStream final : public ReplicaStream {
   WaitGroup work_;      // Every coroutine.
   WaitGroup requests_;  // Those of requests.
   std::atomic<int> coroutines_ = 0;
-  std::atomic<bool> cancelled_ = false;
+  std::stop_source cancel_;
   std::atomic<std::uint64_t> first_failure_ = std::numeric_limits<std::uint64_t>::max();
 
   Mutex mutex_;

@@ -57,11 +57,12 @@ std::chrono::nanoseconds Jitter(std::chrono::nanoseconds pause) {
 }  // namespace
 
 Transport::Transport(Endpoint endpoint, ClientOptions options,
-                     std::shared_ptr<Credentials> credentials)
+                     std::shared_ptr<Credentials> credentials, std::shared_ptr<ChannelGroup> group)
     : endpoint_(std::move(endpoint)),
       server_(endpoint_.Label()),
       options_(std::move(options)),
-      credentials_(std::move(credentials)) {
+      credentials_(std::move(credentials)),
+      group_(std::move(group)) {
   wire::KeepGrpcRunning();
   // Measured with tensorwire-load on 16 cores. More connections for chunks move a little more, but
   // take the cores that other callers' small calls need. With TLS, each is bound by one core.
@@ -89,14 +90,15 @@ void Transport::KeepDialled(Dialled& dialled, const Credentials::Current& curren
                             const char* service_config) const {
   if (dialled.credentials == current.channel) return;
   dialled = {current.channel, Dial(endpoint_, options_.tls, current.channel, service_config)};
+  group_->Add(dialled.channel, dialled.credentials);
 }
 
 void Transport::KeepDialled(Dialled& dialled, const char* service_config) {
   KeepDialled(dialled, *credentials_->Get(), service_config);
 }
 
-grpc::GenericStub Transport::Prepare(const ChannelRef& ref, const Method& method,
-                                     grpc::ClientContext& call) {
+std::shared_ptr<grpc::Channel> Transport::Prepare(const ChannelRef& ref, const Method& method,
+                                                  grpc::ClientContext& call) {
   if (method.sends_maker) call.AddMetadata(kMakerKey, options_.maker_secret);
   if (!method.owner_proof.empty()) call.AddMetadata(kOwnerKey, std::string(method.owner_proof));
   Channel& channel = *ref;
@@ -104,13 +106,13 @@ grpc::GenericStub Transport::Prepare(const ChannelRef& ref, const Method& method
   const std::shared_ptr<const Credentials::Current> current = credentials_->Get();
   if (!current->authorization.empty()) call.AddMetadata("authorization", current->authorization);
   KeepDialled(channel.dialled, *current);
-  return grpc::GenericStub(channel.dialled.channel);
+  return channel.dialled.channel;
 }
 
 bool Transport::IsConnected() {
   const auto is_open = [](Channel& each) {
     const MutexLock lock(each.mutex);
-    return each.dialled.channel && each.dialled.channel->GetState(false) == GRPC_CHANNEL_READY;
+    return each.dialled.channel && IsOpen(*each.dialled.channel);
   };
   return std::ranges::any_of(channels_,
                              [&](Channels& group) { return std::ranges::any_of(group, is_open); });
@@ -131,6 +133,7 @@ void Transport::ForgetFailedDials() {
 // A draining server refuses every call on its open connections, and waits for them to fall quiet.
 // A new one may reach its successor at the same address. Calls in flight keep theirs open.
 void Transport::HangUp() {
+  group_->Clear();
   for (Channels& group : channels_) {
     for (Channel& each : group) {
       const MutexLock lock(each.mutex);
@@ -150,7 +153,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const Method& method,
                                                            Traffic traffic,
                                                            const CallContext& context) {
   if (context.stop.stop_requested()) co_return absl::CancelledError("the call was cancelled");
-  const ChannelRef channel = Pick(traffic, request.Length());
+  const ChannelRef picked = Pick(traffic, request.Length());
   grpc::ClientContext grpc_context;
   grpc_context.set_deadline(context.deadline);
   grpc_context.AddMetadata(kMessageBytesKey, std::to_string(request.Length()));
@@ -158,7 +161,12 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const Method& method,
   grpc::Status status;
   wire::Operation finished;
   const std::string path = method.path;
-  const auto call = Prepare(channel, method, grpc_context)
+  std::shared_ptr<grpc::Channel> channel = Prepare(picked, method, grpc_context);
+  if (!IsOpen(*channel)) {
+    Task<std::shared_ptr<grpc::Channel>> connecting = group_->ConnectOrShare(channel, context);
+    channel = co_await connecting;
+  }
+  const auto call = grpc::GenericStub(std::move(channel))
                         .PrepareUnaryCall(&grpc_context, path, request, context.queue);
   call->StartCall();
   call->Finish(&response, &status, &finished);
@@ -170,6 +178,7 @@ Task<absl::StatusOr<grpc::ByteBuffer>> Transport::CallOnce(const Method& method,
     status = {expired ? grpc::StatusCode::DEADLINE_EXCEEDED : grpc::StatusCode::CANCELLED, ""};
   }
   if (!status.ok()) co_return FinalStatus(status, grpc_context, context.stop.stop_requested());
+  group_->NoteReached();
   co_return response;
 }
 
@@ -232,9 +241,10 @@ absl::Status Transport::Explain(const absl::Status& failure, const grpc::ClientC
                                 bool cancelled_here) const {
   switch (failure.code()) {
     case absl::StatusCode::kUnavailable:
-      return Within("cannot reach " + server_, credentials_->Diagnose(failure));
+      return Within("cannot reach " + server_,
+                    credentials_->Diagnose(failure, group_->was_reached()));
     case absl::StatusCode::kUnauthenticated:
-      return credentials_->Diagnose(failure);
+      return credentials_->Diagnose(failure, group_->was_reached());
     case absl::StatusCode::kResourceExhausted:
       return ClassifyRefusal(failure, call);
     case absl::StatusCode::kDeadlineExceeded:

@@ -15,6 +15,7 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "client/src/transport/call_context.h"
+#include "client/src/transport/channel_group.h"
 #include "client/src/transport/credentials.h"
 #include "client/src/transport/endpoint.h"
 #include "client/src/transport/methods.h"
@@ -57,10 +58,13 @@ class Transport {
   using ChannelRef = std::unique_ptr<Channel, Unload>;
 
   // The options are checked, and have their defaults filled in, except for `connections`.
-  Transport(Endpoint endpoint, ClientOptions options, std::shared_ptr<Credentials> credentials);
+  // Transports to one address share a `group`.
+  Transport(Endpoint endpoint, ClientOptions options, std::shared_ptr<Credentials> credentials,
+            std::shared_ptr<ChannelGroup> group);
 
   const Endpoint& endpoint() const { return endpoint_; }
   const ClientOptions& options() const { return options_; }
+  const std::shared_ptr<ChannelGroup>& group() const { return group_; }
 
   std::int64_t Connections(Traffic traffic) const {
     return std::ssize(channels_[static_cast<std::size_t>(traffic)]);
@@ -69,8 +73,9 @@ class Transport {
   // The least busy connection.
   ChannelRef Pick(Traffic traffic, std::size_t bytes);
 
-  // Gives a call its token and other secrets, and the stub to start it with.
-  grpc::GenericStub Prepare(const ChannelRef& ref, const Method& method, grpc::ClientContext& call);
+  // Gives a call its token and other secrets, and the channel that is meant for it.
+  std::shared_ptr<grpc::Channel> Prepare(const ChannelRef& ref, const Method& method,
+                                         grpc::ClientContext& call);
 
   // Makes a channel for the caller's own use, unless it has one with the current credentials.
   void KeepDialled(Dialled& dialled, const char* service_config);
@@ -107,6 +112,7 @@ class Transport {
   const std::string server_;  // As messages name it.
   const ClientOptions options_;
   const std::shared_ptr<Credentials> credentials_;
+  const std::shared_ptr<ChannelGroup> group_;
   std::atomic<Clock::time_point> held_until_ = Clock::time_point();
   std::array<Channels, 2> channels_;  // By Traffic.
 };

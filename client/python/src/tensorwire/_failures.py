@@ -8,6 +8,7 @@ from . import _errors as errors
 from . import _grpc_wording as wording
 from ._credentials import Credentials
 from ._replicas import Replica
+from ._settings import Tls
 
 _LONGEST_RETRY_AFTER = 3600.0
 _Code = grpc.StatusCode
@@ -37,6 +38,11 @@ class DroppedError(grpc.RpcError):  # type: ignore[misc]  # grpcio has no types.
 
     def trailing_metadata(self) -> tuple[()]:
         return ()
+
+
+def was_turned_away(status: Any) -> bool:
+    """Whether the call was not sent, because the server closed its new connection."""
+    return status.code() == _Code.UNAVAILABLE and wording.was_hung_up_on(status.details() or "")
 
 
 def explain(status: Any, replica: Replica, credentials: Credentials) -> Failure:
@@ -73,10 +79,23 @@ def _unavailable(
     if reason:
         error = errors.UnavailableError(f"{replica} is unavailable: {details}", reason=reason)
         return Failure(error, may_have_run=reason != "DRAINING")
-    cause = wording.handshake_problem(details, tls=bool(credentials.access.tls))
+    cause = wording.tls_problem(details)
+    if not cause and wording.was_hung_up_on(details):
+        cause = _why_it_hung_up(credentials.access.tls, replica.was_reached)
     words = filter(None, (f"cannot reach {replica}", cause, cause and credentials.advice, details))
     error = errors.UnavailableError(": ".join(words))
     return Failure(error, may_have_run=not wording.was_unsent(details))
+
+
+def _why_it_hung_up(tls: Tls | None, was_reached: bool) -> str:
+    """A server that has taken a call needs nothing that the client lacks, but a client certificate
+    can expire or lose its authority at any time."""
+    causes = ["is full (--max-connections)"]
+    if not was_reached:
+        causes.append("has no TLS" if tls else "needs TLS (tls, tls_ca)")
+    if tls and (tls.cert_file or not was_reached):
+        causes.append("needs a client certificate from its own authorities (tls_cert)")
+    return f"the server hung up, as one does that {', or that '.join(causes)}"
 
 
 def _exhausted(details: str, reason: str | None, pushback: str | None, replica: Replica) -> Failure:

@@ -10,7 +10,7 @@ import time
 import urllib.parse
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import grpc
@@ -74,9 +74,10 @@ class Connection:
     def __init__(self, channel: grpc.Channel, credentials: object) -> None:
         self.channel = channel
         self.credentials = credentials
-        self._methods: dict[str, Callable[..., bytes]] = {}
+        self.is_open = False  # As far as its last call showed.
+        self._methods: dict[str, Any] = {}
 
-    def method(self, name: str) -> Callable[..., bytes]:
+    def method(self, name: str) -> Any:
         if name not in self._methods:
             self._methods[name] = self.channel.unary_unary(f"/tensorwire.v1.TensorService/{name}")
         return self._methods[name]
@@ -86,6 +87,7 @@ class Replica:
     """One address. Small calls share a connection, and each bulk call in flight has its own.
 
     Each kind comes `watched` or not: a call on a handle must reach even an owner that is draining.
+    If the server is full and refuses a connection, its call shares one that is open.
     """
 
     def __init__(self, name: Name, address: Name) -> None:
@@ -99,6 +101,7 @@ class Replica:
         self.is_local = address.is_local
         self._avoided_until = 0.0
         self.losses = 0  # Calls that may have reached it, and got no answer.
+        self.was_reached = False
         self.forget_connections()
 
     def __str__(self) -> str:
@@ -133,8 +136,25 @@ class Replica:
         return self._dial(credentials, watched)
 
     def give_back(self, connection: Connection, watched: bool) -> None:
-        if len(self._idle[watched]) < _MOST_IDLE_CONNECTIONS:
-            self._idle[watched].append(connection)
+        """Those that are open are borrowed first."""
+        if len(idle := self._idle[watched]) < _MOST_IDLE_CONNECTIONS:
+            idle.insert(len(idle) if connection.is_open else 0, connection)
+
+    def any_open(self, credentials: Credentials) -> Connection | None:
+        """A connection to share. An idle one stops being lent, since a borrower may close it."""
+
+        def serves(connection: Connection) -> bool:
+            return connection.is_open and connection.credentials is credentials.channel
+
+        if shared := next(filter(serves, list(self._shared.values())), None):
+            return shared
+        for watched, idle in self._idle.items():
+            for connection in filter(serves, list(idle)):
+                with contextlib.suppress(ValueError):  # Another thread has just taken it.
+                    idle.remove(connection)
+                    self._shared[watched] = connection
+                    return connection
+        return None
 
     def _dial(self, credentials: Credentials, watched: bool) -> Connection:
         name, tls, secure = self._name, credentials.access.tls, credentials.channel

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import TypeAlias
 
-import grpc
-
 from ._settings import positive
 
 Progress: TypeAlias = bool | Callable[[int, int], object]
+Cancel: TypeAlias = Callable[[], object]
 
 _MOST_SECONDS = 1e9  # grpcio takes a deadline some centuries away to have passed.
 
@@ -74,11 +73,11 @@ class Scope:
     def pause(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    def enter(self, channel: grpc.Channel) -> None:
-        """Notes a channel that this scope alone is using."""
+    def enter(self, cancel: Cancel) -> None:
+        """Notes how to end a call of this scope from another thread."""
 
-    def leave(self, channel: grpc.Channel) -> bool:
-        """Whether the channel can be used again."""
+    def leave(self, cancel: Cancel) -> bool:
+        """False if `cancel` may have been called."""
         return True
 
     def in_parallel(
@@ -128,26 +127,26 @@ class _Lanes(Scope):
         self.deadline = deadline
         self._stopped = threading.Event()
         self._lock = threading.Lock()
-        self._channels: set[grpc.Channel] = set()
+        self._cancels: set[Cancel] = set()
 
     def pause(self, seconds: float) -> None:
         if self._stopped.wait(seconds):
             raise Stopped
 
-    def enter(self, channel: grpc.Channel) -> None:
+    def enter(self, cancel: Cancel) -> None:
         with self._lock:
             if self._stopped.is_set():
                 raise Stopped
-            self._channels.add(channel)
+            self._cancels.add(cancel)
 
-    def leave(self, channel: grpc.Channel) -> bool:
+    def leave(self, cancel: Cancel) -> bool:
         with self._lock:
-            self._channels.discard(channel)
+            self._cancels.discard(cancel)
             return not self._stopped.is_set()
 
     def stop(self) -> None:
         with self._lock:
             self._stopped.set()
-            channels = list(self._channels)
-        for channel in channels:
-            channel.close()
+            cancels = list(self._cancels)
+        for cancel in cancels:
+            cancel()

@@ -9,16 +9,17 @@ import secrets
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import grpc
 
 from . import _errors as errors
 from ._credentials import Credentials
-from ._failures import DroppedError, Failure, explain
+from ._failures import DroppedError, Failure, explain, was_turned_away
 from ._messages import GetServerInfoResponse, decode
-from ._replicas import Replica, Replicas
-from ._scope import Scope
+from ._replicas import Connection, Replica, Replicas
+from ._scope import Scope, Stopped
 from ._settings import Settings
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
@@ -184,17 +185,21 @@ class Transport:
         metadata = (*credentials.metadata, ("tensorwire-message-bytes", str(len(request))))
         if method in _METHODS_WITH_MAKER:
             metadata += (self._maker,)
-        if not bulk:
-            send = replica.shared(credentials, watched).method(method)
-            return _received(send(request, scope.remaining(), metadata), scope)
-        connection = replica.borrow(credentials, watched)
-        send = connection.method(method)
-        scope.enter(connection.channel)
+        call = _Call(replica, method, request, metadata, scope)
         try:
-            return _received(send(request, scope.remaining(), metadata), scope)
-        finally:
-            if scope.leave(connection.channel):
-                replica.give_back(connection, watched)
+            if not bulk:
+                return call.send(replica.shared(credentials, watched))
+            connection = replica.borrow(credentials, watched)
+            scope.enter(connection.channel.close)
+            try:
+                return call.send(connection)
+            finally:
+                if scope.leave(connection.channel.close):
+                    replica.give_back(connection, watched)
+        except grpc.RpcError as status:
+            if not (was_turned_away(status) and (shared := replica.any_open(credentials))):
+                raise
+        return call.send(shared, cancellable=bulk)
 
     def _check_local(self, replica: Replica) -> None:
         """One replica beyond loopback refuses every call, and not only those that come its way."""
@@ -206,8 +211,41 @@ class Transport:
             )
 
 
-def _received(response: bytes | None, scope: Scope) -> bytes:
-    """When a deadline or a cancel meets the answer, gRPC can drop the message and keep its OK."""
-    if response is None:
-        raise DroppedError(expired=scope.remaining() == 0)
-    return response
+@dataclass(slots=True)
+class _Call:
+    """One attempt at a call, which a second connection takes if the server refuses the first."""
+
+    replica: Replica
+    method: str
+    request: bytes
+    metadata: tuple[tuple[str, str], ...]
+    scope: Scope
+
+    def send(self, connection: Connection, cancellable: bool = False) -> bytes:
+        """`cancellable` lets the scope end the call without closing the connection, and is slower."""
+        stub = connection.method(self.method)
+        try:
+            if cancellable:
+                response = self._wait(
+                    stub.future(self.request, self.scope.remaining(), self.metadata)
+                )
+            else:
+                response = stub(self.request, self.scope.remaining(), self.metadata)
+        except grpc.RpcError as status:
+            connection.is_open = status.code() != grpc.StatusCode.UNAVAILABLE
+            raise
+        connection.is_open = self.replica.was_reached = True
+        # When a deadline or a cancel meets the answer, gRPC can drop the message and keep its OK.
+        if response is None:
+            raise DroppedError(expired=self.scope.remaining() == 0)
+        return cast(bytes, response)
+
+    def _wait(self, future: grpc.Future) -> Any:
+        try:
+            self.scope.enter(future.cancel)
+            return future.result()
+        except grpc.FutureCancelledError:
+            raise Stopped from None
+        finally:
+            self.scope.leave(future.cancel)
+            future.cancel()  # After Ctrl-C it is still running.
