@@ -86,6 +86,12 @@ TEST(Inputs, AreFoundThroughViewsAndAreNotDTypes) {
               ElementsAre(FieldsAre("x", FieldsAre(-1, 1))));
 }
 
+TEST(Inputs, IncludeANameWhoseSliceIsAssignedToButNoOtherTarget) {
+  EXPECT_THAT(FindFreeNames("a, [b] = x, (y,); z[0] = a; z += b; erfinv(z.T)").value(),
+              ElementsAre(FieldsAre("x", ::testing::_), FieldsAre("y", ::testing::_),
+                          FieldsAre("z", ::testing::_)));
+}
+
 TEST(Inputs, KeepAReductionFinite) {
   const auto least = [](const WorkloadOptions& options) {
     return std::ranges::min(Workload::Make(options, {4_KiB}).value().values[0].values<float>());

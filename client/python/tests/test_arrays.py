@@ -110,7 +110,7 @@ def test_a_long_loop_stores_its_state_and_not_a_broadcast(start):
     np.testing.assert_allclose(remote.numpy(), local, rtol=1e-12)
 
 
-def test_an_expression_that_the_server_finds_too_large_is_split(client, calls):
+def test_a_long_expression_under_many_reductions_is_one_call(client, calls):
     def formula(x):
         for _ in range(60):
             x = np.sin(x)
@@ -120,7 +120,7 @@ def test_an_expression_that_the_server_finds_too_large_is_split(client, calls):
     remote = formula(client.put(local))
     assert not programs(calls)
     assert float(remote) == pytest.approx(formula(local), rel=1e-12)
-    assert len(programs(calls)) > 1
+    assert len(programs(calls)) == 1
 
 
 def test_nothing_large_is_downloaded_implicitly(client, calls):
