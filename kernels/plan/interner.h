@@ -27,7 +27,7 @@ class Interner {
   const T& operator[](int id) const { return values_[id]; }
   int size() const { return static_cast<int>(values_.size()); }
 
-  int Intern(T value) {
+  int Intern(T&& value) {
     const int id = Append(std::move(value));
     int found = 0;
     if (values_.size() <= kHandful) {
@@ -43,10 +43,13 @@ class Interner {
   }
 
   // Gives the value a new number, without looking for its equal.
-  int Append(T value) {
+  int Append(T&& value) {
     values_.push_back(std::move(value));
     return size() - 1;
   }
+
+  // A value that is changed may no longer be found by its equals.
+  T& Change(int id) { return values_[id]; }
 
   // Starts again with no values.
   List Release() {

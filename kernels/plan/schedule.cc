@@ -1,5 +1,8 @@
 #include "kernels/plan/schedule.h"
 
+#include <array>
+#include <utility>
+
 #include "core/status.h"
 #include "kernels/plan/fusion/passes.h"
 
@@ -40,8 +43,9 @@ absl::Status Schedule(TermGraph& graph, std::span<const Value> results,
                       std::span<const std::optional<TensorArgument>> destinations, Plan& plan) {
   fusion::Draft draft(graph);
   AddRoots(results, destinations, draft, plan);
-  fusion::WriteOnlyUpdatedSlices(draft);
+  if (fusion::FormSoleCluster(draft)) return fusion::Emit(draft, std::array{0}, plan);
   TW_RETURN_IF_ERROR(fusion::InlineViews(draft));
+  fusion::WriteOnlyUpdatedSlices(draft);
   fusion::Analyze(draft);
   fusion::MergeFolds(draft);
   fusion::ChooseFinishes(draft);

@@ -9,7 +9,10 @@
 
 namespace tensorwire::plan {
 
-TermGraph::TermGraph(const Options& options) : options_(options) { NumberOf({}); }
+TermGraph::TermGraph(const Options& options) : options_(options) {
+  shapes_.Append({});
+  elements_.push_back(1);
+}
 
 int TermGraph::Constant(const ir::Scalar& scalar) {
   scalars_.push_back(scalar);
@@ -78,7 +81,7 @@ Value TermGraph::Fold(const ir::Accumulator& accumulator, TermList operands,
                .dtype = accumulator.empty.dtype,
                .operands = std::move(operands),
                .accumulator = &accumulator,
-               .detail = domains_.Intern(domain),
+               .detail = domains_.Intern(FoldDomain(domain)),
                .shape = NumberOf(shape)}),
           shape};
 }
@@ -129,6 +132,11 @@ bool TermGraph::IsReshape(const Term& term) const {
   return term.kind == Term::Kind::kLoad && term.source != kNone &&
          elements_[term.shape] == ElementsOf(term.source) && ViewOf(term).offset == 0 &&
          ViewOf(term).strides == DenseStrides(ShapeOf(term));
+}
+
+void TermGraph::Redirect(int load, View view) {
+  terms_.Change(load).source = kNone;
+  terms_.Change(load).detail = views_.Intern(std::move(view));
 }
 
 Interner<Term>::List TermGraph::Release() {

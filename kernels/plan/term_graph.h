@@ -180,6 +180,9 @@ class TermGraph {
   // Whether some load reads a term that is not opaque.
   bool has_views_of_expressions() const { return has_views_of_expressions_; }
 
+  // Has a load read the same values from a buffer instead.
+  void Redirect(int load, View view);
+
   // For a pass that rewrites the graph: takes away all terms. They may be added again, with other
   // operands and sources of the same shapes.
   Interner<Term>::List Release();

@@ -73,8 +73,9 @@ void Analyze(Draft& draft) {
     if (graph[id].IsArray()) continue;
     for (const int operand : graph[id].operands) {
       const Facts& under = facts[operand];
-      const bool is_stored =
-          under.uses > 1 && under.cost >= kStoreCost && IsAffordableTerm(graph, operand);
+      const bool ends_a_finish = graph[operand].fold != kNone && graph[id].fold == kNone;
+      const bool is_stored = ends_a_finish || (under.uses > 1 && under.cost >= kStoreCost &&
+                                               IsAffordableTerm(graph, operand));
       facts[id].cost += (is_stored ? kLoadCost : under.cost) / static_cast<float>(under.uses);
     }
   }

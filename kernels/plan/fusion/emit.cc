@@ -17,6 +17,7 @@ namespace {
 // Rewrites a stage's dimensions: those not in `folded` and then those in it, each group in the
 // order that `lead` lies in memory, and coalesced. Gives how many the first group has left.
 int Arrange(Stage& stage, const Strides& lead, std::optional<AxisSet> folded) {
+  if (!folded && stage.shape.size() == 1 && stage.shape[0] > 1) return 1;
   absl::InlinedVector<Strides*, 4> all;
   for (Stage::Operand& input : stage.inputs) all.push_back(&input.view.strides);
   for (Stage::Operand& output : stage.outputs) all.push_back(&output.view.strides);
@@ -97,7 +98,7 @@ absl::Status CheckCompileCost(const Plan& plan) {
     return true;
   };
   absl::flat_hash_set<std::string> keys;
-  if (fits([](const Stage& /*stage*/) { return true; }) ||
+  if (plan.steps.size() == 1 || fits([](const Stage& /*stage*/) { return true; }) ||
       fits([&](const Stage& stage) { return keys.insert(KernelKey(stage)).second; })) {
     return absl::OkStatus();
   }

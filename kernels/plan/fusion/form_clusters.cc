@@ -2,6 +2,7 @@
 // stored has only its own cluster to pass on to its operands.
 
 #include <algorithm>
+#include <bitset>
 #include <limits>
 #include <utility>
 
@@ -75,7 +76,7 @@ class Clustering {
     SmallList<std::pair<int, std::size_t>> open;  // For each shape, a cluster and its size.
     for (Result& result : results_) {
       const Shape& shape = draft_.roots[result.root].target.shape;
-      const int number = shapes.Intern(shape);
+      const int number = shapes.Intern(Shape(shape));
       if (number == std::ssize(open)) open.emplace_back();
       auto& [cluster, size] = open[number];
       if (size++ % MostWrites(shape.size()) == 0) cluster = draft_.AddCluster(shape, 0);
@@ -283,6 +284,31 @@ class Clustering {
 };
 
 }  // namespace
+
+bool FormSoleCluster(Draft& draft) {
+  constexpr std::size_t kFewTerms = 32;  // Any so few fit in a stage.
+  const TermGraph& graph = draft.graph;
+  if (draft.roots.size() != 1 || draft.roots[0].kind != Root::Kind::kOutput) return false;
+  const Root& root = draft.roots[0];
+  if (std::cmp_greater_equal(root.term, std::min(kFewTerms, graph.options().most_stage_ops))) {
+    return false;
+  }
+  std::bitset<kFewTerms> is_needed;
+  is_needed[root.term] = true;
+  for (int id = root.term; id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    if (graph[id].IsArray() || graph[id].source != kNone) return false;
+    for (const int operand : graph[id].operands) is_needed[operand] = true;
+  }
+  const int cluster = draft.AddCluster(root.target.shape, 0);
+  for (int id = 0; id <= root.term; ++id) {
+    if (is_needed[id]) draft.clusters[cluster].body.push_back({id});
+  }
+  const int array = draft.AddArray(graph[root.term].dtype, ElementCount(root.target.shape),
+                                   root.target.view.buffer);
+  draft.AddWrite(cluster, {root.term, array, root.target.view});
+  return true;
+}
 
 absl::Status FormClusters(Draft& draft) { return Clustering(draft).Run(); }
 

@@ -83,6 +83,27 @@ std::optional<std::vector<Root>> UpdatedSlices(const TermGraph& graph, const Roo
   return slices;
 }
 
+// Has a load from an update of a resident tensor read the tensor itself, if no update so far has
+// changed its elements. An update that nothing reads any more is then never made as a whole.
+// `targets` has each update's tensor.
+void ReadPastUpdates(TermGraph& graph, const absl::flat_hash_map<int, Slice>& targets) {
+  absl::flat_hash_map<int, WrittenRanges> changed;  // By buffer, in the tensor's row-major order.
+  for (int id = 0; id < graph.size(); ++id) {
+    const bool is_load = graph[id].kind == Term::Kind::kLoad;
+    const auto target = targets.find(is_load ? graph[id].source : id);
+    if (target == targets.end()) continue;
+    const auto& [shape, view] = target->second;
+    if (!is_load) {
+      changed[view.buffer].Add(graph.SliceOf(id, 0).view, graph.SliceOf(id, 0).shape);
+      continue;
+    }
+    const Slice read{graph.ShapeOf(id), graph.ViewOf(id)};
+    if (changed[view.buffer].Meets(read.view, read.shape)) continue;
+    if (std::optional<View> direct = Compose(read, shape, view))
+      graph.Redirect(id, *std::move(direct));
+  }
+}
+
 }  // namespace
 
 // The slices are written like any other resident results: last, and as if all had been read first.
@@ -95,17 +116,23 @@ void WriteOnlyUpdatedSlices(Draft& draft) {
     return;
   absl::flat_hash_map<int, int> writers;
   for (const Root& root : draft.roots) ++writers[root.target.view.buffer];
+  absl::flat_hash_map<int, Slice> targets;
   for (Root& root : std::exchange(draft.roots, {})) {
     std::optional<std::vector<Root>> slices;
     if (is_update(root) && writers[root.target.view.buffer] == 1) {
       slices = UpdatedSlices(draft.graph, root);
     }
-    if (slices) {
-      std::ranges::move(*slices, std::back_inserter(draft.roots));
-    } else {
+    if (!slices) {
       draft.roots.push_back(std::move(root));
+      continue;
+    }
+    int update = root.term;
+    for (Root& slice : *slices) {
+      draft.roots.push_back(std::move(slice));
+      targets.emplace(std::exchange(update, draft.graph[update].operands[0]), root.target);
     }
   }
+  ReadPastUpdates(draft.graph, targets);
 }
 
 void UpdateInPlace(Draft& draft) {
@@ -123,7 +150,7 @@ void UpdateInPlace(Draft& draft) {
     const int old = draft.facts[graph.WithoutReshape(graph[update.term].operands[0])].array;
     const Cluster::Members& copied = draft.clusters[update.copy].body;
     if (old == kNone || copied.size() != 1 || copied[0].array != old) continue;
-    const auto [dtype, elements, buffer, shares, writers] = draft.arrays[array];
+    const auto& [dtype, elements, buffer, shares, writers] = draft.arrays[array];
     if (draft.arrays[old].buffer != kNone || draft.arrays[old].elements != elements) continue;
     const int level = draft.facts[update.term].level;
     const auto is_later = [&](int reader) { return draft.clusters[reader].level > level; };
@@ -137,6 +164,7 @@ void UpdateInPlace(Draft& draft) {
     draft.arrays[owner].buffer = buffer;
     // The copy stays as a cluster with nothing to write, which waits for the old value.
     draft.clusters[update.copy].writes.clear();
+    draft.arrays[array].writers = {update.write};
     Cluster& write = draft.clusters[update.write];
     std::ranges::remove_copy(readers[old], std::back_inserter(write.after), update.write);
     const auto clashes = [&](const Cluster::Member& member) {

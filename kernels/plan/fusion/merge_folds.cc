@@ -16,28 +16,40 @@ namespace {
 
 // The largest things that a term reads.
 struct Reads {
+  static constexpr std::size_t kMostSources = 6;
+
+  bool Has(int source) const { return std::ranges::find(sources, source) != sources.end(); }
+
   void Add(const Reads& other) {
     if (other.elements > elements) *this = other;
     if (other.elements < elements) return;
-    sources |= other.sources;
     fastest |= other.fastest;
+    for (const int source : other.sources) {
+      if (sources.size() < kMostSources && !Has(source)) sources.push_back(source);
+    }
   }
 
   // Whether one stage that reads both moves less memory than two, and moves it as well.
   bool Suits(const Reads& other) const {
-    return (sources & other.sources) != 0 &&
+    return std::ranges::any_of(other.sources, [&](int source) { return Has(source); }) &&
            (fastest == other.fastest || fastest == 0 || other.fastest == 0);
   }
 
+  bool HasTheTemporariesOf(const Reads& other) const {
+    return other.sources.size() < kMostSources &&
+           std::ranges::all_of(
+               other.sources, [&](int source) { return source < 0 || Has(source); });
+  }
+
   std::int64_t elements = 0;
-  std::uint64_t sources = 0;  // A bit for each, which may stand for others too.
-  unsigned fastest = 0;       // A bit for each one's densest dimension, counted from the last.
+  // The first few. A term is its number, and a buffer or kIota is a negative number.
+  absl::InlinedVector<int, kMostSources> sources = {};
+  unsigned fastest = 0;  // A bit for each one's densest dimension, counted from the last.
 };
 
 Reads ReadsOfLeaf(const TermGraph& graph, int id) {
   const auto [dtype, source, view] = graph.AccessOf(id, graph.ShapeOf(id).size());
-  const int number = source != kNone ? 32 + source % 31 : (view.buffer + 64) % 64;
-  Reads reads{graph.ElementsOf(id), std::uint64_t{1} << number};
+  Reads reads{graph.ElementsOf(id), {source != kNone ? source : kIota - 1 - view.buffer}};
   if (view.buffer == kIota) return reads;
   std::int64_t least = 0;
   for (std::size_t d = 0; d < view.strides.size(); ++d) {
@@ -160,8 +172,10 @@ class FoldMerger {
     const Cluster& cluster = draft_.clusters[group.id];
     const std::size_t most =
         graph_.ElementsOf(fold.id) > kFewElements ? 4 : MostFolds(cluster.shape.size());
-    return cluster.folds.size() < most &&
-           (group.reads.Suits(fold.reads) || ElementCount(cluster.shape) <= kFewElements);
+    if (cluster.folds.size() >= most) return false;
+    if (ElementCount(cluster.shape) <= kFewElements) return true;
+    // A fold that waits must keep no temporary live for longer.
+    return group.reads.Suits(fold.reads) && (!waits || group.reads.HasTheTemporariesOf(fold.reads));
   }
 
   // Keeps the body of a merged stage well short of being split.

@@ -1,5 +1,6 @@
 // The passes from a term graph to a plan's steps, in the order in which they run. Each takes time
-// in proportion to what it makes, and is in a file of its own name.
+// in proportion to what it makes, and is in a file of its own name unless its comment names
+// another.
 
 #pragma once
 
@@ -12,14 +13,19 @@
 
 namespace tensorwire::plan::fusion {
 
-// Where a result is updates of a resident tensor, and goes into that same tensor, makes each
-// updated slice a root instead. See in_place.cc.
-void WriteOnlyUpdatedSlices(Draft& draft);
+// Most requests are one short elementwise formula, for which the passes have nothing to decide and
+// would take longer than the rest of planning. Makes the one cluster of such a draft, and gives
+// whether it did. If so, only Emit is left to run. See form_clusters.cc.
+bool FormSoleCluster(Draft& draft);
 
 // Replaces each view of an expression by the expression over other loads, or by a view of the
 // stored expression where the cost model says so. Afterwards loads read only buffers and opaque
 // terms.
 absl::Status InlineViews(Draft& draft);
+
+// Where a result is updates of a resident tensor, and goes into that same tensor, makes each
+// updated slice a root instead. See in_place.cc.
+void WriteOnlyUpdatedSlices(Draft& draft);
 
 // Works out each term's uses and cost. See cost_model.cc.
 void Analyze(Draft& draft);

@@ -1,5 +1,7 @@
-// A cluster's terms are listed depth first, which keeps few values live. A list that is too long
-// for one stage is cut where the fewest are live, and those pass through temporaries.
+// A cluster that is too large for one stage is cut where the fewest values are live, and those pass
+// through temporaries. Its ops are taken in the program's order or depth first, whichever keeps
+// fewer live: the first suits a loop that adds up its steps, and the second a sum of earlier
+// values.
 
 #include <algorithm>
 #include <limits>
@@ -16,9 +18,12 @@ using Member = Cluster::Member;
 
 // What a stage holds, or may hold.
 struct StageSize {
+  // A stage that read every link of a chain of temporaries would keep them all live.
+  static constexpr std::size_t kMostLevels = 4;
+
   bool IsWithin(const StageSize& most) const {
     return ops <= most.ops && cost <= most.cost && views <= most.views && scalars <= most.scalars &&
-           parameter_bytes <= most.parameter_bytes;
+           parameter_bytes <= most.parameter_bytes && levels.size() <= kMostLevels;
   }
 
   std::size_t ops = 0;
@@ -26,6 +31,7 @@ struct StageSize {
   std::size_t views = 0;
   std::size_t scalars = 0;
   std::size_t parameter_bytes = 0;
+  SmallList<int> levels = {};  // Of the large temporaries that it reads.
 };
 
 // A kernel gets an address and strides for a view. A fold's stage may gain a dimension.
@@ -55,12 +61,13 @@ class Splitter {
     StageSize size;
     for (const Member& member : cluster.body) Count(member, size);
     if (!size.IsWithin(most)) Split(roots, most);
+    Settle(roots, draft_.clusters[id].body);
   }
 
  private:
   struct Mark {
     int visit = 0;     // The last walk that met the term.
-    int position = 0;  // Among the ops of the cluster that is being split.
+    int position = 0;  // In the list that is being worked on.
     int cut = kNone;   // The array in which an earlier piece of that cluster left it.
   };
 
@@ -105,8 +112,39 @@ class Splitter {
     }
   }
 
+  // Puts a body's ops in the program's order, each after the loads and scalars that it is the first
+  // to use. Equal formulas then give equal bodies, whenever their operands were made.
+  void Settle(std::span<const int> roots, Cluster::Members& body) {
+    Cluster::Members ops;
+    Cluster::Members leaves;
+    for (const Member& member : body) {
+      marks_[member.term].position = IsOp(member) ? kNone : static_cast<int>(leaves.size());
+      (IsOp(member) ? ops : leaves).push_back(member);
+    }
+    std::ranges::sort(ops, {}, &Member::term);
+    body.erase(body.begin(), body.end());
+    const auto add_leaf = [&](int term) {
+      const int leaf = std::exchange(marks_[term].position, kNone);
+      if (leaf != kNone) body.push_back(leaves[leaf]);
+    };
+    for (const Member& op : ops) {
+      std::ranges::for_each(graph_[op.term].operands, add_leaf);
+      body.push_back(op);
+    }
+    std::ranges::for_each(roots, add_leaf);
+  }
+
   void Count(const Member& member, StageSize& size) const {
     const Term& term = graph_[member.term];
+    if (member.array != kNone && marks_[member.term].cut == kNone) {
+      const Array& array = draft_.arrays[member.array];
+      const int level = draft_.facts[member.term].level;
+      if (array.buffer == kNone && !IsNegligible(array.dtype, array.elements) &&
+          size.levels.size() <= StageSize::kMostLevels &&
+          std::ranges::count(size.levels, level) == 0) {
+        size.levels.push_back(level);
+      }
+    }
     if (IsOp(member)) {
       ++size.ops;
       size.cost += OwnCost(term);
@@ -146,10 +184,14 @@ class Splitter {
   void Split(std::span<const int> roots, const StageSize& most) {
     ops_.clear();
     for (const Member& member : draft_.clusters[id_].body) {
-      marks_[member.term].position = IsOp(member) ? static_cast<int>(ops_.size()) : kNone;
+      marks_[member.term].position = kNone;
       if (IsOp(member)) ops_.push_back({member.term});
     }
-    RateCuts(roots);
+    const std::size_t depth_first_width = RateCuts(roots);
+    std::vector<Op> depth_first = ops_;
+    std::ranges::sort(ops_, {}, &Op::term);
+    if (depth_first_width < RateCuts(roots)) ops_ = std::move(depth_first);
+    level_ = 0;
     const auto count = static_cast<int>(ops_.size());
     for (int begin = 0; begin < count;) {
       const int end = Extend(begin, roots, most);
@@ -167,12 +209,14 @@ class Splitter {
     for (const Op& op : ops_) marks_[op.term].cut = kNone;
   }
 
-  void RateCuts(std::span<const int> roots) {
+  // Gives the sum of all cuts' widths.
+  std::size_t RateCuts(std::span<const int> roots) {
     const auto note_use = [&](int term, int position) {
       if (marks_[term].position != kNone) ops_[marks_[term].position].last_use = position;
     };
     const auto count = static_cast<int>(ops_.size());
     for (int i = 0; i < count; ++i) {
+      marks_[ops_[i].term].position = i;
       for (const int operand : graph_[ops_[i].term].operands) note_use(operand, i);
     }
     for (const int root : roots) note_use(root, count);
@@ -181,6 +225,7 @@ class Splitter {
     const std::int64_t elements = ElementCount(draft_.clusters[id_].shape);
     std::vector<std::size_t> ending(count + 1);
     std::size_t live = 0;
+    std::size_t total = 0;
     std::uint64_t recent = 0;  // A hash that forgets an op after 32 more.
     for (int i = 0; i < count; ++i) {
       const Term& term = graph_[ops_[i].term];
@@ -190,7 +235,9 @@ class Splitter {
       const std::uint64_t name = term.op != nullptr ? term.op->id + 2 : 1;
       recent = (recent << 2U) + name * 0x9e3779b97f4a7c15U;
       ops_[i].rating = {live, recent};
+      total += live;
     }
+    return total;
   }
 
   // The end of the longest run of ops from `begin` that fits in a stage, and has at least one. Past
@@ -216,6 +263,7 @@ class Splitter {
     std::vector<int> live;
     for (int i = begin; i < end; ++i) {
       if (ops_[i].last_use >= end) live.push_back(ops_[i].term);
+      level_ = std::max(level_, draft_.facts[ops_[i].term].level + 1);
     }
     std::ranges::stable_sort(live, {}, [&](int term) { return graph_[term].shape; });
     const auto first_array = static_cast<int>(draft_.arrays.size());
@@ -226,12 +274,13 @@ class Splitter {
         ++count;
       }
       const Shape& shape = graph_.ShapeOf(rest[0]);
-      const int piece = draft_.AddCluster(shape, draft_.clusters[id_].level);
+      const int piece = draft_.AddCluster(shape, level_);
       for (const int term : rest.first(count)) {
         const int array = draft_.AddArray(graph_[term].dtype, graph_.ElementsOf(term));
         draft_.AddWrite(piece, {term, array, graph_.RowMajorViewOf(term, shape.size())});
       }
       List(rest.first(count), /*is_finish=*/false, draft_.clusters[piece].body);
+      Settle(rest.first(count), draft_.clusters[piece].body);
       rest = rest.subspan(count);
     }
     for (int i = 0; i < std::ssize(live); ++i) marks_[live[i]].cut = first_array + i;
@@ -249,6 +298,7 @@ class Splitter {
   int visit_ = 0;
   int id_ = kNone;  // The cluster in hand.
   std::size_t rank_ = 0;
+  int level_ = 0;  // Of its latest piece.
   std::vector<Op> ops_;
 };
 
