@@ -19,3 +19,6 @@ if(CUDAToolkit_FOUND)
   target_compile_definitions(other_gpus_test PRIVATE
     TENSORWIRE_DRIVER_TYPES_H="${toolkit_headers}/driver_types.h")
 endif()
+tensorwire_test(fusion_test
+  SOURCES fusion_test.cc golden_plan_test.cc merged_fold_test.cc options_test.cc
+  LIBRARIES tensorwire_test_numerics tensorwire_test_support)

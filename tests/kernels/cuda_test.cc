@@ -5,6 +5,8 @@
 #include <vector>
 
 #include <absl/numeric/int128.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
 #include "core/host.h"
 #include "core/memory.h"
@@ -211,6 +213,22 @@ TEST(Nvrtc, CompilesFoldsGathersAndSources) {
            {"mean(normal(1000, 1, float32))", Fake({})}}) {
     const plan::Plan plan = LowerLocal(program, {{"x", x}}).value().plan;
     for (const plan::Stage* stage : plan.Stages()) stages.push_back(*stage);
+  }
+  ExpectAllCompile(stages);
+}
+
+TEST(Nvrtc, CompilesMergedFoldsWithTheLargestStates) {
+  std::vector<plan::Stage> stages;
+  for (const char* axis : {"0", "1"}) {
+    std::string widest;
+    for (int k = 0; k < 8; ++k) widest += absl::StrFormat("sum(x * %d, %s),", k, axis);
+    for (const std::string& program :
+         {widest, absl::StrReplaceAll(widest, {{"sum", "cumsum"}}),
+          absl::StrFormat("prod(x, %1$s), argmin(x, %1$s), logsumexp(x, %1$s), any(x, %1$s)",
+                          axis)}) {
+      stages.push_back(StageOf(program, {{"x", Fake({64, 64}, {}, DType::kFloat64)}}));
+      EXPECT_GE(stages.back().fold->accumulations.size(), 4);
+    }
   }
   ExpectAllCompile(stages);
 }

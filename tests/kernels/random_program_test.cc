@@ -20,6 +20,7 @@ struct Statement {
   std::string text;
   Model want;
   double ulps = 0;
+  std::string before = {};  // Assignments that the text needs.
 };
 
 // Makes statements over the tensors so far. All are floats, bar the conditions within a statement.
@@ -35,7 +36,7 @@ class StatementMaker {
   Statement Next() {
     const Statement& x = known_.back();
     const auto rank = std::ssize(x.want.shape);
-    switch (Below(rank == 0 || x.want.values.empty() ? 5 : 10)) {
+    switch (Below(rank == 0 || x.want.values.empty() ? 5 : 12)) {
       case 0:
         return Unary(x);
       case 1:
@@ -51,6 +52,10 @@ class StatementMaker {
         return Gather(x, Below(rank));
       case 9:
         return Centre(x, Below(rank));
+      case 10:
+        return Join(x, Below(rank));
+      case 11:
+        return Shift(x, Below(rank));
       default:
         return Binary(x, Partner(x));
     }
@@ -122,9 +127,35 @@ class StatementMaker {
     for (auto i = step > 0 ? skipped : extent - 1 - skipped; i >= 0 && i < extent; i += step) {
       picks.push_back(i);
     }
-    std::string text = x.text + "[";
+    return Pick(Along(x.text, axis, absl::StrFormat("%d::%d", picks[0], step)), x, axis, picks);
+  }
+
+  static std::string Along(const std::string& name, std::int64_t axis, const std::string& index) {
+    std::string text = name + "[";
     for (std::int64_t d = 0; d < axis; ++d) text += ":, ";
-    return Pick(absl::StrFormat("%s%d::%d]", text, picks[0], step), x, axis, picks);
+    return text + index + "]";
+  }
+
+  // The end of x, and then its start.
+  Statement Join(const Statement& x, std::int64_t axis) {
+    const std::int64_t cut = Below(x.want.shape[axis]);
+    std::vector<std::int64_t> picks(x.want.shape[axis]);
+    std::iota(picks.begin(), picks.end(), 0);
+    std::ranges::rotate(picks, picks.begin() + cut);
+    return Pick(absl::StrFormat("concat([%s, %s], axis=%d)",
+                                Along(x.text, axis, absl::StrFormat("%d:", cut)),
+                                Along(x.text, axis, absl::StrFormat(":%d", cut)), axis),
+                x, axis, picks);
+  }
+
+  // Two updates, each of which reads what it overwrites.
+  static Statement Shift(const Statement& x, std::int64_t axis) {
+    std::vector<std::int64_t> picks(x.want.shape[axis]);
+    for (std::int64_t i = 2; i < std::ssize(picks); ++i) picks[i] = i - 2;
+    Statement statement = Pick("u", x, axis, picks);
+    const std::string once = Along("u", axis, "1:") + " = " + Along("u", axis, ":-1") + "; ";
+    statement.before = "u = " + x.text + "; " + once + once;
+    return statement;
   }
 
   static Statement Gather(const Statement& x, std::int64_t axis) {
@@ -184,8 +215,8 @@ TEST_P(RandomPrograms, GiveTheSameBitsFusedAndStepByStepAndAgreeWithAModel) {
     for (int i = 0; i < 9; ++i) {
       const Statement statement = maker.Next();
       const std::string name = absl::StrFormat("t%d", i);
-      program += name + " = " + statement.text + "; ";
-      const Tensor& step = steps.emplace_back(Evaluate(statement.text, known));
+      program += statement.before + name + " = " + statement.text + "; ";
+      const Tensor& step = steps.emplace_back(Evaluate(statement.before + statement.text, known));
       ASSERT_TRUE(Agrees(step, statement.want, statement.ulps)) << seed << ": " << program;
       known.push_back({name, step});
       maker.Add(name, step);

@@ -18,7 +18,8 @@ absl::StatusOr<std::unique_ptr<Backend>> NewBackend(std::string_view name) {
 }
 
 absl::StatusOr<LocalPlan> LowerLocal(const std::string& program, const std::vector<Input>& inputs,
-                                     const std::vector<std::optional<DType>>& output_dtypes) {
+                                     const std::vector<std::optional<DType>>& output_dtypes,
+                                     const plan::Options& options) {
   lang::Source source{program, {}, output_dtypes};
   std::vector<plan::Argument> arguments;
   std::vector<std::size_t> sizes;
@@ -40,7 +41,7 @@ absl::StatusOr<LocalPlan> LowerLocal(const std::string& program, const std::vect
     local.input_buffers.emplace_back(view.data() + reach.lowest * size, sizes.back());
   }
   TW_ASSIGN_OR_RETURN(const ir::Program checked, lang::BuildProgram(source));
-  TW_ASSIGN_OR_RETURN(local.plan, plan::Lower(checked, arguments, sizes));
+  TW_ASSIGN_OR_RETURN(local.plan, plan::Lower(checked, arguments, sizes, {}, options));
   return local;
 }
 

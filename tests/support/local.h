@@ -25,7 +25,8 @@ struct LocalPlan {
 };
 
 absl::StatusOr<LocalPlan> LowerLocal(const std::string& program, const std::vector<Input>& inputs,
-                                     const std::vector<std::optional<DType>>& output_dtypes = {});
+                                     const std::vector<std::optional<DType>>& output_dtypes = {},
+                                     const plan::Options& options = {});
 
 // Admits the plan, fills its inputs, runs it, and copies the outputs.
 Task<absl::StatusOr<std::vector<Tensor>>> RunLocal(engine::Engine& engine, LocalPlan plan,
