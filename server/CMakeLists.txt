@@ -24,7 +24,8 @@ tensorwire_library(tensorwire_rpc
           rpc/services/server_info.cc rpc/services/tensor_service.cc
   LIBRARIES tensorwire_engine
   PRIVATE tensorwire_log tensorwire_wire tensorwire_proto_health tensorwire_proto_reflection
-          tensorwire_proto_inference tensorwire_access absl::flat_hash_set OpenSSL::Crypto
+          tensorwire_proto_inference tensorwire_access tensorwire_plan_printer absl::flat_hash_set
+          OpenSSL::Crypto
           $<TARGET_NAME_IF_EXISTS:absl::log_initialize> $<TARGET_NAME_IF_EXISTS:absl::log_globals>
           $<TARGET_NAME_IF_EXISTS:absl::log_sink_registry>)
 

@@ -56,6 +56,7 @@ Examples:
   tensorwire eval 'abs(w)' w=model.safetensors:fc.weight -o w.npy --out-dtype float32
   tensorwire eval 'exp2(x), i0e(x)' x=in.npy -o first.npy -o second.npy
   tensorwire eval 'x - mean(x)' x=@$handle -o @$handle
+  tensorwire eval --explain 'exp(x - logsumexp(x))' x=in.npy
 
 --server, --timeout, --token-file and --tls* may be anywhere on the line; see tensorwire --help.)";
 
@@ -122,6 +123,8 @@ class Command {
     keep->excludes(output);
     AddTtl(*eval_)->needs(keep);
     AddBeside(*eval_)->needs(keep);
+    eval_->add_flag("--explain", eval_arguments_.explain,
+                    "Print how the server would run it, and run nothing");
     eval_->footer(kEvalFooter);
   }
 

@@ -154,6 +154,11 @@ absl::StatusOr<Description> Client::Describe(const Request& request,
   return connection_->Describe(request, options);
 }
 
+absl::StatusOr<std::string> Client::Explain(const Request& request,
+                                            const CallOptions& options) const {
+  return connection_->Explain(request, options);
+}
+
 absl::StatusOr<std::vector<OpInfo>> Client::ListOps(const CallOptions& options) const {
   return connection_->ListOps(options);
 }

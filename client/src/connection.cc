@@ -117,6 +117,11 @@ absl::StatusOr<Description> Connection::Describe(const Request& /*request*/,
   return NotOverridden("Describe");
 }
 
+absl::StatusOr<std::string> Connection::Explain(const Request& /*request*/,
+                                                const CallOptions& /*options*/) {
+  return NotOverridden("Explain");
+}
+
 absl::StatusOr<std::vector<OpInfo>> Connection::ListOps(const CallOptions& /*options*/) {
   return NotOverridden("ListOps");
 }

@@ -180,6 +180,14 @@ class GrpcConnection final : public Connection {
     return std::move(response.description);
   }
 
+  absl::StatusOr<std::string> Explain(const Request& request, const CallOptions& options) override {
+    TW_RETURN_IF_ERROR(CheckRequest(request));
+    return BlockOn<std::string>(PlacementFor(request, options).ForQuery(), options,
+                                [&](Replica& replica, const CallContext& context) {
+                                  return client::Explain(replica.transport, request, context);
+                                });
+  }
+
   absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options) override {
     TW_ASSIGN_OR_RETURN(grpc::ByteBuffer message, Ask(methods::kListOps, options));
     return DecodeListOps(message);

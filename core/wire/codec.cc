@@ -36,6 +36,8 @@ class Cursor {
   explicit Cursor(std::span<const grpc::Slice> slices) : slices_(slices) {}
 
   std::size_t position() const { return position_; }
+  std::size_t slices_left() const { return slices_.size(); }
+  std::size_t offset_in_slice() const { return offset_; }
 
   // Skips the bytes if `to` is null. False if there are not that many.
   bool Read(void* to, std::size_t count) {
@@ -161,9 +163,7 @@ grpc::ByteBuffer Nest(const google::protobuf::MessageLite& header, const grpc::B
 }
 
 void Payloads::Append(grpc::Slice bytes) {
-  std::size_t offset = 0;
-  for (const grpc::Slice& slice : slices_) offset += slice.size();
-  offsets_.push_back(offset);
+  starts_.push_back({slices_.size(), 0});
   sizes_.push_back(bytes.size());
   slices_.push_back(std::move(bytes));
 }
@@ -174,8 +174,8 @@ void Payloads::CopyTo(std::size_t index, std::byte* to) const {
 
 void Payloads::CopyTo(std::size_t index, std::size_t run_bytes,
                       absl::FunctionRef<std::byte*()> next_run) const {
-  Cursor cursor(slices_);
-  cursor.Skip(offsets_[index]);
+  Cursor cursor(std::span<const grpc::Slice>(slices_).subspan(starts_[index].slice));
+  cursor.Skip(starts_[index].skip);
   for (std::size_t done = 0; done < sizes_[index]; done += run_bytes)
     cursor.Read(next_run(), run_bytes);
 }
@@ -204,7 +204,9 @@ absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message, google::protobuf::Mes
         return refuse(
             InvalidArgument("the message has more than the limit of %d payloads", kMaxPayloads));
       }
-      payloads.offsets_.push_back(cursor.position() - found->length);
+      const std::size_t prefix_bytes = cursor.position() - start.position() - found->length;
+      payloads.starts_.push_back(
+          {payloads.slices_.size() - start.slices_left(), start.offset_in_slice() + prefix_bytes});
       payloads.sizes_.push_back(found->length);
       continue;
     }

@@ -23,8 +23,9 @@ namespace tensorwire::wire {
 // The number of the `payloads` field in this project's messages.
 inline constexpr int kPayloadField = 15;
 
-// Past these, a message costs much more memory parsed than it did on the wire.
-inline constexpr std::size_t kMaxHeaderBytes = std::size_t{1} << 20;
+// Past these, a message costs much more memory parsed than it did on the wire. They leave room for
+// the longest program with the most inputs and results.
+inline constexpr std::size_t kMaxHeaderBytes = std::size_t{2} << 20;
 inline constexpr std::size_t kMaxPayloads = 1024;
 
 // The most resident tensors that one message lists, which keeps it within kMaxHeaderBytes.
@@ -65,8 +66,14 @@ class Payloads {
   friend absl::StatusOr<Payloads> Decode(grpc::ByteBuffer& message,
                                          google::protobuf::MessageLite& header, int field);
 
+  // A payload starts `skip` bytes after the start of one of the slices.
+  struct Start {
+    std::size_t slice;
+    std::size_t skip;
+  };
+
   std::vector<grpc::Slice> slices_;
-  absl::InlinedVector<std::size_t, 2> offsets_;  // From the start of the message.
+  absl::InlinedVector<Start, 2> starts_;
   absl::InlinedVector<std::size_t, 2> sizes_;
   std::size_t header_bytes_ = 0;
 };

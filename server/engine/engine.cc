@@ -17,7 +17,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kLongestMediumWait{5};
 constexpr int kSmallExecutors = 16;  // Best no fewer than the threads that submit jobs.
-constexpr std::size_t kCachedPrograms = 256;
 
 SizeClass SizeClassOf(const Job& job) {
   return job.size == JobSize::kLarge ? SizeClass::kLarge : SizeClassOfBytes(job.HostBytes());
@@ -73,6 +72,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
   resolved.host_memory_limit = host.bytes;
   if (resolved.memory_limit == 0) resolved.memory_limit = backend->info().default_memory_limit;
   if (resolved.compilers == 0) resolved.compilers = std::clamp(UsableCores() * 5 / 8, 2, 10);
+  if (resolved.planners == 0) resolved.planners = std::clamp(UsableCores() / 2, 1, 8);
   if (resolved.max_indivisible_work == 0) {
     resolved.max_indivisible_work = backend->info().has_device_memory ? 0x1p49 : 0x1p40;
   }
@@ -92,9 +92,12 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::unique_ptr<Backend> 
 Engine::Engine(std::unique_ptr<Backend> backend, const Options& options, Memory host_memory,
                Streams small_streams, Streams large_streams)
     : backend_(std::move(backend)),
-      // A worker may sleep on each large executor. The rest fill buffers and send replies.
-      workers_("tw-worker", options.executors + std::clamp(UsableCores(), 2, 16)),
-      programs_(kCachedPrograms),
+      // A worker may sleep on each large executor, and each planner keeps one. The rest fill
+      // buffers and send replies.
+      workers_("tw-worker",
+               options.executors + options.planners + std::clamp(UsableCores(), 2, 16)),
+      programs_(options.cached_program_bytes),
+      planners_(options.planners, "a planner", options.max_waiting, workers_),
       kernels_(*backend_, {options.cached_kernels, options.compilers, options.host_memory_limit},
                workers_),
       receive_budget_(options.host_memory_limit, workers_),
@@ -121,7 +124,7 @@ State Engine::state() const {
           .small_executors = use(small_executors_),
           .large_executors = use(large_executors_),
           .waiting = {receive_budget_.queue().waiting(), host_pool_.queue().waiting(),
-                      kernels.waiting, locks_.waiting(),
+                      kernels.waiting + planners_.waiting(), locks_.waiting(),
                       small_executors_.waiting() + large_executors_.waiting() +
                           long_jobs_.waiting() + uninterruptible_jobs_.waiting()},
           .residents = tensors_.usage(),

@@ -13,6 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "core/host.h"
+#include "core/memory.h"
 #include "core/mutex.h"
 #include "core/task.h"
 #include "core/thread_pool.h"
@@ -44,6 +45,8 @@ struct Options {
   std::size_t max_tensors = 65'536;  // Resident ones.
   int compilers = 0;                 // Threads. 0 is five for every eight cores, from 2 to 10.
   std::size_t cached_kernels = 1024;
+  std::size_t cached_program_bytes = 64_MiB;
+  int planners = 0;  // Large programs planned at once. 0 is one for every two cores, from 1 to 8.
   // For one step that cannot be cut, as plan::Cost counts. 0 is about half a minute of an H100 on a
   // GPU, and of a few cores on the CPU.
   double max_indivisible_work = 0;
@@ -56,7 +59,7 @@ struct State {
     std::size_t used;
     std::size_t limit;
   };
-  // Calls, by what they wait for.
+  // Calls, by what they wait for. Waiting for a planner counts as waiting for a compiler.
   struct Waiting {
     std::size_t Total() const {
       return receive_budget + host_memory + compiler + tensors + executor;
@@ -98,6 +101,12 @@ class Engine {
 
   absl::StatusOr<std::shared_ptr<const ir::Program>> GetProgram(const lang::Source& source) {
     return programs_.Get(source);
+  }
+
+  // The right to check and plan a large program, which only a few calls have at once. Do that on a
+  // worker.
+  Task<absl::StatusOr<Semaphore::Permit>> AcquirePlanner(const CallContext& context) {
+    return planners_.Acquire(context);
   }
 
   // `tensors` is as in Job. Jobs that share a resident tensor run in the order of their admission.
@@ -164,6 +173,7 @@ class Engine {
   const std::unique_ptr<Backend> backend_;
   ThreadPool workers_;
   ProgramCache programs_;
+  Semaphore planners_;
   KernelCache kernels_;
   ReceiveBudget receive_budget_;
   HostPool host_pool_;

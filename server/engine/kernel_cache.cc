@@ -174,7 +174,7 @@ void KernelCache::Compile(const std::string& key, const plan::Step& step, Tenant
   const SharedKernel kernel =
       compiled.ok() ? std::make_shared<CachedKernel>(*std::move(compiled)) : nullptr;
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  SharedKernel displaced;
+  std::vector<SharedKernel> displaced;
   const MutexLock lock(mutex_);
   if (kernel != nullptr && kernel->kernel->is_from_disk) {
     ++state_.disk_hits;

@@ -13,10 +13,10 @@
 
 namespace tensorwire::engine {
 
-// lang::BuildProgram, remembered. Thread-safe.
+// lang::BuildProgram, remembered in about `capacity_bytes` of memory. Thread-safe.
 class ProgramCache {
  public:
-  explicit ProgramCache(std::size_t capacity) : cache_(capacity) {}
+  explicit ProgramCache(std::size_t capacity_bytes) : cache_(capacity_bytes) {}
 
   absl::StatusOr<std::shared_ptr<const ir::Program>> Get(const lang::Source& source);
 

@@ -110,6 +110,24 @@ class Command : public FolderTest {
   testing::ServerProcess server_;
 };
 
+TEST_F(Command, ExplainsAProgramAndChangesNothing) {
+  const std::string in = "x=" + WriteCountdown("in.npy", 256);
+  EXPECT_THAT(
+      Output({"eval", "--explain", "-x", in, "-o", Path("out.npy"), "--out-dtype", "int64"}),
+      AllOf(StartsWith("1 pass over memory: 1 KiB read, 2 KiB written\n"),
+            HasSubstr("\n   result#0 = int64(negative(x))\n")));
+  EXPECT_THAT(Listing(), ElementsAre("in.npy"));
+
+  std::string handle = "@" + Output({"put", "[1, 2]"});
+  handle.pop_back();
+  EXPECT_THAT(Output({"eval", "--explain", "x * 2, x + 1", "x=" + handle, "-o", Path("out.npy"),
+                      "-o", handle}),
+              AllOf(HasSubstr("   result#0 = x * 2\n"), HasSubstr("   x = x + 1\n")));
+  EXPECT_EQ(Output({"get", handle}), "[1, 2]\n");
+  ExpectFailure(Run({"eval", "--explain", "x, x", "x=" + handle, "-o", handle}), 1,
+                "one -o for each result");
+}
+
 TEST_F(Command, PrintsResults) {
   EXPECT_EQ(Output({"eval", "erfinv(x)", "x=[0.5, -1, 2]", "--dtype", "float32"}),
             "[0.47693628, -inf, nan]\n");

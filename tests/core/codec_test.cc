@@ -131,7 +131,7 @@ TEST(Codec, BoundsWhatParsingCanCost) {
   v1::EvaluateRequest request;
   request.set_program(std::string(wire::kMaxHeaderBytes, 'x'));
   grpc::ByteBuffer long_header = wire::Encode(request);
-  EXPECT_TRUE(IsInvalid(wire::Decode(long_header, request), "limit of 1048576 bytes"));
+  EXPECT_TRUE(IsInvalid(wire::Decode(long_header, request), "limit of 2097152 bytes"));
   grpc::ByteBuffer many = wire::Encode(v1::EvaluateRequest(), std::vector<wire::Pieces>(1025));
   EXPECT_TRUE(IsInvalid(wire::Decode(many, request), "limit of 1024 payloads"));
 }

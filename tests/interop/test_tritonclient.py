@@ -137,6 +137,17 @@ def test_what_is_not_supported_is_refused(client):
     assert "UNIMPLEMENTED" in refusal(client.load_model, "abs")
 
 
+def test_a_program_may_have_1024_inputs_and_results(client):
+    arrays = {f"x{i}": np.full(2, i, np.int32) for i in range(1024)}
+    program = {"program": ", ".join(f"-{name}" for name in arrays)}
+    result = client.infer("eval", inputs(**arrays), parameters=program)
+    assert [result.as_numpy(f"out{i or ''}")[1] for i in range(1024)] == list(range(0, -1024, -1))
+    beyond = [triton.InferRequestedOutput("out1024")]
+    assert "only out, and out1 to out1023" in refusal(
+        client.infer, "eval", inputs(**arrays), outputs=beyond, parameters=program
+    )
+
+
 def test_typed_contents_and_payloads_of_the_wrong_size(address):
     stub = service_pb2_grpc.GRPCInferenceServiceStub(grpc.insecure_channel(address))
 

@@ -88,7 +88,6 @@ class LazyStream final : public DeviceStream {
     return intervals;
   }
 
- private:
   void Pass(double seconds) {
     if (since_mark_) *since_mark_ += std::chrono::nanoseconds(std::llround(seconds * 1e9));
   }
@@ -98,12 +97,53 @@ class LazyStream final : public DeviceStream {
     return absl::OkStatus();
   }
 
+ private:
   const std::unique_ptr<DeviceStream> real_;
   const Backend::Priority priority_;
   Faults& faults_;
   std::vector<std::function<absl::Status()>> deferred_;
   std::optional<std::chrono::nanoseconds> since_mark_;
   Intervals intervals_;
+};
+
+class ReverseRoutine final : public Routine {
+ public:
+  explicit ReverseRoutine(Faults& faults) : faults_(faults) {}
+
+  std::size_t WorkspaceBytes(const plan::LibraryCall& call) const override {
+    return call.inputs[0].shape[0] * SizeOf(call.inputs[0].dtype);
+  }
+
+  // Each element passes through the workspace, and the last part writes them all.
+  absl::Status Launch(DeviceStream& stream, const plan::LibraryCall& call,
+                      std::span<std::byte* const> buffers, Part part) const override {
+    ++faults_.parts_launched;
+    faults_.on_routine();
+    const std::size_t size = SizeOf(call.inputs[0].dtype);
+    const std::int64_t count = call.inputs[0].shape[0];
+    StageProgress& progress = *part.progress;
+    progress.pieces = count;
+    const std::int64_t first = progress.launched;
+    progress.launched = std::clamp(part.LastPiece(progress), first + 1, count);
+    progress.has_only_partials = !progress.done();
+
+    auto& lazy = static_cast<LazyStream&>(stream);
+    const double share =
+        static_cast<double>(progress.launched - first) / static_cast<double>(count);
+    lazy.Pass(share * call.work / faults_.work_per_second);
+    return lazy.Defer([=, from = buffers[call.inputs[0].view.buffer],
+                       to = buffers[call.outputs[0].view.buffer], workspace = progress.workspace,
+                       end = progress.launched] {
+      for (std::int64_t i = first; i < end; ++i) {
+        std::copy_n(from + i * size, size, workspace + (count - 1 - i) * size);
+      }
+      if (end == count) std::copy_n(workspace, count * size, to);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  Faults& faults_;
 };
 
 class FaultyBackend final : public Backend {
@@ -130,6 +170,11 @@ class FaultyBackend final : public Backend {
     TW_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, real_->Compile(stage));
     kernel->is_from_disk = Strikes(faults_.kernels_on_disk);
     return kernel;
+  }
+
+  absl::StatusOr<std::unique_ptr<Routine>> LoadRoutine(const plan::LibraryCall& call) override {
+    if (call.routine != "reverse") return real_->LoadRoutine(call);
+    return std::make_unique<ReverseRoutine>(faults_);
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {

@@ -46,6 +46,9 @@ struct Faults {
   // Is told of each launch: the share of its stage at which it starts, and its work. Gives how many
   // times longer than usual it takes. Set it before any job runs.
   std::function<double(double start, double work)> on_launch = [](double, double) { return 1; };
+  // Is told of each launch of the routine below, on the launching thread. Set it before any job
+  // runs.
+  std::function<void()> on_routine = [] {};
   Gate compiling;
   Gate large_jobs;  // Holds the streams of all but small jobs, with the work not yet done.
 };
@@ -53,6 +56,9 @@ struct Faults {
 // The CPU backend, made to behave like a GPU: it has memory of its own, which is dirty when new,
 // and its streams do nothing until they are waited for, so that a buffer reused too early gives a
 // wrong answer.
+//
+// Its library has one routine, "reverse", for a contiguous vector of any dtype. That takes a
+// workspace of the vector's size, and counts as a stage does in `parts_launched`.
 std::unique_ptr<Backend> NewFaultyBackend(Faults& faults);
 
 }  // namespace tensorwire::testing

@@ -142,7 +142,7 @@ absl::Status ParseKeeping(const EvalArguments& arguments, EvalJob& job) {
 }  // namespace
 
 absl::StatusOr<EvalJob> ParseEval(const EvalArguments& arguments) {
-  EvalJob job{.program = arguments.program};
+  EvalJob job{.program = arguments.program, .explain = arguments.explain};
   TW_ASSIGN_OR_RETURN(job.outputs, ParseOutputs(arguments.outputs));
   if (arguments.keep) {
     TW_RETURN_IF_ERROR(ParseKeeping(arguments, job));

@@ -24,6 +24,7 @@ struct EvalArguments {
   std::optional<std::string> dtype;
   std::optional<std::string> out_dtype;
   bool keep = false;
+  bool explain = false;
   std::optional<std::string> ttl;
   std::optional<std::string> beside;
 };
@@ -49,7 +50,8 @@ struct EvalJob {
   std::optional<DType> dtype;   // The lists have it already. A file of raw bytes may need it.
   std::optional<DType> out_dtype;
   std::optional<std::chrono::milliseconds> keep_for;
-  Handle beside;  // Empty for none.
+  Handle beside;         // Empty for none.
+  bool explain = false;  // If so, nothing runs, and no file or tensor is made.
 };
 
 // These open no file and make no call, so every error is one of usage. `put` and `get` have their

@@ -1,6 +1,8 @@
 #include "client/cli/commands/eval.h"
 
+#include <algorithm>
 #include <iostream>
+#include <sstream>
 #include <utility>
 
 #include "client/cli/commands/progress_bar.h"
@@ -28,6 +30,10 @@ class Evaluation {
   absl::StatusOr<std::vector<Tensor>> Run() {
     for (const EvalJob::Binding& binding : job_.bindings) TW_RETURN_IF_ERROR(Bind(binding));
     TW_RETURN_IF_ERROR(CheckDTypeApplies(job_, inputs_));
+    if (job_.explain) {
+      TW_RETURN_IF_ERROR(PrintPlan());
+      return std::vector<Tensor>();
+    }
     if (!job_.keep_for && job_.outputs.empty()) return ToMemory();
     TW_RETURN_IF_ERROR(job_.keep_for ? ToNewTensors() : ToOutputs());
     return std::vector<Tensor>();
@@ -50,6 +56,21 @@ class Evaluation {
       request_.inputs.push_back({name, file.view()});
       inputs_.push_back(std::move(file));
     }
+    return absl::OkStatus();
+  }
+
+  // A new tensor stands in for each file and each printed result, since it has the same plan.
+  absl::Status PrintPlan() {
+    TW_ASSIGN_OR_RETURN(const std::vector<TensorType> types, ResultTypes());
+    TW_RETURN_IF_ERROR(CheckOutputCount(types.size()));
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      if (i < job_.outputs.size() && std::holds_alternative<Handle>(job_.outputs[i])) continue;
+      request_.destinations.emplace_back(Keep(types[i].dtype));
+    }
+    TW_RETURN_IF_ERROR(InsertResidentDestinations());
+    TW_ASSIGN_OR_RETURN(const std::string plan, client_.Explain(request_, options_));
+    std::istringstream lines(plan);
+    for (std::string line; std::getline(lines, line);) std::cout << Printable(line) << '\n';
     return absl::OkStatus();
   }
 
@@ -107,7 +128,10 @@ class Evaluation {
   absl::Status ToOutputs() {
     TW_ASSIGN_OR_RETURN(const std::vector<TensorType> types, ResultTypes());
     TW_ASSIGN_OR_RETURN(std::optional<OutputFiles> files, CreateFiles(types));
-    TW_RETURN_IF_ERROR(SetDestinations(files ? files->views() : std::vector<MutableTensorView>()));
+    if (files) {
+      for (const MutableTensorView& view : files->views()) request_.destinations.emplace_back(view);
+    }
+    TW_RETURN_IF_ERROR(InsertResidentDestinations());
     absl::Status status = Evaluate().status();
     if (!files) return status;
     if (!status.ok()) {
@@ -131,16 +155,24 @@ class Evaluation {
       if (path != nullptr && i < types.size()) filed.push_back(types[i]);
     }
     if (paths.size() == job_.outputs.size()) return OutputFiles::Create(paths, types, inputs_);
-    if (job_.outputs.size() != types.size()) {
-      return InvalidArgument("with -o @HANDLE, give one -o for each result; there are %d for %d",
-                             job_.outputs.size(), types.size());
-    }
+    TW_RETURN_IF_ERROR(CheckOutputCount(types.size()));
     if (paths.empty()) return std::nullopt;
     return OutputFiles::Create(paths, filed, inputs_);
   }
 
-  absl::Status SetDestinations(const std::vector<MutableTensorView>& in_files) {
-    request_.destinations.assign(in_files.begin(), in_files.end());
+  absl::Status CheckOutputCount(std::size_t results) const {
+    const auto is_handle = [](const auto& output) {
+      return std::holds_alternative<Handle>(output);
+    };
+    if (job_.outputs.size() == results || std::ranges::none_of(job_.outputs, is_handle)) {
+      return absl::OkStatus();
+    }
+    return InvalidArgument("with -o @HANDLE, give one -o for each result; there are %d for %d",
+                           job_.outputs.size(), results);
+  }
+
+  // The request has the destinations of the other results.
+  absl::Status InsertResidentDestinations() {
     for (std::ptrdiff_t i = 0; i < std::ssize(job_.outputs); ++i) {
       const auto* handle = std::get_if<Handle>(&job_.outputs[i]);
       if (handle == nullptr) continue;

@@ -9,8 +9,8 @@
 
 namespace tensorwire::cli {
 
-// Prints the results, writes them where they belong, or prints their handles. An interrupt cancels
-// the call and then ends the process. Call it before starting any thread.
+// Prints the results, writes them where they belong, or prints their handles or the plan. An
+// interrupt cancels the call and then ends the process. Call it before starting any thread.
 absl::Status RunEval(const EvalJob& job, const ClientFlags& flags);
 
 }  // namespace tensorwire::cli

@@ -166,6 +166,10 @@ class Client {
   // Checks a request and says what it would return. No elements are read or sent.
   absl::StatusOr<Description> Describe(const Request& request,
                                        const CallOptions& options = {}) const;
+  // The same, but says how the server would run it, as text for people: its passes over memory,
+  // what is fused in each, the bytes that they move, and its memory.
+  absl::StatusOr<std::string> Explain(const Request& request,
+                                      const CallOptions& options = {}) const;
 
   // What programs can call: the elementwise ops, and all else.
   absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options = {}) const;

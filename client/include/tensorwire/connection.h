@@ -77,6 +77,7 @@ class Connection {
   virtual absl::Status Release(const std::string& handle, const CallOptions& options);
   virtual absl::StatusOr<std::vector<TensorInfo>> ListTensors(const CallOptions& options);
   virtual absl::StatusOr<Description> Describe(const Request& request, const CallOptions& options);
+  virtual absl::StatusOr<std::string> Explain(const Request& request, const CallOptions& options);
   virtual absl::StatusOr<std::vector<OpInfo>> ListOps(const CallOptions& options);
   virtual absl::StatusOr<std::vector<FunctionInfo>> ListFunctions(const CallOptions& options);
   virtual absl::StatusOr<ServerInfo> GetServerInfo(const CallOptions& options);

@@ -234,3 +234,22 @@ def test_threads_share_a_client(chunking):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(work, range(24))) == [500.0 * i for i in range(24)]
+
+
+def test_explain_shows_the_plan_for_the_layouts_given(client):
+    x = np.ones((32, 32), np.float32)
+    plan = client.explain("a * b + c", {"a": x}, b=x.T, c=client.put(x[0]))
+    assert plan.startswith("1 pass over memory: 8.125 KiB read, 4 KiB written\n")
+    assert "b (4 KiB, transposed)" in plan
+    assert "result#0 = (a * b) + c" in plan
+    with pytest.raises(tensorwire.InvalidArgumentError, match="'b'"):
+        client.explain("a * b", a=x)
+
+
+def test_a_call_may_have_1024_inputs_and_results(client):
+    inputs = {f"x{i}": np.full(1 + i % 3, i) for i in range(1024)}
+    program = ", ".join(f"-{name}" for name in inputs)
+    kept = client.eval(program, inputs, keep=True)
+    results = client.eval(program, dict(zip(inputs, kept, strict=True)))
+    for result, x in zip(results, inputs.values(), strict=True):
+        assert_same(result, x)

@@ -78,6 +78,17 @@ Task<absl::StatusOr<DescribeResponse>> Describe(Transport& transport, const Requ
   co_return absl::InternalError("the server described other results than were asked for");
 }
 
+Task<absl::StatusOr<std::string>> Explain(Transport& transport, const Request& request,
+                                          const CallContext& context) {
+  const grpc::ByteBuffer sent = EncodeExplain(request);
+  TW_CO_ASSIGN_OR_RETURN(
+      grpc::ByteBuffer message,
+      co_await transport.Call(methods::kDescribe, sent, Traffic::kCalls, context));
+  TW_CO_ASSIGN_OR_RETURN(DescribeResponse response, DecodeDescribe(message));
+  if (!response.plan.empty()) co_return std::move(response.plan);
+  co_return absl::UnimplementedError("the server is too old to explain a program; upgrade it");
+}
+
 absl::StatusOr<Result> Deliver(Response response, std::span<const Destination> destinations) {
   TW_RETURN_IF_ERROR(response.status);
   const auto keeps = std::ranges::count_if(destinations, &Destination::keep);

@@ -119,6 +119,21 @@ grpc::ByteBuffer EncodeDescribe(const Request& request) {
   return wire::Encode(proto);
 }
 
+// Each tensor has the strides that EncodeEvaluate would send it with.
+grpc::ByteBuffer EncodeExplain(const Request& request) {
+  v1::DescribeRequest proto;
+  SetProgram(request, {}, proto);
+  proto.set_explain(true);
+  for (int i = 0; i < proto.inputs_size(); ++i) {
+    const TensorView* view = request.inputs[i].value.tensor();
+    if (view == nullptr) continue;
+    const Strides strides = Pack(*view).strides;
+    proto.mutable_inputs(i)->mutable_tensor()->mutable_strides()->Add(strides.begin(),
+                                                                      strides.end());
+  }
+  return wire::Encode(proto);
+}
+
 absl::StatusOr<Response> DecodeEvaluate(grpc::ByteBuffer& message, Replica& replica) {
   v1::EvaluateResponse proto;
   Response response;
@@ -157,7 +172,8 @@ absl::StatusOr<DescribeResponse> DecodeDescribe(grpc::ByteBuffer& message) {
   TW_RETURN_IF_ERROR(Parse(message, proto).status());
   if (proto.outputs().empty()) return BadResponse(InvalidArgument("it has no outputs"));
   DescribeResponse response{{.chunkable = proto.chunkable()},
-                            static_cast<std::size_t>(proto.max_message_bytes())};
+                            static_cast<std::size_t>(proto.max_message_bytes()),
+                            proto.plan()};
   for (const v1::TensorType& output : proto.outputs()) {
     TW_ASSIGN_OR_RETURN(TensorType type, ReadType(output));
     response.description.outputs.push_back(std::move(type));

@@ -25,10 +25,11 @@ struct Envelope {
   bool stop_on_error = false;
 };
 
-// The requests of these two have passed CheckRequest.
+// The requests of these three have passed CheckRequest.
 absl::StatusOr<grpc::ByteBuffer> EncodeEvaluate(const Request& request, const Envelope& envelope,
                                                 LentMemory& lent);
 grpc::ByteBuffer EncodeDescribe(const Request& request);
+grpc::ByteBuffer EncodeExplain(const Request& request);
 
 grpc::ByteBuffer EmptyMessage();
 
@@ -49,6 +50,7 @@ struct Response {
 struct DescribeResponse {
   Description description;
   std::size_t max_message_bytes = 0;
+  std::string plan = {};
 };
 
 // Each gives INTERNAL for a response that no correct server sends.

@@ -9,6 +9,7 @@
 
 #include <tensorwire/version.h>
 
+#include "core/memory.h"
 #include "core/status.h"
 #include "core/wire/codec.h"
 #include "server/rpc/calls/drivers.h"
@@ -172,6 +173,8 @@ class InferenceService {
 
   Reply Run(const Model& model, ModelInferRequest& request, wire::Payloads& payloads,
             ModelInferResponse& response, Exchange& exchange) {
+    // Translating reads the program's whole text.
+    if (model.takes_program() && payloads.header_bytes() > 16_KiB) co_await engine_.EnterWorker();
     TW_CO_ASSIGN_OR_RETURN(const v1::EvaluateRequest translated,
                            ToEvaluateRequest(request, model, payloads));
     request = WhatTheResponseNeeds(request);

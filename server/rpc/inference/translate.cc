@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_join.h>
 
 #include "core/status.h"
 #include "core/wire/convert.h"
@@ -108,21 +109,32 @@ absl::Status AddProgram(const InferParameters& parameters, v1::EvaluateRequest& 
 
 std::string OutputName(int index) { return index == 0 ? "out" : "out" + std::to_string(index); }
 
+std::string OutputNames(int count) {
+  if (count > 3) return "out, and out1 to " + OutputName(count - 1);
+  std::string names = OutputName(0);
+  for (int i = 1; i < count; ++i) names += ", " + OutputName(i);
+  return names;
+}
+
 // Each once, so that the response is no larger than was allowed for.
 absl::StatusOr<std::vector<int>> RequestedOutputs(const ModelInferRequest& request, int count) {
-  std::vector<std::string> names(count);
   std::vector<int> indices;
-  for (int i = 0; i < count; ++i) {
-    names[i] = OutputName(i);
-    if (request.outputs().empty()) indices.push_back(i);
+  if (request.outputs().empty()) {
+    indices.resize(count);
+    std::iota(indices.begin(), indices.end(), 0);
+    return indices;
   }
+  absl::flat_hash_map<std::string, int> index_of;
+  for (int i = 0; i < count; ++i) index_of[OutputName(i)] = i;
+  std::vector<bool> is_listed(count);
   for (const auto& output : request.outputs()) {
-    const auto index = static_cast<int>(std::ranges::find(names, output.name()) - names.begin());
-    if (index == count) {
+    const auto found = index_of.find(output.name());
+    if (found == index_of.end()) {
       return InvalidArgument("there is no output %s, only %s", Quote(output.name()),
-                             absl::StrJoin(names, ", "));
+                             OutputNames(count));
     }
-    if (std::ranges::count(indices, index) == 0) indices.push_back(index);
+    if (!is_listed[found->second]) indices.push_back(found->second);
+    is_listed[found->second] = true;
   }
   return indices;
 }

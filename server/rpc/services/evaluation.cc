@@ -1,6 +1,7 @@
 #include "server/rpc/services/evaluation.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/memory.h"
@@ -28,6 +29,16 @@ absl::StatusOr<std::size_t> ResponseBytes(const Invocation& invocation, const pl
                           FormatBytes(bytes), i, ToString(plan.outputs[i].type.shape),
                           FormatBytes(limit)));
   }
+  return bytes;
+}
+
+std::size_t MessageBytes(const wire::Payloads& payloads) {
+  return std::accumulate(payloads.sizes().begin(), payloads.sizes().end(), payloads.header_bytes());
+}
+
+std::size_t MemoryHeldBy(const plan::Plan& plan) {
+  std::size_t bytes = 0;
+  for (const plan::Step& step : plan.steps) bytes += plan::MemoryHeldBy(step);
   return bytes;
 }
 
@@ -61,9 +72,14 @@ Task<absl::StatusOr<Evaluation>> RunRequest(engine::Engine& engine,
                                             const v1::EvaluateRequest& request,
                                             wire::Payloads& payloads, Exchange& exchange,
                                             ReadGate* gate) {
-  TW_CO_ASSIGN_OR_RETURN(const Invocation invocation,
-                         Invocation::Read(request, engine, exchange.context));
+  TW_CO_ASSIGN_OR_RETURN(Invocation invocation,
+                         co_await Invocation::Read(request, engine, exchange.context));
+  if (invocation.is_large()) co_await engine.EnterWorker();
   TW_CO_ASSIGN_OR_RETURN(plan::Plan plan, invocation.Lower(payloads.sizes()));
+  // A large plan outweighs its request, so it counts as part of that for as long as it may wait.
+  const std::size_t plan_bytes = invocation.is_large() ? MemoryHeldBy(plan) : 0;
+  if (plan_bytes > 0) exchange.reservation->Resize(MessageBytes(payloads) + plan_bytes);
+  invocation.EndPlanning();
   const auto asked = static_cast<std::size_t>(request.max_response_bytes());
   const std::size_t limit =
       std::min(asked > 0 ? asked : SIZE_MAX, engine.receive_budget().max_message_bytes());
@@ -81,7 +97,8 @@ Task<absl::StatusOr<Evaluation>> RunRequest(engine::Engine& engine,
     payloads.CopyTo(i, job.buffers[i].data.get());
   }
   // What was parsed from the rest of the message stays for as long as the job may wait.
-  exchange.reservation->Resize(payloads.header_bytes() > 4_KiB ? payloads.header_bytes() : 0);
+  const std::size_t held_bytes = payloads.header_bytes() + plan_bytes;
+  exchange.reservation->Resize(held_bytes > 4_KiB ? held_bytes : 0);
   payloads = {};  // Frees gRPC's copy.
 
   TW_CO_ASSIGN_OR_RETURN(const engine::JobTimes times, co_await engine.Run(job, exchange.context));

@@ -3,19 +3,57 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "core/layout.h"
+#include "core/memory.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
 #include "kernels/lang/build_program.h"
+#include "kernels/plan/printer.h"
 #include "server/rpc/services/handles.h"
 
 namespace tensorwire::rpc {
+namespace {
+
+// Within all three, a request is checked and planned in well under a millisecond, and so on the
+// thread that read it.
+constexpr std::size_t kMostTextBytesInline = 2_KiB;
+constexpr int kMostOperandsInline = 64;
+constexpr std::size_t kMostNodesInline = 256;
+
+// Moves a tensor into the smallest payload that holds it, and gives that payload's size.
+absl::StatusOr<std::size_t> FitPayload(DType dtype, plan::TensorArgument& tensor) {
+  TW_ASSIGN_OR_RETURN(const std::size_t bytes, CheckedByteSize(dtype, tensor.shape));
+  tensor.view.offset = 0;
+  if (tensor.view.strides.empty() || bytes == 0) return bytes;
+  TW_ASSIGN_OR_RETURN(const Reach reach, CheckedReach(dtype, tensor.shape, tensor.view.strides));
+  tensor.view.offset = -reach.lowest;
+  return (reach.highest - reach.lowest + 1) * SizeOf(dtype);
+}
+
+}  // namespace
 
 class Invocation::Reader {
  public:
   Reader(const std::string& program, engine::Engine& engine, const engine::CallContext& context)
       : engine_(engine), context_(context), source_{program} {}
 
+  template <class Request>
+  absl::StatusOr<Invocation> Read(const Request& request) && {
+    for (const v1::Input& input : request.inputs()) {
+      const absl::Status added = AddInput(input);
+      if (!added.ok()) return Within("input " + Quote(input.name()), added);
+    }
+    for (int i = 0; i < request.outputs_size(); ++i) {
+      const absl::Status added = AddOutput(request.outputs(i));
+      if (!added.ok()) return Within(absl::StrFormat("output %d", i), added);
+    }
+    TW_ASSIGN_OR_RETURN(read_.program_, engine_.GetProgram(source_));
+    return std::move(read_);
+  }
+
+ private:
   absl::Status AddInput(const v1::Input& input) {
     if (input.has_number()) {
       TW_ASSIGN_OR_RETURN(const Number number, wire::FromProto(input.number()));
@@ -59,18 +97,12 @@ class Invocation::Reader {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Invocation> Finish() && {
-    TW_ASSIGN_OR_RETURN(read_.program_, engine_.GetProgram(source_));
-    return std::move(read_);
-  }
-
- private:
   absl::StatusOr<plan::TensorArgument> Resolve(const v1::ResidentView& view) {
     TW_ASSIGN_OR_RETURN(const engine::SharedTensor tensor,
                         engine_.tensors().Find(view.handle(), context_));
-    std::vector<engine::SharedTensor>& residents = read_.residents_;
-    const auto buffer = static_cast<int>(std::ranges::find(residents, tensor) - residents.begin());
-    if (buffer == std::ssize(residents)) residents.push_back(tensor);
+    const auto [found, is_new] = buffer_of_.try_emplace(tensor.get(), buffer_of_.size());
+    const int buffer = found->second;
+    if (is_new) read_.residents_.push_back(tensor);
     if (!view.has_layout()) return plan::TensorArgument{tensor->type.shape, {buffer}, true};
 
     const v1::ResidentView::Layout& layout = view.layout();
@@ -90,27 +122,35 @@ class Invocation::Reader {
   const engine::CallContext& context_;
   lang::Source source_;
   Invocation read_;
+  absl::flat_hash_map<const engine::ResidentTensor*, int> buffer_of_;  // Its place in residents_.
 };
 
 template <class Request>
-absl::StatusOr<Invocation> Invocation::Read(const Request& request, engine::Engine& engine,
-                                            const engine::CallContext& context) {
-  Reader reader(request.program(), engine, context);
-  for (const v1::Input& input : request.inputs()) {
-    const absl::Status added = reader.AddInput(input);
-    if (!added.ok()) return Within("input " + Quote(input.name()), added);
+Task<absl::StatusOr<Invocation>> Invocation::Read(const Request& request, engine::Engine& engine,
+                                                  const engine::CallContext& context) {
+  engine::Semaphore::Permit planner;
+  if (request.program().size() > kMostTextBytesInline ||
+      request.inputs_size() + request.outputs_size() > kMostOperandsInline) {
+    TW_CO_ASSIGN_OR_RETURN(planner, co_await engine.AcquirePlanner(context));
+    co_await engine.EnterWorker();
+    TW_CO_RETURN_IF_ERROR(context.CheckActive());
   }
-  for (int i = 0; i < request.outputs_size(); ++i) {
-    const absl::Status added = reader.AddOutput(request.outputs(i));
-    if (!added.ok()) return Within(absl::StrFormat("output %d", i), added);
+  TW_CO_ASSIGN_OR_RETURN(Invocation invocation,
+                         Reader(request.program(), engine, context).Read(request));
+  // A short text may still stand for many nodes.
+  if (planner == nullptr && invocation.program_->nodes.size() > kMostNodesInline) {
+    TW_CO_ASSIGN_OR_RETURN(planner, co_await engine.AcquirePlanner(context));
   }
-  return std::move(reader).Finish();
+  invocation.planner_ = std::move(planner);
+  co_return invocation;
 }
 
-template absl::StatusOr<Invocation> Invocation::Read(const v1::EvaluateRequest&, engine::Engine&,
-                                                     const engine::CallContext&);
-template absl::StatusOr<Invocation> Invocation::Read(const v1::DescribeRequest&, engine::Engine&,
-                                                     const engine::CallContext&);
+template Task<absl::StatusOr<Invocation>> Invocation::Read(const v1::EvaluateRequest&,
+                                                           engine::Engine&,
+                                                           const engine::CallContext&);
+template Task<absl::StatusOr<Invocation>> Invocation::Read(const v1::DescribeRequest&,
+                                                           engine::Engine&,
+                                                           const engine::CallContext&);
 
 absl::StatusOr<plan::Description> Invocation::Describe() const {
   TW_ASSIGN_OR_RETURN(plan::Description description, plan::Describe(*program_, arguments_));
@@ -123,10 +163,45 @@ absl::StatusOr<plan::Description> Invocation::Describe() const {
 }
 
 absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const std::size_t> payload_bytes) const {
+  return Lower(arguments_, payload_bytes);
+}
+
+absl::StatusOr<std::string> Invocation::Explain() const {
+  std::vector<plan::Argument> arguments = arguments_;
+  std::vector<std::size_t> payload_bytes;
+  std::vector<std::string> names;
+  std::vector<std::string> resident_names(residents_.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    auto* const tensor = std::get_if<plan::TensorArgument>(&arguments[i]);
+    if (tensor == nullptr) continue;
+    const ir::Parameter& parameter = program_->parameters[i];
+    if (tensor->resident) {
+      std::string& name = resident_names[tensor->view.buffer];
+      if (name.empty()) name = parameter.name;
+      continue;
+    }
+    const absl::StatusOr<std::size_t> bytes = FitPayload(parameter.dtype, *tensor);
+    if (!bytes.ok()) return Within("input " + Quote(parameter.name), bytes.status());
+    tensor->view.buffer = static_cast<int>(payload_bytes.size());
+    payload_bytes.push_back(*bytes);
+    names.push_back(parameter.name);
+  }
+  names.insert(names.end(), resident_names.begin(), resident_names.end());
+  TW_ASSIGN_OR_RETURN(const plan::Plan plan, Lower(arguments, payload_bytes));
+  return plan::Explain(plan, names);
+}
+
+void Invocation::EndPlanning() {
+  program_.reset();
+  planner_.reset();
+}
+
+absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const plan::Argument> arguments,
+                                             std::span<const std::size_t> payload_bytes) const {
   std::vector<std::size_t> resident_bytes;
   resident_bytes.reserve(residents_.size());
   for (const engine::SharedTensor& tensor : residents_) resident_bytes.push_back(tensor->bytes);
-  return plan::Lower(*program_, arguments_, payload_bytes, {resident_bytes, destinations_});
+  return plan::Lower(*program_, arguments, payload_bytes, {resident_bytes, destinations_});
 }
 
 absl::StatusOr<std::vector<engine::SharedTensor>> Invocation::TensorsFor(

@@ -4,11 +4,13 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <tensorwire/v1/service.pb.h>
 
+#include "core/task.h"
 #include "kernels/plan/plan.h"
 #include "server/engine/engine.h"
 
@@ -18,13 +20,21 @@ namespace tensorwire::rpc {
 // holds the resident tensors that the request names.
 class Invocation {
  public:
-  // For an EvaluateRequest or a DescribeRequest.
+  // For an EvaluateRequest or a DescribeRequest. A large one is read on a worker, and has one of
+  // the engine's few planners until EndPlanning or its own end. The caller must enter a worker to
+  // plan it.
   template <class Request>
-  static absl::StatusOr<Invocation> Read(const Request& request, engine::Engine& engine,
-                                         const engine::CallContext& context);
+  static Task<absl::StatusOr<Invocation>> Read(const Request& request, engine::Engine& engine,
+                                               const engine::CallContext& context);
+  bool is_large() const { return planner_ != nullptr; }
 
   absl::StatusOr<plan::Description> Describe() const;
   absl::StatusOr<plan::Plan> Lower(std::span<const std::size_t> payload_bytes) const;
+  // The plan as text, as if each tensor that is not resident came in a payload of its own.
+  absl::StatusOr<std::string> Explain() const;
+
+  // Lets go of the program, which the three functions above need, and lets another call plan.
+  void EndPlanning();
 
   // What Engine::Admit takes with the lowered plan. Creates the results that are to be kept.
   absl::StatusOr<std::vector<engine::SharedTensor>> TensorsFor(
@@ -37,6 +47,10 @@ class Invocation {
  private:
   class Reader;
 
+  absl::StatusOr<plan::Plan> Lower(std::span<const plan::Argument> arguments,
+                                   std::span<const std::size_t> payload_bytes) const;
+
+  engine::Semaphore::Permit planner_;
   std::shared_ptr<const ir::Program> program_;
   std::vector<plan::Argument> arguments_;
   std::vector<engine::SharedTensor> residents_;  // Each once.

@@ -69,12 +69,16 @@ Reply TensorService::Describe(Exchange& exchange) {
   v1::DescribeRequest request;
   TW_CO_RETURN_IF_ERROR(wire::Decode(exchange.message, request).status());
   TW_CO_ASSIGN_OR_RETURN(const Invocation invocation,
-                         Invocation::Read(request, engine_, exchange.context));
+                         co_await Invocation::Read(request, engine_, exchange.context));
+  if (invocation.is_large()) co_await engine_.EnterWorker();
   TW_CO_ASSIGN_OR_RETURN(const plan::Description description, invocation.Describe());
   v1::DescribeResponse response;
   for (const TensorType& output : description.outputs)
     wire::ToProto(output, *response.add_outputs());
   response.set_chunkable(description.chunkable);
+  if (request.explain()) {
+    TW_CO_ASSIGN_OR_RETURN(*response.mutable_plan(), invocation.Explain());
+  }
   response.set_max_message_bytes(
       static_cast<std::int64_t>(engine_.receive_budget().max_message_bytes()));
   co_return wire::Encode(response);

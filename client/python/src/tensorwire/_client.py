@@ -16,7 +16,7 @@ from ._errors import InvalidArgumentError, NotFoundError
 from ._evaluate import evaluate
 from ._graph import Node
 from ._pickles import FoundCredentials, Origin, OwnCredentials
-from ._request import Destination, Keep, Operand, Request, check_out, describe
+from ._request import Destination, Keep, Operand, Request, check_out, describe, explain
 from ._scope import Progress, Scope
 from ._session import Resident, Session
 from ._settings import Path, Settings, access_setting, address_setting
@@ -148,6 +148,28 @@ class Client:
                 each[...] = results[i]
                 results[i] = each
         return results[0] if len(results) == 1 else tuple(results)
+
+    def explain(
+        self,
+        program: str,
+        inputs: Mapping[str, Any] | None = None,
+        /,
+        *,
+        timeout: float | None = None,
+        **named_inputs: Any,
+    ) -> str:
+        """Says how the server would run `eval` on these inputs, as text for people.
+
+            print(client.explain("exp(x - logsumexp(x))", x=array))
+
+        It shows the passes over memory, what is fused in each, the bytes that they move, and the
+        memory needed. The program does not run, and no local array is sent.
+        """
+        if not isinstance(program, str) or not isinstance(inputs, Mapping | None):
+            raise TypeError('write client.explain("erfinv(x)", x=array)')
+        scope = self._session.scope(timeout)
+        request = Request(program, _operands({**(inputs or {}), **named_inputs}, scope))
+        return explain(self._session, request, scope)
 
     def put(
         self,

@@ -150,15 +150,26 @@ class Description(NamedTuple):
         return dtype.itemsize * math.prod(shape)
 
 
-def describe(session: Session, request: Request, scope: Scope) -> Description:
-    message = messages.DescribeRequest()
+def _call_describe(session: Session, request: Request, scope: Scope, explain: bool) -> Any:
+    message = messages.DescribeRequest(explain=explain)
     _fill(message, request, session)
     owner = request.owner(scope)
     to = session.transport.owner(owner, scope) if owner else None
     data, _ = session.transport.call("Describe", messages.encode(message), scope, to)
-    response, _ = messages.decode(messages.DescribeResponse, data)
+    return messages.decode(messages.DescribeResponse, data)[0]
+
+
+def describe(session: Session, request: Request, scope: Scope) -> Description:
+    response = _call_describe(session, request, scope, explain=False)
     results = [(dtypes.from_code(each.dtype), tuple(each.shape)) for each in response.outputs]
     return Description(results, response.chunkable, response.max_message_bytes)
+
+
+def explain(session: Session, request: Request, scope: Scope) -> str:
+    plan: str = _call_describe(session, request, scope, explain=True).plan
+    if not plan:
+        raise Error("the server is too old to explain a program; upgrade it")
+    return plan
 
 
 def exchange(
