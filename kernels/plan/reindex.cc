@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/layout.h"
+#include "kernels/plan/fusion/cost_model.h"
 
 namespace tensorwire::plan {
 namespace {
@@ -93,7 +94,12 @@ int Gatherer::AtPositions(const Access& access, Shape shape, int positions) {
 
 int Gatherer::ReplaceLoads(int term, std::size_t rank, absl::FunctionRef<int(Access)> replace) {
   const std::optional<std::vector<int>> originals = SmallExpression(graph_, term, copies_left_);
-  if (!originals) return replace(graph_.AccessOf(graph_.Store(term), rank));
+  TermGraph::Gathered& gathered = graph_.GatheredFrom(term);
+  gathered.elements += static_cast<double>(elements_);
+  gathered.terms += originals ? originals->size() : 0;
+  if (!originals || fusion::IsWorthStoring(graph_, *originals, gathered)) {
+    return replace(graph_.AccessOf(graph_.Store(term), rank));
+  }
   copies_left_ -= std::min(copies_left_, originals->size());
   std::vector<int> copies;
   for (const int original : *originals) {

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include <absl/functional/function_ref.h>
@@ -15,11 +17,12 @@ namespace tensorwire::plan {
 std::optional<View> Compose(const Slice& outer, Shape shape, View inner);
 
 // Reads elements at computed offsets. From an expression it does so by copying the expression, with
-// gathers for its loads. Once it has copied a few hundred terms it has the rest stored, since
-// gathers of gathers would otherwise multiply without bound.
+// gathers for its loads, unless the cost model would have it stored. Past a few hundred copied
+// terms the rest is stored in any case, since gathers of gathers would multiply without bound.
 class Gatherer {
  public:
-  explicit Gatherer(TermGraph& graph) : graph_(graph) {}
+  // `shape` is that of the result.
+  Gatherer(TermGraph& graph, const Shape& shape) : graph_(graph), elements_(ElementCount(shape)) {}
 
   // The int64 `offsets` count from the start of the access's buffer or source.
   int AtOffsets(const Access& access, int offsets);
@@ -32,6 +35,7 @@ class Gatherer {
 
  private:
   TermGraph& graph_;
+  const std::int64_t elements_;
   std::size_t copies_left_ = 256;
 };
 

@@ -141,6 +141,7 @@ void TermGraph::Redirect(int load, View view) {
 
 Interner<Term>::List TermGraph::Release() {
   has_views_of_expressions_ = false;
+  gathered_.clear();
   return terms_.Release();
 }
 

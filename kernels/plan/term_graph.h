@@ -18,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/status/status.h>
 
@@ -180,6 +181,13 @@ class TermGraph {
   // Whether some load reads a term that is not opaque.
   bool has_views_of_expressions() const { return has_views_of_expressions_; }
 
+  // What gathers have taken from an expression so far, by copying it.
+  struct Gathered {
+    double elements = 0;
+    std::size_t terms = 0;
+  };
+  Gathered& GatheredFrom(int term) { return gathered_[term]; }
+
   // Has a load read the same values from a buffer instead.
   void Redirect(int load, View view);
 
@@ -207,6 +215,7 @@ class TermGraph {
   std::vector<Slice> slices_;
   std::vector<RangeCheck> checks_;
   absl::flat_hash_set<std::pair<int, std::int64_t>> checked_;  // Indices, and their extent.
+  absl::flat_hash_map<int, Gathered> gathered_;
   bool has_views_of_expressions_ = false;
 };
 

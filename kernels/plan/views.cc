@@ -166,7 +166,7 @@ absl::StatusOr<Value> Reshape(TermGraph& graph, const Value& value, Shape shape)
     return Value{graph.Load(std::move(access), shape), shape};
   }
   const int positions = graph.Load(DType::kInt64, shape, {kIota}).term;
-  return Value{Gatherer(graph).AtPositions(access, value.shape, positions), shape};
+  return Value{Gatherer(graph, shape).AtPositions(access, value.shape, positions), shape};
 }
 
 absl::StatusOr<Value> Take(TermGraph& graph, const Value& value, const Value& indices,
@@ -189,7 +189,7 @@ absl::StatusOr<Value> Take(TermGraph& graph, const Value& value, const Value& in
       graph.Apply("where", {graph.Apply("less", {given, graph.Integer(0)}),
                             graph.Apply("add", {given, graph.Integer(value.shape[axis])}), given});
 
-  Gatherer gatherer(graph);
+  Gatherer gatherer(graph, shape);
   const int term = gatherer.ReplaceLoads(value.term, value.shape.size(), [&](Access access) {
     View& view = access.view;
     const std::int64_t stride = view.strides[axis];

@@ -105,8 +105,9 @@ TEST(Fusion, AKernelDoesNotDependOnWhichNumbersAreEqual) {
 }
 
 TEST(Fusion, ACostlyValueWithSeveralReadersIsComputedOnce) {
-  for (const char* readers : {"var(t)", "t - mean(t)", "t, sum(t)", "t[1:] - t[:-1] + t[0]",
-                              "(t + 1)[1:] * (t * 2)[:-1]", "concat([t, -t[1:]])"}) {
+  for (const char* readers :
+       {"var(t)", "t - mean(t)", "t, sum(t)", "t[1:] - t[:-1] + t[0]", "(t + 1)[1:] * (t * 2)[:-1]",
+        "concat([t, -t[1:]])", "sum(take(t, arange(3 * 2**22) // 3))"}) {
     const plan::Plan plan = PlanOf(absl::StrCat("t = erfinv(sin(i0e(x))); ", readers));
     EXPECT_EQ(Evaluations(plan, "erfinv"), kLong) << readers;
     EXPECT_LT(ArenaBytes(plan), kArrayBytes * 3 / 2) << readers;
@@ -134,6 +135,13 @@ TEST(Fusion, ARepeatedStencilRunsSeveralStepsAPassInFewKernels) {
   EXPECT_LE(plan.steps.size(), 300);
   EXPECT_LE(KernelCount(plan), 4);
   EXPECT_LE(ArenaBytes(plan), 2 * kArrayBytes);
+}
+
+TEST(Fusion, GathersDoNotCopyAnExpressionWithoutBound) {
+  const std::string costly = "i = int64(y); t = x;" + ForEach(100, "t = sin(t) + #;");
+  const plan::Plan plan = PlanOf(costly + ForEach(3000, "z = z + t[i[#]];") + "z");
+  EXPECT_LT(Evaluations(plan, "sin"), 400 * kLong);
+  EXPECT_LE(KernelCount(PlanOf("i = int64(y);" + ForEach(3000, "x = sin(x[i]) + z;") + "x")), 4);
 }
 
 TEST(Fusion, ChainedScansNeedTwoTemporariesAtOnce) {

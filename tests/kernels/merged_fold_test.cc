@@ -54,6 +54,7 @@ std::vector<std::string> RunInParts(Backend& backend, const LocalPlan& local, do
   const auto stream = backend.NewStream(Backend::Priority::kNormal).value();
   std::vector<Memory> memory;
   std::vector<std::byte*> buffers;
+  buffers.reserve(local.plan.buffers.size());
   for (const plan::Plan::Buffer& buffer : local.plan.buffers) {
     buffers.push_back(memory.emplace_back(backend.AllocateHost(buffer.bytes).value()).get());
   }
@@ -69,6 +70,7 @@ std::vector<std::string> RunInParts(Backend& backend, const LocalPlan& local, do
     }
   }
   std::vector<std::string> outputs;
+  outputs.reserve(local.plan.outputs.size());
   for (const plan::Plan::Output& output : local.plan.outputs) {
     outputs.emplace_back(reinterpret_cast<const char*>(buffers[output.buffer]),
                          local.plan.buffers[output.buffer].bytes);

@@ -7,6 +7,7 @@ namespace {
 
 // A load from the cache, with its index arithmetic.
 constexpr int kLoadCost = 4;
+constexpr float kMuchCode = 512;
 
 bool TakesAtMost(DType dtype, std::int64_t elements, std::int64_t bytes) {
   return elements <= bytes / static_cast<std::int64_t>(SizeOf(dtype));
@@ -38,7 +39,6 @@ bool IsNegligible(DType dtype, std::int64_t elements) {
 }
 
 bool IsWorthStoring(const Draft& draft, int term, std::size_t readers, double evaluations) {
-  constexpr float kMuchCode = 512;
   constexpr float kTooMuchCode = 16'384;
   const TermGraph& graph = draft.graph;
   if (readers < 2 || graph[term].operands.empty() || IsWidening(graph, graph[term])) return false;
@@ -52,6 +52,23 @@ bool IsWorthStoring(const Draft& draft, int term, std::size_t readers, double ev
   if (is_affordable && cost * (evaluations - elements) >= kStoreCost * elements) return true;
   return readers > 2 && cost > 2 * kLoadCost && copies > kMuchCode &&
          (is_affordable || IsNegligible(graph[term].dtype, count));
+}
+
+bool IsWorthStoring(const TermGraph& graph, std::span<const int> expression,
+                    const TermGraph::Gathered& gathered) {
+  const int root = expression.back();
+  if (expression.size() == 1 || !graph.options().store_shared) return false;
+  int cost = 0;
+  int gathers = 0;
+  for (const int term : expression) {
+    cost += OwnCost(graph[term]);
+    gathers += graph[term].kind == Term::Kind::kGather ? 1 : 0;
+  }
+  const bool is_affordable = IsAffordableTerm(graph, root);
+  const auto elements = static_cast<double>(graph.ElementsOf(root));
+  if (is_affordable && cost * (gathered.elements - elements) >= kStoreCost * elements) return true;
+  return (gathers > 1 || static_cast<float>(gathered.terms) > kMuchCode) &&
+         (is_affordable || IsNegligible(graph[root].dtype, graph.ElementsOf(root)));
 }
 
 // A term's cost is its own, and its share of each operand's, down to the loads. Shares keep the sum

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "kernels/plan/fusion/draft.h"
 
@@ -38,6 +39,12 @@ bool IsNegligible(DType dtype, std::int64_t elements);
 // - if it is affordable or negligible, and its copies would be much code;
 // - in any case, if its copies would be more code than can be compiled.
 bool IsWorthStoring(const Draft& draft, int term, std::size_t readers, double evaluations);
+
+// The same for a gather, which must decide before the whole graph is known. `expression` is the
+// terms that it would copy, the root last, and `gathered` includes this gather. One that has
+// several gathers of its own is stored too if it is affordable, since each copy multiplies those.
+bool IsWorthStoring(const TermGraph& graph, std::span<const int> expression,
+                    const TermGraph::Gathered& gathered);
 
 // These keep a stage's writes, and as many loads, within half of a kernel's 4 KiB of parameters.
 inline std::size_t MostWrites(std::size_t rank) {

@@ -165,7 +165,7 @@ class ViewInliner {
     }
     const View iota{kIota, slice.view.offset, slice.view.strides};
     const int positions = graph_.Load({DType::kInt64, kNone, iota}, slice.shape);
-    return Gatherer(graph_).AtPositions(access, whole, positions);
+    return Gatherer(graph_, slice.shape).AtPositions(access, whole, positions);
   }
 
   Draft& draft_;

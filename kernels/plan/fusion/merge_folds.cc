@@ -94,6 +94,7 @@ class FoldMerger {
   // Gives whether some fold now has a higher level.
   bool Run() {
     SmallList<Group> folds = Folds();
+    draft_.clusters.reserve(folds.size() + folds.size() / 2);  // Clusters are slow to move.
     // Those that have a choice choose last: the latest and then the costliest first.
     std::ranges::sort(folds, {}, [](const Group& fold) {
       return fold.can_wait ? std::tuple(1, -fold.level, -fold.cost, fold.id)
