@@ -58,6 +58,15 @@ def sums(f: Figures) -> str:
     )
 
 
+def folds(f: Figures) -> str:
+    rows = f.rows("fold")
+    lines = [
+        [f"`{r['program']}`", str(r["passes"]), ms(r, "ms"), f"{r['gb_s'] / r['copy_gb_s']:.0%}"]
+        for r in rows
+    ]
+    return markdown([f"`x` of shape {rows[0]['shape']}", "Stages", "Time", "Of a copy"], lines)
+
+
 def largest_programs(f: Figures) -> str:
     lines = [
         [f"{row['steps']:,} {row['of']}", str(row["compiles"]), f"{number(row['seconds'])} s"]
@@ -161,4 +170,4 @@ def pool(f: Figures) -> str:
     return markdown(heading, lines)
 
 
-TABLES = [resident, sums, largest_programs, kernels, odd_kernels, every_op, accuracy, cpu, pool]
+TABLES = [resident, sums, folds, largest_programs, kernels, odd_kernels, every_op, accuracy, cpu, pool]

@@ -1,5 +1,8 @@
 """The tables of the host, the wire, Triton, Python, the break-even and stress."""
 
+import statistics
+from collections.abc import Callable
+
 import results
 from report import links
 from report.figures import ABSENT, Figures, cell, distinct, markdown, number, size
@@ -168,6 +171,18 @@ def refusals(f: Figures) -> str:
     return markdown(["Request", "Refused in"], lines)
 
 
+def neighbours(f: Figures) -> str:
+    def line(backend: str) -> list[str]:
+        def column(pick: Callable[[list[float]], float], field: str) -> str:
+            return f"{number(pick(f.values('neighbour', field, backend=backend)))} ms"
+
+        alone = column(statistics.median, "alone_ms")
+        return [backend, alone, *(column(max, c) for c in ["median_ms", "worst_ms", "until_idle_ms"])]
+
+    heading = ["Backend", "Alone", "Beside them: median", "Worst call", "Idle after a cancel"]
+    return markdown(heading, map(line, distinct(f.rows("neighbour"), "backend")))
+
+
 def soak(f: Figures) -> str:
     rows = f.rows("soak_memory")
     lines = [
@@ -177,4 +192,4 @@ def soak(f: Figures) -> str:
     return markdown(["After", "Resident set", "GPU memory"], lines)
 
 
-TABLES = [hosts, wire, idle, sizes, triton, python_api, break_even, overload, refusals, soak]
+TABLES = [hosts, wire, idle, sizes, triton, python_api, break_even, overload, refusals, neighbours, soak]

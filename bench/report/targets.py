@@ -78,6 +78,25 @@ def kernel_targets(f: Figures) -> list[Target]:
     ]
 
 
+def fold_targets(f: Figures) -> list[Target]:
+    def of_copy(program: str, bound: int) -> Target:
+        def share() -> float:
+            return f.value("fold", "gb_s", program=program) / f.value("fold", "copy_gb_s")
+
+        return Target(f"`{program}`, of a copy", "≥", bound, "%", share)
+
+    def five_together() -> float:
+        five = "mean(x), var(x), min(x), max(x), argmax(x)"
+        return f.value("fold", "ms", program=five) / f.value("fold", "ms", program="sum(x)")
+
+    return [
+        of_copy("argmax(x)", 85),
+        of_copy("logsumexp(x)", 85),
+        of_copy("cumsum(x)", 60),
+        Target("Five statistics together, against one `sum`", "≤", 2.3, "times", five_together),
+    ]
+
+
 def wire_targets(f: Figures) -> list[Target]:
     def ours(case: str, field: str) -> list[Callable[[], float]]:
         """With TLS off, and on."""
@@ -200,6 +219,7 @@ def stress_targets(f: Figures) -> list[Target]:
         Target("Just after overload, of the peak", "≥", 80, "%", worst(min, "after")),
         Target("Just after overload: failed calls", "=", 0, "", worst(sum, "errors_after")),
         Target("Slowest refusal past a limit", "≤", 100, "ms", longest("refusal", "ms")),
+        Target("Slowest call beside eight costly ones", "<", 100, "ms", longest("neighbour", "worst_ms")),
         Target("Slowest start, until healthy", "≤", 3, "s", longest("start_up", "seconds")),
         Target("Soaks with a crash, wrong reply or busy gauge", "=", 0, "", failed_soaks),
         Target("Soak: growth of host memory", "≤", 10, "%", growth("host_mib")),
@@ -209,7 +229,7 @@ def stress_targets(f: Figures) -> list[Target]:
 
 
 def table(f: Figures, only_measured: bool = False) -> str:
-    groups = [kernel_targets, wire_targets, resident_targets, stress_targets]
+    groups = [kernel_targets, fold_targets, wire_targets, resident_targets, stress_targets]
     rows = [target.cells() for group in groups for target in group(f)]
     heading = ["", "Target", "Measured", "Met", "With TLS", "Met"]
     return markdown(heading, [row for row in rows if row[2] or not only_measured])
