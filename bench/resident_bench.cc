@@ -178,6 +178,17 @@ void Transfers(const Client& client) {
                local.bytes().size(), Median(up), Median(down));
 }
 
+void Joins(FreshServer& server) {
+  const std::int64_t length = Shrunk(16);
+  const RemoteTensor x = server.Put(1024 * length, 0.0F, 1.0F).Reshape({-1, length});
+  for (const int parts : {100, 1000}) {
+    std::string program = "concat([";
+    for (int i = 0; i < parts; ++i) absl::StrAppendFormat(&program, "x[%d] * 2, ", parts - i);
+    absl::PrintF("{\"job\": \"join\", \"parts\": %d, %s}\n", parts,
+                 TimeCalls(server.client, {program + "])", {{"x", x}}, {Keep()}}, 25));
+  }
+}
+
 constexpr std::array kCostlyOps = {"erfinv", "i0e", "exp2", "log", "exp", "sqrt"};
 
 std::string CostlyOps(std::size_t steps) {
@@ -254,6 +265,7 @@ void MeasureAll() {
     FreshServer server;
     Sums(server);
     Transfers(server.client);
+    Joins(server);
     LargestProgram(server, "costly ops", CostlyOps);
     LargestProgram(server, "different reductions", DifferentReductions);
   }

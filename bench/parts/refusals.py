@@ -5,6 +5,7 @@ more than the time from the last byte. For a message over the size limit it is w
 time that one just under the limit takes to be refused for another reason.
 """
 
+import itertools
 import time
 
 import grpc
@@ -39,19 +40,19 @@ def requests() -> dict[str, tuple[str, str, bytes]]:
     """Each with its method, and what its refusal must mention."""
     number = field(3, field(1, 1))
     inputs = b"".join(field(2, field(1, f"v{i}") + number) for i in range(60_000))
-    sums = "+".join(f"sum(x[{i}:])" for i in range(200))
+    ops = itertools.product(["sin", "cos", "exp", "log", "tan", "erf"], repeat=4)
+    kernels = "s = x;" + "".join("s = sum({}({}({}({}(x + s)))));".format(*four) for four in ops) + "s"
     evaluations = {
-        "A program of 1,000 KiB": ("bytes", evaluate("x" + " " * (1000 * KIB))),
-        "30,000 operators": ("1024", evaluate("x" + "+x" * 30_000)),
+        "500,000 operators": ("32768", evaluate("x" + "+x" * 500_000)),
         "30,000 nested brackets": ("200", evaluate("(" * 30_000 + "x" + ")" * 30_000)),
-        "60,000 inputs": ("64", evaluate("x") + inputs),
+        "60,000 inputs": ("1024", evaluate("x") + inputs),
         "A million dimensions": ("dimensions", evaluate("x", [1] * 1_000_000)),
         "A shape that overflows": ("shape", evaluate("x", [2**32, 2**32])),
-        "500,000 payloads": ("1024 payloads", evaluate("x") + field(15, b"") * 500_000),
-        "A header of 2 MiB": ("apart from its payloads", evaluate("x" * (2 * MIB))),
+        "500,000 payloads": ("payloads", evaluate("x") + field(15, b"") * 500_000),
+        "A header of 4 MiB": ("apart from its payloads", evaluate("x" * (4 * MIB))),
         "A reply of 1 TB": ("one message", evaluate("x[:, None] + x", payload=10**6)),
         "A sum of 2^42 elements": ("elements", evaluate("sum(x[:, None] + x)", payload=2**21)),
-        "200 reductions": ("instructions", evaluate(sums, payload=1000)),
+        "1,296 different reductions": ("kernels", evaluate(kernels, payload=1000)),
     }
     return {title: ("Evaluate", *rest) for title, rest in evaluations.items()} | {
         "A tensor of 512 GiB": ("Allocate", "--memory-limit", tensor_type([2**39])),

@@ -67,6 +67,15 @@ def folds(f: Figures) -> str:
     return markdown([f"`x` of shape {rows[0]['shape']}", "Stages", "Time", "Of a copy"], lines)
 
 
+def planning(f: Figures) -> str:
+    def line(program: str) -> list[str]:
+        return [program.replace("_", " "), *map(number, f.values("planning", "us_per_node", program=program))]
+
+    programs = [name for name in distinct(f.rows("planning"), "program") if name != "erfinv"]
+    sizes = [f"{row['nodes']:,} nodes" for row in f.rows("planning", program=programs[0])]
+    return markdown(["µs a node", *sizes], map(line, programs))
+
+
 def largest_programs(f: Figures) -> str:
     lines = [
         [f"{row['steps']:,} {row['of']}", str(row["compiles"]), f"{number(row['seconds'])} s"]
@@ -170,4 +179,4 @@ def pool(f: Figures) -> str:
     return markdown(heading, lines)
 
 
-TABLES = [resident, sums, folds, largest_programs, kernels, odd_kernels, every_op, accuracy, cpu, pool]
+TABLES = [resident, sums, folds, planning, largest_programs, kernels, odd_kernels, every_op, accuracy, cpu, pool]

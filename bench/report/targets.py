@@ -163,6 +163,12 @@ def resident_targets(f: Figures) -> list[Target]:
     def largest_program() -> float:
         return max(f.values("largest", "seconds"))
 
+    def planning() -> float:
+        return max(row["us_per_node"] for row in f.rows("planning") if row["nodes"] > 1)
+
+    def joins() -> float:
+        return f.value("join", "client_ms", parts=1000) / f.value("join", "client_ms", parts=100)
+
     def option() -> float:
         return f.value("option", "eager_ms") / f.value("option", "client_ms")
 
@@ -180,6 +186,8 @@ def resident_targets(f: Figures) -> list[Target]:
         Target("First answer of Rice or the five ops", "<", 300, "ms", first_answer),
         Target("First answer of Rice after a restart", "<", 30, "ms", value("restart", "first_ms")),
         Target("First answer of the largest programs", "<", 5, "s", largest_program),
+        Target("Planning a cached text, worst shape", "<", 2, "µs a node", planning),
+        Target("Joining 1,000 parts, against 100", "≤", 12, "times", joins),
         Target("European option, against PyTorch eager", "≥", 3, "times", option),
         Target("European option: memory", "<", 64, "MiB", option_memory),
         Target("Python: Rice log-likelihood in NumPy", "<", 2, "ms", value("python", "rice_ms")),
