@@ -213,24 +213,23 @@ std::string DifferentReductions(std::size_t steps) {
   return program + "s";
 }
 
-// Programs past a limit are refused before any compile, so the first that is accepted is timed.
+// Explain plans a program without compiling it, and so finds the longest that is accepted.
 void LargestProgram(FreshServer& server, const char* of, std::string (*program)(std::size_t)) {
   const Client& client = server.client;
   const RemoteTensor x = server.Put(Shrunk(20), 0.0, 1.0);
+  const auto request_of = [&](std::size_t steps) {
+    return Request{program(steps), {{"x", x}}, {Keep()}};
+  };
   const ServerInfo before = OrThrow(client.GetServerInfo());
-  for (std::size_t steps = before.limits.max_program_nodes; steps > 0; --steps) {
-    const Request request{program(steps), {{"x", x}}, {Keep()}};
-    absl::Status status;
-    const double seconds = SecondsOf([&] { status = client.Evaluate(request).status(); });
-    if (steps > 1 && (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)))
-      continue;
-    OrThrow(status);
-    absl::PrintF(
-        "{\"job\": \"largest\", \"of\": \"%s\", \"steps\": %d, \"compiles\": %d, \"seconds\": "
-        "%g}\n",
-        of, steps, OrThrow(client.GetServerInfo()).usage.compiles - before.usage.compiles, seconds);
-    return;
+  std::size_t steps = 1;
+  for (std::size_t refused = before.limits.max_program_nodes + 1; steps + 1 < refused;) {
+    const std::size_t middle = (steps + refused) / 2;
+    (client.Explain(request_of(middle)).ok() ? steps : refused) = middle;
   }
+  const double seconds = SecondsOf([&] { OrThrow(client.Evaluate(request_of(steps))); });
+  absl::PrintF(
+      "{\"job\": \"largest\", \"of\": \"%s\", \"steps\": %d, \"compiles\": %d, \"seconds\": %g}\n",
+      of, steps, OrThrow(client.GetServerInfo()).usage.compiles - before.usage.compiles, seconds);
 }
 
 // The server's limit shows that the job never needs more, and a second client sees what it takes.

@@ -41,7 +41,9 @@ def requests() -> dict[str, tuple[str, str, bytes]]:
     number = field(3, field(1, 1))
     inputs = b"".join(field(2, field(1, f"v{i}") + number) for i in range(60_000))
     ops = itertools.product(["sin", "cos", "exp", "log", "tan", "erf"], repeat=4)
-    kernels = "s = x;" + "".join("s = sum({}({}({}({}(x + s)))));".format(*four) for four in ops) + "s"
+    kernels = (
+        "s = x;" + "".join("s = sum({}({}({}({}(x + s)))));".format(*four) for four in ops) + "s"
+    )
     evaluations = {
         "500,000 operators": ("32768", evaluate("x" + "+x" * 500_000)),
         "30,000 nested brackets": ("200", evaluate("(" * 30_000 + "x" + ")" * 30_000)),

@@ -69,7 +69,10 @@ def folds(f: Figures) -> str:
 
 def planning(f: Figures) -> str:
     def line(program: str) -> list[str]:
-        return [program.replace("_", " "), *map(number, f.values("planning", "us_per_node", program=program))]
+        return [
+            program.replace("_", " "),
+            *map(number, f.values("planning", "us_per_node", program=program)),
+        ]
 
     programs = [name for name in distinct(f.rows("planning"), "program") if name != "erfinv"]
     sizes = [f"{row['nodes']:,} nodes" for row in f.rows("planning", program=programs[0])]
@@ -179,4 +182,16 @@ def pool(f: Figures) -> str:
     return markdown(heading, lines)
 
 
-TABLES = [resident, sums, folds, planning, largest_programs, kernels, odd_kernels, every_op, accuracy, cpu, pool]
+TABLES = [
+    resident,
+    sums,
+    folds,
+    planning,
+    largest_programs,
+    kernels,
+    odd_kernels,
+    every_op,
+    accuracy,
+    cpu,
+    pool,
+]

@@ -177,7 +177,11 @@ def neighbours(f: Figures) -> str:
             return f"{number(pick(f.values('neighbour', field, backend=backend)))} ms"
 
         alone = column(statistics.median, "alone_ms")
-        return [backend, alone, *(column(max, c) for c in ["median_ms", "worst_ms", "until_idle_ms"])]
+        return [
+            backend,
+            alone,
+            *(column(max, c) for c in ["median_ms", "worst_ms", "until_idle_ms"]),
+        ]
 
     heading = ["Backend", "Alone", "Beside them: median", "Worst call", "Idle after a cancel"]
     return markdown(heading, map(line, distinct(f.rows("neighbour"), "backend")))
@@ -192,4 +196,16 @@ def soak(f: Figures) -> str:
     return markdown(["After", "Resident set", "GPU memory"], lines)
 
 
-TABLES = [hosts, wire, idle, sizes, triton, python_api, break_even, overload, refusals, neighbours, soak]
+TABLES = [
+    hosts,
+    wire,
+    idle,
+    sizes,
+    triton,
+    python_api,
+    break_even,
+    overload,
+    refusals,
+    neighbours,
+    soak,
+]
