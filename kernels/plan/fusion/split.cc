@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -88,8 +89,7 @@ class Splitter {
   void List(std::span<const int> roots, bool is_finish, auto& members) {
     ++visit_;
     SmallList<std::pair<int, bool>> pending;  // A term, and whether its operands are listed.
-    for (auto root = roots.rbegin(); root != roots.rend(); ++root)
-      pending.emplace_back(*root, false);
+    for (const int root : roots | std::views::reverse) pending.emplace_back(root, false);
     while (!pending.empty()) {
       const auto [id, is_ready] = pending.back();
       pending.pop_back();
