@@ -118,7 +118,7 @@ std::size_t Pack(Blocks& blocks) {
   const auto is_large = [&](const Block* block) {
     return block->bytes > largest / kSmallBlocksInAnArray;
   };
-  const std::span<Block* const> small(std::partition(all.begin(), all.end(), is_large), all.end());
+  const std::span<Block* const> small(std::ranges::partition(all, is_large).begin(), all.end());
   const std::size_t together = PackFrom(0, all);
   if (small.empty()) return together;
   const auto large = std::span<Block* const>(all).first(all.size() - small.size());

@@ -135,8 +135,11 @@ TEST(Operations, AnEndlessWriteHoldsUpNeitherOtherCallersNorTheExit) {
   Monitored server({"--executors=1", "--cpu-threads=1", "--shutdown-grace=0"});
   TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor x, server.client.Allocate(DType::kFloat64, {1 << 25}));
   std::string program;
-  for (int i = 0; i < 1000; ++i) program += "x = cos(x);";
-  auto writing = server.client.EvaluateAsync({program + "x", {{"x", x}}, {x}});
+  for (int i = 0; i < 20; ++i) program += "x = remainder(x + 1e290, 3e-300);";
+  const Request write{program + "x", {{"x", x}}, {x}};
+  // Of several passes only the last would write, and the call could be cancelled before it.
+  ASSERT_TRUE(server.client.Explain(write).value().starts_with("1 pass "));
+  auto writing = server.client.EvaluateAsync(write);
   ASSERT_TRUE(Eventually([&] {
     return server.Metric("calls_in_flight") == 1 &&
            server.Metric(R"(executors_busy{lane="large"})") == 1;
