@@ -4,7 +4,8 @@
 
 namespace tensorwire::plan {
 
-// Tests turn these off to show that they change no elementwise result.
+// Tests turn these off to show that they change no elementwise result. The server turns off
+// `store_shared` for a request whose temporaries would not fit.
 struct Options {
   bool share_terms = true;      // Equal terms are one term.
   bool inline_views = true;     // A view of an expression need not store the expression.

@@ -167,6 +167,14 @@ absl::Status Engine::ChargeKeptResults(const Job& job, const CallContext& contex
   return absl::OkStatus();
 }
 
+bool Engine::HasRoomFor(const plan::Plan& plan, const CallContext& context) {
+  std::size_t bytes = 0;
+  for (const auto& [role, size] : plan.buffers) {
+    if (role != plan::Plan::Buffer::Role::kResident) bytes += std::min(size, budget_.limit());
+  }
+  return bytes <= kSmallBytes || allocator_.CheckPossible({.scratch_bytes = bytes}, context).ok();
+}
+
 Task<absl::StatusOr<Job>> Engine::Admit(plan::Plan plan, const CallContext& context,
                                         std::vector<SharedTensor> tensors) {
   const auto start = Clock::now();

@@ -109,6 +109,10 @@ class Engine {
     return planners_.Acquire(context);
   }
 
+  // Whether the backend has room for the plan's temporaries and for copies of its inputs and
+  // outputs, at the latest when running calls have ended. It errs towards false.
+  bool HasRoomFor(const plan::Plan& plan, const CallContext& context);
+
   // `tensors` is as in Job. Jobs that share a resident tensor run in the order of their admission.
   Task<absl::StatusOr<Job>> Admit(plan::Plan plan, const CallContext& context,
                                   std::vector<SharedTensor> tensors = {});

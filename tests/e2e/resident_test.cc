@@ -316,6 +316,16 @@ TEST(ResidentProcess, ReclaimingIsReportedCountedAndLogged) {
   EXPECT_TRUE(server.WaitForLog("reclaimed 1 resident tensor (8 MiB)"));
 }
 
+TEST(ResidentProcess, ACostlyValueIsComputedAgainWhereThereIsNoRoomToStoreIt) {
+  const Monitored server({"--memory-limit=16MiB"});
+  TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor x, server.client.Allocate(DType::kFloat32, {3 << 20}));
+  const Request request{"y = i0e(erfinv(i0e(erfinv(x)) * 0)); sum(y - max(y) + 1)", {{"x", x}}};
+  TW_ASSERT_OK_AND_ASSIGN(const std::string plan, server.client.Explain(request));
+  ASSERT_NE(plan.find("3 passes"), std::string::npos) << plan;
+  TW_ASSERT_OK_AND_ASSIGN(const Result result, server.client.Evaluate(request));
+  EXPECT_EQ(result.outputs[0].values<float>()[0], 3 << 20);
+}
+
 TEST(ResidentProcess, TensorsOfOneSizeAfterAnotherStayWithinTheMemoryLimit) {
   const Monitored server({"--memory-limit=256MiB", "--host-memory-limit=16MiB"});
   const double at_start = server.Metric("process_resident_bytes");

@@ -162,8 +162,9 @@ absl::StatusOr<plan::Description> Invocation::Describe() const {
   return description;
 }
 
-absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const std::size_t> payload_bytes) const {
-  return Lower(arguments_, payload_bytes);
+absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const std::size_t> payload_bytes,
+                                             const plan::Options& options) const {
+  return Lower(arguments_, payload_bytes, options);
 }
 
 absl::StatusOr<std::string> Invocation::Explain() const {
@@ -197,11 +198,12 @@ void Invocation::EndPlanning() {
 }
 
 absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const plan::Argument> arguments,
-                                             std::span<const std::size_t> payload_bytes) const {
+                                             std::span<const std::size_t> payload_bytes,
+                                             const plan::Options& options) const {
   std::vector<std::size_t> resident_bytes;
   resident_bytes.reserve(residents_.size());
   for (const engine::SharedTensor& tensor : residents_) resident_bytes.push_back(tensor->bytes);
-  return plan::Lower(*program_, arguments, payload_bytes, {resident_bytes, destinations_});
+  return plan::Lower(*program_, arguments, payload_bytes, {resident_bytes, destinations_}, options);
 }
 
 absl::StatusOr<std::vector<engine::SharedTensor>> Invocation::TensorsFor(

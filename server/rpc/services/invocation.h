@@ -29,7 +29,8 @@ class Invocation {
   bool is_large() const { return planner_ != nullptr; }
 
   absl::StatusOr<plan::Description> Describe() const;
-  absl::StatusOr<plan::Plan> Lower(std::span<const std::size_t> payload_bytes) const;
+  absl::StatusOr<plan::Plan> Lower(std::span<const std::size_t> payload_bytes,
+                                   const plan::Options& options = {}) const;
   // The plan as text, as if each tensor that is not resident came in a payload of its own.
   absl::StatusOr<std::string> Explain() const;
 
@@ -48,7 +49,8 @@ class Invocation {
   class Reader;
 
   absl::StatusOr<plan::Plan> Lower(std::span<const plan::Argument> arguments,
-                                   std::span<const std::size_t> payload_bytes) const;
+                                   std::span<const std::size_t> payload_bytes,
+                                   const plan::Options& options = {}) const;
 
   engine::Semaphore::Permit planner_;
   std::shared_ptr<const ir::Program> program_;
