@@ -93,8 +93,8 @@ TEST_P(Conformance, ARefusedCallLeavesItsDestinationsUntouched) {
     EXPECT_TRUE(IsInvalid(client.AbsInto(x, MutableTensorView(out.data(), {9000}, {0})),
                           "strides [0] names some element more than once"));
     EXPECT_TRUE(IsInvalid(client.Evaluate({"x, x", {{"x", x}}, {out}}), "has 2 results"));
-    EXPECT_TRUE(IsInvalid(client.Evaluate({"x, x", {{"x", x}}, {out, too_short}}),
-                          "destination 1"));
+    EXPECT_TRUE(
+        IsInvalid(client.Evaluate({"x, x", {{"x", x}}, {out, too_short}}), "destination 1"));
     EXPECT_TRUE(IsInvalid(client.AbsInto(x, static_cast<Tensor*>(nullptr)), "null pointer"));
     EXPECT_EQ(out, Floats(9000, 7));
     EXPECT_EQ(integers, std::vector(9000, 7));

@@ -133,11 +133,12 @@ TEST_P(Reductions, AccumulateInAWiderType) {
 TEST_P(Reductions, LogsumexpOfAscendingValuesKeepsItsDigits) {
   constexpr int kCount = 1 << 22;
   for (const double step : {0x1p-20, 0x1p-12, 0x1p-4}) {
-    const auto want = static_cast<double>(
-        std::log(std::expm1(-step * kCount * 1.0L) / std::expm1(-step * 1.0L)));
+    const auto want =
+        static_cast<double>(std::log(std::expm1(-step * kCount * 1.0L) / std::expm1(-step * 1.0L)));
     const std::vector<Input> inputs = {{"n", kCount}, {"step", step}};
     EXPECT_NEAR(Number("logsumexp(arange(1 - n, 1) * step)", inputs), want, want * 0x1p-52);
-    EXPECT_NEAR(Number("logsumexp(float32(arange(1 - n, 1) * step))", inputs), want, want * 0x1p-23);
+    EXPECT_NEAR(Number("logsumexp(float32(arange(1 - n, 1) * step))", inputs), want,
+                want * 0x1p-23);
   }
 }
 
