@@ -164,7 +164,7 @@ def resident_targets(f: Figures) -> list[Target]:
         return max(f.values("largest", "seconds"))
 
     def planning() -> float:
-        return max(row["us_per_node"] for row in f.rows("planning") if row["nodes"] > 1)
+        return float(max(row["us_per_node"] for row in f.rows("planning") if row["nodes"] > 1))
 
     def joins() -> float:
         return f.value("join", "client_ms", parts=1000) / f.value("join", "client_ms", parts=100)
