@@ -36,7 +36,8 @@ absl::StatusOr<PrivateFolder> PrivateFolder::Open(const std::filesystem::path& p
   absl::Status not_made;
   std::filesystem::path partial;
   for (const std::filesystem::path& part : path) {
-    if (mkdir((partial /= part).c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    partial /= part;
+    if (mkdir(partial.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
       not_made.Update(LastFileError());
     }
   }

@@ -33,8 +33,11 @@ absl::StatusOr<OwnedEvent> NewEvent(unsigned flags) {
 // method selects the device first.
 class CudaStream final : public DeviceStream {
  public:
-  CudaStream(const Options& options, cudaMemPool_t pool, OwnedStream stream, OwnedEvent done)
-      : options_(options), pool_(pool), stream_(std::move(stream)), done_(std::move(done)) {}
+  CudaStream(Options options, cudaMemPool_t pool, OwnedStream stream, OwnedEvent done)
+      : options_(std::move(options)),
+        pool_(pool),
+        stream_(std::move(stream)),
+        done_(std::move(done)) {}
 
   absl::StatusOr<Memory> Allocate(std::size_t bytes) override {
     TW_CUDA(cudaSetDevice(options_.device));
@@ -125,9 +128,9 @@ class CudaStream final : public DeviceStream {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Options& options, Info info, Target target, CachingCompiler compiler,
+  CudaBackend(Options options, Info info, Target target, CachingCompiler compiler,
               OwnedMemoryPool pool)
-      : options_(options),
+      : options_(std::move(options)),
         info_(std::move(info)),
         target_(target),
         compiler_(std::move(compiler)),

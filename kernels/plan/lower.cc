@@ -253,7 +253,7 @@ class Lowering {
   absl::Status Visit(ir::node::Unstack /*unstack*/, const ir::Node& node) {
     const Value whole = Use(node.operands[0]);
     if (whole.shape.empty()) return InvalidArgument("cannot unpack a tensor with no dimensions");
-    if (whole.shape[0] != node.result_count) {
+    if (std::cmp_not_equal(whole.shape[0], node.result_count)) {
       return absl::InvalidArgumentError(ir::WrongCountToUnpack(node.result_count, whole.shape[0]));
     }
     for (std::int64_t i = 0; i < whole.shape[0]; ++i) {

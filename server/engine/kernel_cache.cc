@@ -172,7 +172,7 @@ void KernelCache::Compile(const std::string& key, const plan::Step& step, Tenant
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<std::unique_ptr<Kernel>> compiled = KernelFor(backend_, step);
   const SharedKernel kernel =
-      compiled.ok() ? std::make_shared<CachedKernel>(*std::move(compiled)) : nullptr;
+      compiled.ok() ? std::make_shared<CachedKernel>(std::move(*compiled)) : nullptr;
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   std::vector<SharedKernel> displaced;
   const MutexLock lock(mutex_);

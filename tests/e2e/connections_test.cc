@@ -175,7 +175,7 @@ TEST(Connections, TheServerIsNotLiveOnceItsPortIsDead) {
     sockaddr_in local{};
     socklen_t size = sizeof(local);
     if (getsockname(socket, reinterpret_cast<sockaddr*>(&local), &size) == 0 &&
-        local.sin_family == AF_INET && ntohs(local.sin_port) == port) {
+        local.sin_family == AF_INET && std::cmp_equal(ntohs(local.sin_port), port)) {
       broken += shutdown(socket, SHUT_RDWR) == 0 ? 1 : 0;
     }
   }

@@ -316,20 +316,37 @@ TEST(ResidentProcess, ReclaimingIsReportedCountedAndLogged) {
   EXPECT_TRUE(server.WaitForLog("reclaimed 1 resident tensor (8 MiB)"));
 }
 
-TEST(ResidentProcess, ACostlyValueIsComputedAgainWhereThereIsNoRoomToStoreIt) {
-  const Monitored server({"--memory-limit=16MiB"});
-  TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor x, server.client.Allocate(DType::kFloat32, {3 << 20}));
-  const Request request{"y = i0e(erfinv(i0e(erfinv(x)) * 0)); sum(y - max(y) + 1)", {{"x", x}}};
-  TW_ASSERT_OK_AND_ASSIGN(const std::string plan, server.client.Explain(request));
-  ASSERT_NE(plan.find("3 passes"), std::string::npos) << plan;
-  TW_ASSERT_OK_AND_ASSIGN(const Result result, server.client.Evaluate(request));
-  EXPECT_EQ(result.outputs[0].values<float>()[0], 3 << 20);
+TEST(ResidentProcess, TemporariesThatOnlySaveTimeAreDoneWithoutWhereThereIsNoRoom) {
+  const Monitored roomy({"--memory-limit=64MiB"});
+  const Monitored tight({"--memory-limit=4MiB"});
+  constexpr int kCount = 3 << 18;
+  const auto repeated = [](const char* step, int times) {
+    std::string text;
+    while (times-- > 0) text += step;
+    return text;
+  };
+  for (const std::string& program :
+       {std::string("y = i0e(erfinv(i0e(erfinv(x)) * 0)); sum(y - max(y) + 1)"),
+        "x = x + 2;" + repeated("x = x / max(x);", 8) + "sum(x)",
+        repeated("x = x * 0.5 + 0.5;", 150) + "sum(x)"}) {
+    std::vector<std::string> plans;
+    for (const Monitored* server : {&roomy, &tight}) {
+      TW_ASSERT_OK_AND_ASSIGN(const RemoteTensor x,
+                              server->client.Allocate(DType::kFloat32, {kCount}));
+      const Request request{program, {{"x", x}}};
+      TW_ASSERT_OK_AND_ASSIGN(plans.emplace_back(), server->client.Explain(request));
+      TW_ASSERT_OK_AND_ASSIGN(const Result result, server->client.Evaluate(request));
+      EXPECT_EQ(result.outputs[0].values<float>()[0], kCount);
+      ASSERT_TRUE(IsOk(server->client.Release(x.handle())));
+    }
+    EXPECT_NE(plans[0], plans[1]);
+  }
 }
 
 TEST(ResidentProcess, TensorsOfOneSizeAfterAnotherStayWithinTheMemoryLimit) {
   const Monitored server({"--memory-limit=256MiB", "--host-memory-limit=16MiB"});
   const double at_start = server.Metric("process_resident_bytes");
-  for (const std::int64_t bytes : {512_KiB, 16_MiB, 60_MiB}) {
+  for (const std::int64_t bytes : {512 << 10, 16 << 20, 60 << 20}) {
     std::vector<RemoteTensor> tensors;
     while ((tensors.size() + 1) * bytes <= 240_MiB) {
       tensors.push_back(server.client.Allocate(DType::kUInt8, {bytes}).value());

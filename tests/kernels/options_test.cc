@@ -117,8 +117,9 @@ const std::vector<plan::Options>& OptionsToTry() {
       {.fuse_finishes = false},
       {.store_shared = false},
       {.update_in_place = false},
+      {.store_shared = false, .split_early = false},
       {.most_stage_ops = 5},
-      {false, false, false, false, false, false, 2},
+      {false, false, false, false, false, false, true, 2},
   };
   return kAll;
 }

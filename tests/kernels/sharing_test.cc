@@ -78,6 +78,7 @@ std::vector<std::string> KernelKeys(const std::string& program, double a = 0, do
   const LocalPlan local =
       LowerLocal(program, {{"x", TensorView(kElements, {4})}, {"a", a}, {"b", b}}).value();
   std::vector<std::string> keys;
+  keys.reserve(local.plan.steps.size());
   for (const plan::Step& step : local.plan.steps) {
     keys.push_back(plan::BodyKey(std::get<plan::Stage>(step)));
   }

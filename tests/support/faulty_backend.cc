@@ -79,7 +79,7 @@ class LazyStream final : public DeviceStream {
   absl::StatusOr<Intervals> Wait(WaitMode mode) override {
     if (priority_ == Backend::Priority::kNormal) faults_.large_jobs.Pass();
     const auto deferred = std::exchange(deferred_, {});
-    const Intervals intervals = std::exchange(intervals_, {});
+    Intervals intervals = std::exchange(intervals_, {});
     since_mark_.reset();
     if (faults_.device_lost)
       return absl::UnavailableError("an illegal memory access was encountered");

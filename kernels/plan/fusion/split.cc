@@ -24,7 +24,8 @@ struct StageSize {
 
   bool IsWithin(const StageSize& most) const {
     return ops <= most.ops && cost <= most.cost && views <= most.views && scalars <= most.scalars &&
-           parameter_bytes <= most.parameter_bytes && levels.size() <= kMostLevels;
+           parameter_bytes <= most.parameter_bytes &&
+           (most.any_levels || levels.size() <= kMostLevels);
   }
 
   std::size_t ops = 0;
@@ -33,6 +34,7 @@ struct StageSize {
   std::size_t scalars = 0;
   std::size_t parameter_bytes = 0;
   SmallList<int> levels = {};  // Of the large temporaries that it reads.
+  bool any_levels = false;     // Of a limit: whether kMostLevels is waived.
 };
 
 // A kernel gets an address and strides for a view. A fold's stage may gain a dimension.
@@ -162,10 +164,17 @@ class Splitter {
     for (const int root : roots) footprint = std::max(footprint, graph_[root].footprint);
     // A cut would cost memory out of proportion here, so the stage may be as large as a kernel can
     // be. That takes up to 32 KiB of parameters, and a slow compile.
-    if (!cluster.folds.empty() && !IsAffordable(DType::kFloat32, elements, footprint) &&
-        !IsNegligible(DType::kFloat32, elements)) {
+    const bool split_early = graph_.options().split_early;
+    const bool is_lean_fold =
+        !cluster.folds.empty() && !IsAffordable(DType::kFloat32, elements, footprint);
+    if (!split_early || (is_lean_fold && !IsNegligible(DType::kFloat32, elements))) {
       constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
-      return {.ops = 8 * ops, .cost = kAny, .views = 128, .scalars = 1024, .parameter_bytes = kAny};
+      return {.ops = 8 * ops,
+              .cost = kAny,
+              .views = 128,
+              .scalars = 1024,
+              .parameter_bytes = kAny,
+              .any_levels = !split_early};
     }
     constexpr std::size_t kParameterBytes = 4096;
     constexpr std::size_t kFixedBytes = 384;  // The extents, their divisors, and a fold's geometry.

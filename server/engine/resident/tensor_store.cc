@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 
 #include <absl/strings/str_cat.h>
 
@@ -298,12 +299,12 @@ std::vector<TensorStore::Entries::iterator> TensorStore::ChooseToReclaim(
   // Keeps only the tensors that are needed: a large one may make smaller ones needless, and those
   // of another caller do nothing for a quota.
   std::vector<Entries::iterator> needed;
-  for (auto entry = oldest.rbegin(); entry != oldest.rend(); ++entry) {
-    const Yield without = yield.Without(*(*entry)->second.tensor);
+  for (const Entries::iterator& entry : std::views::reverse(oldest)) {
+    const Yield without = yield.Without(*entry->second.tensor);
     if (without.Leaves(shortfall).empty()) {
       yield = without;
     } else {
-      needed.push_back(*entry);
+      needed.push_back(entry);
     }
   }
   return needed;

@@ -7,7 +7,6 @@
 #include "core/memory.h"
 #include "core/status.h"
 #include "core/wire/convert.h"
-#include "kernels/plan/memory.h"
 #include "server/rpc/services/handles.h"
 #include "server/rpc/services/invocation.h"
 
@@ -41,21 +40,6 @@ std::size_t MemoryHeldBy(const plan::Plan& plan) {
   std::size_t bytes = 0;
   for (const plan::Step& step : plan.steps) bytes += plan::MemoryHeldBy(step);
   return bytes;
-}
-
-// The planner stores a costly value to spare arithmetic. Where memory is short, computing it again
-// is better than a refusal.
-absl::StatusOr<plan::Plan> PlanThatFits(const Invocation& invocation,
-                                        std::span<const std::size_t> payload_bytes,
-                                        engine::Engine& engine,
-                                        const engine::CallContext& context) {
-  absl::StatusOr<plan::Plan> fast = invocation.Lower(payload_bytes);
-  if (!fast.ok() || engine.HasRoomFor(*fast, context)) return fast;
-  const auto bytes_of = [](const plan::Plan& plan) {
-    return plan::PlanMemory(plan, plan::TemporariesOf(plan)).bytes;
-  };
-  absl::StatusOr<plan::Plan> lean = invocation.Lower(payload_bytes, {.store_shared = false});
-  return std::move(lean.ok() && bytes_of(*lean) < bytes_of(*fast) ? lean : fast);
 }
 
 // Gives the kept results their handles.
@@ -92,7 +76,7 @@ Task<absl::StatusOr<Evaluation>> RunRequest(engine::Engine& engine,
                          co_await Invocation::Read(request, engine, exchange.context));
   if (invocation.is_large()) co_await engine.EnterWorker();
   TW_CO_ASSIGN_OR_RETURN(plan::Plan plan,
-                         PlanThatFits(invocation, payloads.sizes(), engine, exchange.context));
+                         invocation.Lower(payloads.sizes(), engine, exchange.context));
   // A large plan outweighs its request, so it counts as part of that for as long as it may wait.
   const std::size_t plan_bytes = invocation.is_large() ? MemoryHeldBy(plan) : 0;
   if (plan_bytes > 0) exchange.reservation->Resize(MessageBytes(payloads) + plan_bytes);

@@ -10,6 +10,7 @@
 #include "core/status.h"
 #include "core/wire/convert.h"
 #include "kernels/lang/build_program.h"
+#include "kernels/plan/memory.h"
 #include "kernels/plan/printer.h"
 #include "server/rpc/services/handles.h"
 
@@ -163,11 +164,13 @@ absl::StatusOr<plan::Description> Invocation::Describe() const {
 }
 
 absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const std::size_t> payload_bytes,
-                                             const plan::Options& options) const {
-  return Lower(arguments_, payload_bytes, options);
+                                             engine::Engine& engine,
+                                             const engine::CallContext& context) const {
+  return Lower(arguments_, payload_bytes, engine, context);
 }
 
-absl::StatusOr<std::string> Invocation::Explain() const {
+absl::StatusOr<std::string> Invocation::Explain(engine::Engine& engine,
+                                                const engine::CallContext& context) const {
   std::vector<plan::Argument> arguments = arguments_;
   std::vector<std::size_t> payload_bytes;
   std::vector<std::string> names;
@@ -188,7 +191,7 @@ absl::StatusOr<std::string> Invocation::Explain() const {
     names.push_back(parameter.name);
   }
   names.insert(names.end(), resident_names.begin(), resident_names.end());
-  TW_ASSIGN_OR_RETURN(const plan::Plan plan, Lower(arguments, payload_bytes));
+  TW_ASSIGN_OR_RETURN(const plan::Plan plan, Lower(arguments, payload_bytes, engine, context));
   return plan::Explain(plan, names);
 }
 
@@ -199,11 +202,25 @@ void Invocation::EndPlanning() {
 
 absl::StatusOr<plan::Plan> Invocation::Lower(std::span<const plan::Argument> arguments,
                                              std::span<const std::size_t> payload_bytes,
-                                             const plan::Options& options) const {
+                                             engine::Engine& engine,
+                                             const engine::CallContext& context) const {
   std::vector<std::size_t> resident_bytes;
   resident_bytes.reserve(residents_.size());
   for (const engine::SharedTensor& tensor : residents_) resident_bytes.push_back(tensor->bytes);
-  return plan::Lower(*program_, arguments, payload_bytes, {resident_bytes, destinations_}, options);
+  const auto lower = [&](const plan::Options& options) {
+    return plan::Lower(*program_, arguments, payload_bytes, {resident_bytes, destinations_},
+                       options);
+  };
+  absl::StatusOr<plan::Plan> fast = lower({});
+  if (!fast.ok() || engine.HasRoomFor(*fast, context)) return fast;
+
+  // The planner stores values to spare arithmetic and compile time. Where memory is short, spending
+  // those is better than a refusal.
+  const auto bytes_of = [](const plan::Plan& plan) {
+    return plan::PlanMemory(plan, plan::TemporariesOf(plan)).bytes;
+  };
+  absl::StatusOr<plan::Plan> lean = lower({.store_shared = false, .split_early = false});
+  return std::move(lean.ok() && bytes_of(*lean) < bytes_of(*fast) ? lean : fast);
 }
 
 absl::StatusOr<std::vector<engine::SharedTensor>> Invocation::TensorsFor(

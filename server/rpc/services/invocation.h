@@ -29,10 +29,13 @@ class Invocation {
   bool is_large() const { return planner_ != nullptr; }
 
   absl::StatusOr<plan::Description> Describe() const;
+  // The fastest plan that the engine has room for.
   absl::StatusOr<plan::Plan> Lower(std::span<const std::size_t> payload_bytes,
-                                   const plan::Options& options = {}) const;
+                                   engine::Engine& engine,
+                                   const engine::CallContext& context) const;
   // The plan as text, as if each tensor that is not resident came in a payload of its own.
-  absl::StatusOr<std::string> Explain() const;
+  absl::StatusOr<std::string> Explain(engine::Engine& engine,
+                                      const engine::CallContext& context) const;
 
   // Lets go of the program, which the three functions above need, and lets another call plan.
   void EndPlanning();
@@ -50,7 +53,8 @@ class Invocation {
 
   absl::StatusOr<plan::Plan> Lower(std::span<const plan::Argument> arguments,
                                    std::span<const std::size_t> payload_bytes,
-                                   const plan::Options& options = {}) const;
+                                   engine::Engine& engine,
+                                   const engine::CallContext& context) const;
 
   engine::Semaphore::Permit planner_;
   std::shared_ptr<const ir::Program> program_;

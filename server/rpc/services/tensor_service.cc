@@ -77,7 +77,7 @@ Reply TensorService::Describe(Exchange& exchange) {
     wire::ToProto(output, *response.add_outputs());
   response.set_chunkable(description.chunkable);
   if (request.explain()) {
-    TW_CO_ASSIGN_OR_RETURN(*response.mutable_plan(), invocation.Explain());
+    TW_CO_ASSIGN_OR_RETURN(*response.mutable_plan(), invocation.Explain(engine_, exchange.context));
   }
   response.set_max_message_bytes(
       static_cast<std::int64_t>(engine_.receive_budget().max_message_bytes()));
