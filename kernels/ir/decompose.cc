@@ -101,16 +101,18 @@ class Decomposition {
   }
 
   ValueId Mean() {
+    // Not an argument beside a cast: compilers would add the two nodes in different orders.
+    const ValueId count = Count();
     if (KindOf(result_) == DTypeKind::kComplex) {
-      return Average(b_.Cast(x_, DType::kComplex128), Count(), result_);
+      return Average(b_.Cast(x_, DType::kComplex128), count, result_);
     }
     // The sum of such short integers cannot wrap, so it is exact, and `sum` has the same one.
     static_assert(kMaxElements <= std::int64_t{1} << 47);
     if (KindOf(dtype_) < DTypeKind::kFloat && SizeOf(dtype_) <= 2) {
-      return b_.Apply("divide", {WideSum(x_), Count()});
+      return b_.Apply("divide", {WideSum(x_), count});
     }
     const bool stays_whole = HasLongIntegers() && result_ == DType::kFloat64;
-    return Average(stays_whole ? x_ : b_.Cast(x_, DType::kFloat64), Count(), result_);
+    return Average(stays_whole ? x_ : b_.Cast(x_, DType::kFloat64), count, result_);
   }
 
   ValueId Spread(bool root) {
