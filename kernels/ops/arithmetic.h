@@ -67,7 +67,13 @@ struct Subtract : Widening<Subtract> {
 
   template <Integer T>
   static TW_INLINE T Compute(T x, T y) {
+#ifdef __CUDACC__
+    // NVIDIA's assembler drops the negation of an integer that goes into a minimum or a maximum of
+    // three. With a 1 that only the launch knows, no difference can be simplified to a negation.
+    return static_cast<T>(Wrapping(x) + ~Wrapping(y) + gridDim.z);
+#else
     return static_cast<T>(Wrapping(x) - Wrapping(y));
+#endif
   }
 
   template <NativeFloat T>

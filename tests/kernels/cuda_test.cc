@@ -7,6 +7,7 @@
 #include <absl/numeric/int128.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
+#include <gmock/gmock.h>
 
 #include "core/host.h"
 #include "core/memory.h"
@@ -216,6 +217,20 @@ void ExpectAllCompile(const std::vector<plan::Stage>& stages) {
         std::string_view(cubin->data(), cubin->size()).find(cuda::EntriesOf(stages[i]).back()),
         std::string_view::npos);
   });
+}
+
+// See Subtract, in kernels/ops/arithmetic.h.
+TEST(Nvrtc, LeavesNoNegatedIntegerForTheAssemblerToDrop) {
+  TW_ASSERT_OK_AND_ASSIGN(const cuda::Compiler compiler, cuda::Compiler::Load());
+  for (const DType dtype : {DType::kInt8, DType::kInt16, DType::kInt32}) {
+    const std::string source =
+        SourceOf(StageOf("min(-x), max(abs(x)), min(sign(x)), max(x - (x + y)), min((x - x) - y)",
+                         {{"x", Fake({4096}, {}, dtype)}, {"y", Fake({4096}, {}, dtype)}}));
+    TW_ASSERT_OK_AND_ASSIGN(const auto ptx, compiler.Compile(source, {90, /*is_ptx=*/true}));
+    EXPECT_THAT(std::string(ptx.begin(), ptx.end()),
+                ::testing::AllOf(::testing::HasSubstr("min.s"),
+                                 ::testing::Not(::testing::ContainsRegex(R"(neg\.s(16|32))"))));
+  }
 }
 
 #else
