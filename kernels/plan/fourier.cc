@@ -74,8 +74,14 @@ struct AxisRun {
   // cuFFT has one batch dimension, so with both it takes a launch for each slab. That beats moving
   // the axes and moving them back if the slabs are few or large.
   bool SuitsCufft(FourierKind kind) const {
-    if (outer == 1 || inner == 1) return true;
-    return (outer <= 4 || slab >= 1 << 19) && (!HasRealSide(kind) || slab % 2 == 0);
+    if (HasRealSide(kind)) return inner == 1;
+    return outer == 1 || inner == 1 || outer <= 4 || slab >= 1 << 19;
+  }
+
+  // At some lengths cuFFT takes two real transforms as the parts of one complex transform. A NaN or
+  // a huge value in one would then spoil the other.
+  bool IsPairedByCufft(FourierKind kind, std::int64_t length) const {
+    return HasRealSide(kind) && outer > 1 && (length % 2 != 0 || HasLargePrimeFactor(length));
   }
 
   std::int64_t first;
@@ -183,6 +189,33 @@ absl::StatusOr<Value> TransformAtTheEnd(CallSite& site, Value x, FourierKind kin
   return Transpose(site.graph(), x, back);
 }
 
+// Each term of a half spectrum stands for its mirror image too, unless it is its own.
+Value DoubledIfMirrored(CallSite& site, const Value& x, std::int64_t axis, std::int64_t length) {
+  Shape line(x.shape.size(), 1);
+  line[axis] = x.shape[axis];
+  const Value twice = site.Apply("multiply", {site.Iota(line), site.Constant(2)});
+  const Value is_mirrored =
+      site.Cast(site.Apply("remainder", {twice, site.Constant(length)}), DType::kBool);
+  return site.Apply("where", {is_mirrored, site.Apply("add", {x, x}), x});
+}
+
+// A real transform along the last axis alone, by way of a complex one.
+absl::StatusOr<Value> TransformAsComplex(CallSite& site, Value x, FourierKind kind,
+                                         const Shape& full, std::int64_t last) {
+  const AxisRun run(full, AxisSet().set(last), last, 1);
+  if (kind == FourierKind::kToReal) {
+    TW_ASSIGN_OR_RETURN(x, MadeHermitian(site, x, run, full[last]));
+    TW_ASSIGN_OR_RETURN(x, CutOrPadded(site, DoubledIfMirrored(site, x, last, full[last]), full));
+    TW_ASSIGN_OR_RETURN(x, CallFft(site, x, FourierKind::kInverse, full, run));
+    return site.Apply("real", {x});
+  }
+  x = site.Cast(x, TransformedDType(kind, site.DTypeOf(x)));
+  TW_ASSIGN_OR_RETURN(x, CallFft(site, x, FourierKind::kForward, full, run));
+  Shape half = full;
+  half[last] = full[last] / 2 + 1;
+  return CutOrPadded(site, x, half);
+}
+
 // `last` is one of the axes, and the one that a real transform halves. Its length is not 1.
 absl::StatusOr<Value> TransformAxes(CallSite& site, Value x, FourierKind kind, const Shape& full,
                                     AxisSet axes, std::int64_t last) {
@@ -192,12 +225,18 @@ absl::StatusOr<Value> TransformAxes(CallSite& site, Value x, FourierKind kind, c
   const AxisRun run(full, axes, last, is_alone ? 1 : FourierBatch::kMostAxes);
   if (suit_cufft && !run.SuitsCufft(kind))
     return TransformAtTheEnd(site, x, kind, full, axes, last);
+  const bool is_paired = suit_cufft && run.IsPairedByCufft(kind, full[last]);
+  const AxisSet rest = axes & ~(is_paired ? AxisSet().set(last) : run.taken);
+  const auto transform = [&] {
+    return is_paired ? TransformAsComplex(site, x, kind, full, last)
+                     : CallFft(site, x, kind, full, run);
+  };
   if (kind == FourierKind::kToReal) {
-    TW_ASSIGN_OR_RETURN(x, TransformRest(site, x, kind, axes & ~run.taken));
-    return CallFft(site, x, kind, full, run);
+    TW_ASSIGN_OR_RETURN(x, TransformRest(site, x, kind, rest));
+    return transform();
   }
-  TW_ASSIGN_OR_RETURN(x, CallFft(site, x, kind, full, run));
-  return TransformRest(site, x, kind, axes & ~run.taken);
+  TW_ASSIGN_OR_RETURN(x, transform());
+  return TransformRest(site, x, kind, rest);
 }
 
 // NumPy takes the axes one at a time, which shows if one is given twice.
@@ -266,16 +305,6 @@ absl::StatusOr<Values> LowerFourier(CallSite& site) {
   const auto apply = transform.repeats_an_axis ? &TransformInTurn : &Fourier;
   TW_ASSIGN_OR_RETURN(x, apply(site, x, transform.kind, transform.axes, transform.lengths));
   return Values{transform.Scaled(site, x)};
-}
-
-// Each term of a half spectrum stands for its mirror image too, unless it is its own.
-Value DoubledIfMirrored(CallSite& site, const Value& x, std::int64_t axis, std::int64_t length) {
-  Shape line(x.shape.size(), 1);
-  line[axis] = x.shape[axis];
-  const Value twice = site.Apply("multiply", {site.Iota(line), site.Constant(2)});
-  const Value is_mirrored =
-      site.Cast(site.Apply("remainder", {twice, site.Constant(length)}), DType::kBool);
-  return site.Apply("where", {is_mirrored, site.Apply("add", {x, x}), x});
 }
 
 // The matrix of a complex transform is symmetric. Cutting and padding are each other's transposes.

@@ -18,10 +18,10 @@ using ir::FourierKind;
 // Unscaled transforms over adjacent axes of a dense, row-major tensor of shape (outer, lengths...,
 // inner). A call's attributes are its kind, its first axis, and the axis after its last.
 //
-// Reals start at an even offset. Under Options::suit_cufft, so does each slab of them if `inner` is
-// more than 1, and the input of kToReal is exactly the spectrum of some reals and may be
-// overwritten. Otherwise kToReal has one axis, and must leave its input alone and ignore what NumPy
-// ignores.
+// Reals start at an even offset. Under Options::suit_cufft, a real transform has no `inner`, its
+// slabs are even if there are several, and the input of kToReal is exactly the spectrum of some
+// reals and may be overwritten. Otherwise kToReal has one axis, and must leave its input alone and
+// ignore what NumPy ignores.
 struct FourierBatch {
   static constexpr std::size_t kMostAxes = 3;
 

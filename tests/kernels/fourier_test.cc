@@ -11,6 +11,7 @@
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include "core/layout.h"
 #include "tests/kernels/on_each_backend.h"
@@ -282,13 +283,20 @@ TEST_P(Fourier, ReadsStridedAndOverlappingViewsAndLeavesThemAsTheyWere) {
 
 TEST_P(Fourier, OfANonFiniteValueSpoilsOnlyItsOwnLine) {
   for (const char* name : {"fft", "rfft", "irfft"}) {
-    for (const std::int64_t n : {8, 15, 131}) {
-      const Tensor x = RandomTensor(InputDType(name, true), {9, n}, -1, 1, n);
-      const std::string program = absl::StrFormat(
-          "y = x; y[2, 1] = nan; y[5, 3] = inf; a = %s(x, n); b = %s(y, n);"
-          "2 * all(a == b, 1) + all(isfinite(b), 1)",
-          name, name);
-      ExpectAll({{program, {9}, {3, 3, 0, 3, 3, 0, 3, 3, 3}}}, {{"x", x}, {"n", n}});
+    for (const std::int64_t n : {8, 15, 30, 131, 254, 262, 4096, 13'122}) {
+      const Tensor x = RandomTensor(InputDType(name, n % 3 != 0), {9, n}, -1, 1, n);
+      std::vector<Case> cases;
+      for (const char* call : {"F(X, n)", "F(X.T, n, 0).T"}) {
+        const auto of = [&](const char* operand) {
+          return absl::StrReplaceAll(call, {{"F", name}, {"X", operand}});
+        };
+        cases.push_back({absl::StrFormat("y = x; y[2, 1] = nan; y[5, 3] = inf; a = %s; b = %s;"
+                                         "2 * all(a == b, 1) + all(isfinite(b), 1)",
+                                         of("x"), of("y")),
+                         {9},
+                         {3, 3, 0, 3, 3, 0, 3, 3, 3}});
+      }
+      ExpectAll(cases, {{"x", x}, {"n", n}});
     }
   }
   ExpectAll({{"imag(ifft(full(1, inf)))", {1}, {0}}});

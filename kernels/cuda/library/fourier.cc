@@ -25,10 +25,7 @@ std::int64_t SlabsInAPiece(const plan::FourierBatch& batch) {
   // An H100 takes 0.2 ms to read and write so many complex64, which hides the gap between launches.
   constexpr std::int64_t kElements = 1 << 25;
   if (batch.inner > 1) return 1;
-  const std::int64_t slab = ElementCount(batch.lengths);
-  const std::int64_t slabs = std::max<std::int64_t>(kElements / slab, 1);
-  // Each piece's reals must start at an even offset.
-  return std::min(slab % 2 == 0 ? slabs : RoundUp<std::int64_t>(slabs, 2), batch.outer);
+  return std::clamp<std::int64_t>(kElements / ElementCount(batch.lengths), 1, batch.outer);
 }
 
 cufftType CufftTypeOf(DType in, DType out) {
