@@ -201,6 +201,15 @@ TEST_P(LinearSystems, NanSpreadsThroughItsOwnMatrix) {
   }
 }
 
+// A library then has no pivot to choose, and must still name rows that exist.
+TEST_P(LinearSystems, AMatrixMayBeAllNan) {
+  for (const std::int64_t n : {12, 70, 600}) {
+    ExpectAll({{"all(isnan(inv(full((n, n), nan))))", {}, {1}},
+               {"all(isnan(inv(full((3, n, n), nan, float32))))", {}, {1}}},
+              {{"n", n}});
+  }
+}
+
 TEST_P(LinearSystems, OnlyANanThatComesFirstExcusesANegativePivot) {
   for (const std::int64_t n : {3, 6, 12}) {
     const Tensor a = Evaluate("a[:, 1, 1] = -1; a", {{"a", Dominant(DType::kComplex64, {{2}, n})}});

@@ -98,7 +98,7 @@ class MatrixCalls {
   absl::Status Lu() {
     int size = 0;
     TW_CUSOLVER(solver_.getrf_bufferSize(handle_, n_, n_, a_, n_, &size));
-    auto* const work = workspace_.Take<Native>(size);
+    TW_ASSIGN_OR_RETURN(Native* const work, TakeWork(size));
     if (is_dry()) return absl::OkStatus();
     TW_CUSOLVER(solver_.getrf(handle_, n_, n_, a_, n_, work, Vector<int>(), status_));
     return absl::OkStatus();
@@ -160,7 +160,7 @@ class MatrixCalls {
   absl::Status QrBasis() {
     int size = 0;
     TW_CUSOLVER(solver_.orgqr_bufferSize(handle_, m_, n_, k_, a_, m_, Vector<Native>(), &size));
-    auto* const work = workspace_.Take<Native>(size);
+    TW_ASSIGN_OR_RETURN(Native* const work, TakeWork(size));
     int* const info = workspace_.Take<int>(1);
     if (is_dry()) return absl::OkStatus();
     TW_CUSOLVER(solver_.orgqr(handle_, m_, n_, k_, a_, m_, Vector<Native>(), work, size, info));
@@ -189,7 +189,7 @@ class MatrixCalls {
     int size = 0;
     TW_CUSOLVER(solver_.syevjBatched_bufferSize(handle_, job_, kLower, n_, a_, n_, Vector<Real>(),
                                                 &size, options, count_));
-    auto* const work = workspace_.Take<Native>(size);
+    TW_ASSIGN_OR_RETURN(Native* const work, TakeWork(size));
     if (is_dry()) return absl::OkStatus();
     TW_CUSOLVER(solver_.syevjBatched(handle_, job_, kLower, n_, a_, n_, Vector<Real>(), work, size,
                                      status_, options, count_));
@@ -221,7 +221,7 @@ class MatrixCalls {
     int size = 0;
     TW_CUSOLVER(solver_.gesvdjBatched_bufferSize(handle_, job_, m_, n_, a_, m_, Vector<Real>(), u,
                                                  m_, v, n_, &size, options, count_));
-    auto* const work = workspace_.Take<Native>(size);
+    TW_ASSIGN_OR_RETURN(Native* const work, TakeWork(size));
     if (is_dry()) return absl::OkStatus();
     TW_CUSOLVER(solver_.gesvdjBatched(handle_, job_, m_, n_, a_, m_, Vector<Real>(), u, m_, v, n_,
                                       work, size, status_, options, count_));
@@ -232,6 +232,13 @@ class MatrixCalls {
   }
 
   bool is_dry() const { return stream_ == nullptr; }
+
+  // For the older functions, whose 32-bit count of it overflows at about 2^24 rows.
+  absl::StatusOr<Native*> TakeWork(int size) {
+    if (size >= 0 && m_ <= 1 << 24) return workspace_.Take<Native>(size);
+    return ResourceExhausted(
+        "a matrix of %d rows is too tall for cuSOLVER to give its Q or its U; split its rows", m_);
+  }
 
   template <class Element>
   Element* Vector() const {
