@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <iterator>
 #include <limits>
 #include <string_view>
@@ -13,6 +14,7 @@
 
 #include "core/status.h"
 #include "kernels/cuda/embedded.h"
+#include "kernels/cuda/toolkit.h"
 
 namespace tensorwire::cuda {
 namespace {
@@ -20,21 +22,18 @@ namespace {
 // Libraries stay loaded for good: NVRTC keeps state that unloading does not clean up.
 void* OpenNvrtc() {
   const std::string name = absl::StrFormat("libnvrtc.so.%d", TENSORWIRE_CUDA_MAJOR);
-  if (void* library = dlopen(name.c_str(), RTLD_NOW)) return library;
-  for (const char* directory : {TENSORWIRE_CUDA_LIBRARY_DIR, "/usr/local/cuda/lib64"}) {
-    void* library = dlopen(absl::StrFormat("%s/%s", directory, name).c_str(), RTLD_NOW);
-    if (library == nullptr) continue;
-    // NVRTC asks for its companion by name alone, which finds a copy that is already loaded.
-    int major = 0;
-    int minor = 0;
-    const auto version = reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(library, "nvrtcVersion"));
-    if (version != nullptr && version(&major, &minor) == NVRTC_SUCCESS) {
-      dlopen(absl::StrFormat("%s/libnvrtc-builtins.so.%d.%d", directory, major, minor).c_str(),
-             RTLD_NOW);
-    }
-    return library;
+  const std::filesystem::path path = FindToolkitLibrary(name).value_or(name);
+  void* const library = dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr) return nullptr;
+  // NVRTC asks for its companion by name alone, which finds a copy that is already loaded.
+  int major = 0;
+  int minor = 0;
+  const auto version = reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(library, "nvrtcVersion"));
+  if (version != nullptr && version(&major, &minor) == NVRTC_SUCCESS) {
+    const std::string companion = absl::StrFormat("libnvrtc-builtins.so.%d.%d", major, minor);
+    dlopen((path.parent_path() / companion).c_str(), RTLD_NOW);
   }
-  return nullptr;
+  return library;
 }
 
 std::vector<std::string> OptionsFor(Target target) {

@@ -8,7 +8,7 @@
 #include <array>
 #include <string>
 
-#include "core/shared_objects.h"
+#include "kernels/cuda/toolkit.h"
 
 namespace tensorwire::cuda {
 namespace {
@@ -28,10 +28,6 @@ constexpr auto kLibraryFiles = std::to_array<LibraryFile>({
     {"cuFFT", "cufft", CUFFT_VER_MAJOR},
 });
 
-// After those of the dynamic linker.
-constexpr std::array<const char*, 2> kToolkitFolders = {TENSORWIRE_CUDA_LIBRARY_DIR,
-                                                        "/usr/local/cuda/lib64"};
-
 const LibraryFile& FileOf(Library library) {
   return kLibraryFiles[static_cast<std::size_t>(library)];
 }
@@ -41,7 +37,7 @@ const LibraryFile& FileOf(Library library) {
 absl::StatusOr<SharedLibrary> SharedLibrary::Open(Library library) {
   const LibraryFile& file = FileOf(library);
   const std::string name = file.FileName();
-  const std::string path = FindSharedObject(name, kToolkitFolders).value_or(name);
+  const std::string path = FindToolkitLibrary(name).value_or(name);
   if (void* handle = dlopen(path.c_str(), RTLD_NOW)) return SharedLibrary(library, handle);
   return absl::UnimplementedError(absl::StrFormat(
       "this needs %s, which the server cannot load (%s); install it there from the CUDA %d Toolkit "
@@ -62,8 +58,7 @@ std::vector<Backend::LibraryInfo> FindLibraries() {
   std::vector<Backend::LibraryInfo> libraries;
   libraries.reserve(kLibraryFiles.size());
   for (const LibraryFile& file : kLibraryFiles) {
-    libraries.push_back(
-        {file.name, FindSharedObject(file.FileName(), kToolkitFolders).has_value()});
+    libraries.push_back({file.name, FindToolkitLibrary(file.FileName()).has_value()});
   }
   return libraries;
 }
