@@ -22,6 +22,15 @@ SizeClass SizeClassOf(const Job& job) {
   return job.size == JobSize::kLarge ? SizeClass::kLarge : SizeClassOfBytes(job.HostBytes());
 }
 
+// Waking a thread takes some tens of microseconds, which a job notices only while it is young. One
+// that carries much leaves the cores to the network.
+bool IsWorthSpinningFor(const Job& job, JobSize size, std::chrono::nanoseconds age) {
+  constexpr std::chrono::milliseconds kYoung{20};
+  if (size < JobSize::kLarge) return true;
+  return size != JobSize::kLongRoutine && age < kYoung &&
+         SizeClassOfBytes(job.HostBytes()) != SizeClass::kLarge;
+}
+
 // Enough long jobs at once to keep the backend busy. More would only make other calls wait behind
 // their slices. A GPU runs one while the host prepares the other's next.
 int MostLongJobs(const Backend::Info& backend) {
@@ -255,7 +264,9 @@ Task<absl::StatusOr<JobTimes>> Engine::Run(const Job& job, const CallContext& co
       const bool ended = co_await idle;
       if (!ended) co_await workers_.Enter();
     }
-    TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(execution.Wait(slot->wait_mode)));
+    const auto mode = IsWorthSpinningFor(job, size, since - start) ? slot->wait_mode
+                                                                   : DeviceStream::WaitMode::kSleep;
+    TW_CO_RETURN_IF_ERROR(NoteDeviceLoss(execution.Wait(mode)));
   }
   execution.Commit();
   if (job.claim != nullptr) job.claim->Leave();
@@ -287,7 +298,7 @@ Task<absl::StatusOr<Engine::ExecutorSlot>> Engine::AcquireSlot(JobSize size,
   // With many jobs on the device even a medium one waits long, so spinning would waste cores.
   const bool crowded = ++slots_in_use_ > most_spinners_;
   slot.counted.reset(&slots_in_use_);
-  if (crowded || size >= JobSize::kLarge) slot.wait_mode = DeviceStream::WaitMode::kSleep;
+  if (crowded) slot.wait_mode = DeviceStream::WaitMode::kSleep;
   co_return slot;
 }
 
