@@ -25,7 +25,8 @@ tensorwire_library(tensorwire_lang
   LIBRARIES absl::flat_hash_map tensorwire_ir)
 
 tensorwire_library(tensorwire_plan
-  SOURCES plan/adjoints.cc plan/bounds.cc plan/convolution.cc plan/cursor.cc plan/decompositions.cc
+  SOURCES plan/adjoints.cc plan/bounds.cc plan/convolution.cc plan/cursor.cc plan/cycle.cc
+          plan/decompositions.cc
           plan/direct_convolution.cc plan/double_buffer.cc plan/fourier.cc plan/fourier_batch.cc
           plan/fourier_convolution.cc plan/gemm.cc plan/indexing.cc plan/intrinsic.cc
           plan/intrinsics.cc plan/linear_systems.cc plan/loops.cc plan/lower.cc plan/masks.cc
@@ -122,14 +123,14 @@ add_custom_command(OUTPUT embedded.cc
   DEPENDS ${device_header_paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
 
 target_sources(tensorwire_cuda PRIVATE
-  cuda/compiler.cc cuda/cuda_backend.cc cuda/memory_pool.cc cuda/nvml.cc
+  cuda/compiler.cc cuda/cuda_backend.cc cuda/graph.cc cuda/memory_pool.cc cuda/nvml.cc
   cuda/library/cufft.cc cuda/library/fourier.cc
   cuda/library/loader.cc cuda/library/routines.cc
   cuda/library/cublas.cc cuda/library/gemm.cc
   cuda/library/sort.cc
   cuda/library/cusolver.cc cuda/library/linalg.cc cuda/library/matrix_kernels.cc
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
-tensorwire_cuda_kernels(tensorwire_cuda cuda/library/sort_kernels.cu)
+tensorwire_cuda_kernels(tensorwire_cuda cuda/gate_kernel.cu cuda/library/sort_kernels.cu)
 target_compile_definitions(tensorwire_cuda PRIVATE
   TENSORWIRE_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR}
   TENSORWIRE_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

@@ -18,6 +18,7 @@
 #include <absl/status/statusor.h>
 
 #include "core/status.h"
+#include "kernels/plan/cycle.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire {
@@ -114,6 +115,15 @@ class Routine : public Kernel {
                               std::span<std::byte* const> buffers, Part part) const = 0;
 };
 
+// A cycle of a loop, with its kernels and its buffers, that a device goes round by itself.
+class Replay {
+ public:
+  virtual ~Replay() = default;
+
+  // The host has filled in the cycle's plan::Tally, and reads it after the stream's next Wait.
+  virtual absl::Status Launch(DeviceStream& stream) = 0;
+};
+
 // Thread-safe. It outlives all that it makes. UNAVAILABLE, from it or from a stream, means that the
 // device is lost to this process for good.
 class Backend {
@@ -170,6 +180,14 @@ class Backend {
   virtual absl::StatusOr<std::unique_ptr<Routine>> LoadRoutine(const plan::LibraryCall& call) {
     return absl::UnimplementedError(
         absl::StrFormat("the %s backend has no routine %s", info().name, Quote(call.routine)));
+  }
+
+  // Null if the backend cannot replay. `kernels` are by step. All but `cycle` outlive the result.
+  virtual absl::StatusOr<std::unique_ptr<Replay>> Record(const plan::Plan& /*plan*/,
+                                                         const plan::Cycle& /*cycle*/,
+                                                         std::span<const Kernel* const> /*kernels*/,
+                                                         std::span<std::byte* const> /*buffers*/) {
+    return nullptr;
   }
 
   virtual absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) = 0;

@@ -1,6 +1,6 @@
 tensorwire_library(tensorwire_engine
   SOURCES engine/engine.cc engine/execution.cc engine/executor.cc engine/job.cc engine/kernel_cache.cc
-          engine/program_cache.cc engine/time_slicer.cc engine/transfers.cc engine/warm_up.cc
+          engine/program_cache.cc engine/replays.cc engine/time_slicer.cc engine/transfers.cc engine/warm_up.cc
           engine/memory/allocator.cc engine/memory/budget.cc engine/memory/host_pool.cc
           engine/memory/receive_budget.cc
           engine/queues/wait_queue.cc

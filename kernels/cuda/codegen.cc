@@ -227,6 +227,7 @@ struct Body {
     absl::StrAppendFormat(&source, R"(
 extern "C" __global__ void __launch_bounds__(G::kThreads)
 %s(const __grid_constant__ P params, const FoldParams fold) {
+  AwaitEarlierKernels();
   %s;
 }
 )",

@@ -9,7 +9,9 @@
 
 #include "core/memory.h"
 #include "kernels/cuda/codegen.h"
+#include "kernels/cuda/compiled_stage.h"
 #include "kernels/cuda/compiler.h"
+#include "kernels/cuda/graph.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/library/loader.h"
 #include "kernels/cuda/library/routines.h"
@@ -19,12 +21,6 @@
 
 namespace tensorwire::cuda {
 namespace {
-
-struct CudaKernel final : Kernel {
-  OwnedLibrary library;
-  absl::InlinedVector<cudaKernel_t, 2> entries;
-  KernelLayout layout;
-};
 
 absl::StatusOr<OwnedEvent> NewEvent(unsigned flags) {
   cudaEvent_t event = nullptr;
@@ -77,17 +73,13 @@ class CudaStream final : public DeviceStream {
   absl::Status Launch(const Kernel& kernel, const plan::Stage& stage,
                       std::span<std::byte* const> buffers, Part part) override {
     const TraceRange range("launch");
-    const auto& compiled = static_cast<const CudaKernel&>(kernel);
-    cuda::Launch launch = PrepareLaunch(stage, compiled.layout, options_.tuning, buffers);
     TW_CUDA(cudaSetDevice(options_.device));
-    for (cuda::Launch::Grid& grid : GridsOfPart(launch, part)) {
-      launch.params.front() = grid.first_block;
-      std::array<void*, 2> arguments = {launch.params.data(), &grid.fold};
-      TW_CUDA(cudaLaunchKernel(compiled.entries[grid.entry],
-                               dim3(static_cast<unsigned>(grid.blocks)),
-                               dim3(compiled.layout.threads), arguments.data(), 0, stream_.get()));
-    }
-    return absl::OkStatus();
+    return static_cast<const CompiledStage&>(kernel).ForEachLaunch(
+        stage, options_.tuning, buffers, part, [&](const cudaKernelNodeParams& launch) {
+          TW_CUDA(cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim,
+                                   launch.kernelParams, 0, stream_.get()));
+          return absl::OkStatus();
+        });
   }
 
   absl::Status Mark() override {
@@ -198,7 +190,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Kernel>> Compile(const plan::Stage& stage) override {
     const TraceRange range("compile");
-    auto kernel = std::make_unique<CudaKernel>();
+    auto kernel = std::make_unique<CompiledStage>();
     kernel->layout = ChooseLayout(stage, options_.tuning);
     const std::string source = GenerateSource(stage, kernel->layout);
     TW_ASSIGN_OR_RETURN(const CachingCompiler::Code code, compiler_.Compile(source, target_));
@@ -219,7 +211,7 @@ class CudaBackend final : public Backend {
   }
 
   std::size_t WorkspaceBytes(const Kernel& kernel, const plan::Stage& stage) const override {
-    return cuda::WorkspaceBytes(stage, static_cast<const CudaKernel&>(kernel).layout,
+    return cuda::WorkspaceBytes(stage, static_cast<const CompiledStage&>(kernel).layout,
                                 options_.tuning);
   }
 
@@ -229,6 +221,13 @@ class CudaBackend final : public Backend {
     TW_CUDA(cudaSetDevice(options_.device));
     TW_ASSIGN_OR_RETURN(std::unique_ptr<Routine> routine, entry->load(call, routines_));
     return std::make_unique<RoutineOnDevice>(options_.device, std::move(routine));
+  }
+
+  absl::StatusOr<std::unique_ptr<Replay>> Record(const plan::Plan& plan, const plan::Cycle& cycle,
+                                                 std::span<const Kernel* const> kernels,
+                                                 std::span<std::byte* const> buffers) override {
+    return RecordGraph(plan, cycle, kernels, buffers,
+                       {options_.device, options_.tuning, target_.capability >= 90});
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {

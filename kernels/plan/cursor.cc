@@ -5,6 +5,15 @@
 
 namespace tensorwire::plan {
 
+void Cursor::Skip(const Cycle& cycle, std::int64_t legs) {
+  const auto [laps, further] = std::div(legs, std::ssize(cycle.legs));
+  rounds_left_.back() -= laps * cycle.Rounds();
+  for (const Cycle::Leg& leg : std::span(cycle.legs).first(further)) {
+    rounds_left_.back() -= leg.rounds;
+    index_ = leg.end;
+  }
+}
+
 bool Cursor::IsTaken(const Jump& jump, std::span<std::byte* const> buffers) {
   switch (jump.kind) {
     case Jump::Kind::kEnter:

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/plan/cycle.h"
 #include "kernels/plan/plan.h"
 
 namespace tensorwire::plan {
@@ -23,6 +24,11 @@ class Cursor {
     const auto* const jump = std::get_if<Jump>(step());
     index_ = jump != nullptr && IsTaken(*jump, buffers) ? jump->target : index_ + 1;
   }
+
+  // In a loop: how many rounds it has left after the present one.
+  std::int64_t rounds_ahead() const { return rounds_left_.back() - 1; }
+  // Moves past that many legs of a cycle that begins here, which a device has taken.
+  void Skip(const Cycle& cycle, std::int64_t legs);
 
  private:
   bool IsTaken(const Jump& jump, std::span<std::byte* const> buffers);

@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "kernels/ir/limits.h"
 #include "kernels/plan/part.h"
+#include "kernels/plan/tally.h"
 
 namespace tensorwire::plan {
 namespace {
@@ -160,7 +161,8 @@ class LoopPlanner {
       AimAtNextStep(test);
     }
     if (!has_written) TW_RETURN_IF_ERROR(AddWrites(body, body.outputs.Next(), steps));
-    AddJump({.kind = Jump::Kind::kRepeat, .target = first + 1});
+    AddJump(
+        {.kind = Jump::Kind::kRepeat, .target = first + 1, .tally = AddReadback(sizeof(Tally))});
     for (const std::size_t jump : leaving) AimAtNextStep(jump);
     return absl::OkStatus();
   }
@@ -181,8 +183,7 @@ class LoopPlanner {
                                          ToString(holds.shape)));
     }
     if (with_writes) TW_RETURN_IF_ERROR(WriteVariables(body, body.outputs.Next(), 1, part));
-    plan_.buffers.push_back({Plan::Buffer::Role::kReadback, sizeof(std::uint64_t)});
-    const auto flag = static_cast<int>(plan_.buffers.size()) - 1;
+    const int flag = AddReadback(sizeof(std::uint64_t));
     part.Flag(holds, flag);
     TW_RETURN_IF_ERROR(part.Finish(later));
     return flag;
@@ -225,6 +226,11 @@ class LoopPlanner {
       part.Write(found[i], block.places.at(InputFor(i)));
     }
     return absl::OkStatus();
+  }
+
+  int AddReadback(std::size_t bytes) {
+    plan_.buffers.push_back({Plan::Buffer::Role::kReadback, bytes});
+    return static_cast<int>(plan_.buffers.size()) - 1;
   }
 
   std::size_t AddJump(Jump jump) {

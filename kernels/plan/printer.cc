@@ -151,7 +151,7 @@ struct StepTitler {
         return absl::StrFormat("Loop %s over the steps up to %d",
                                Counted(jump.count, "time", "times"), jump.target);
       case Jump::Kind::kTest:
-        return absl::StrFormat("Wait, and go to step %d unless the loop breaks", jump.target + 1);
+        return absl::StrFormat("Go to step %d unless the loop breaks", jump.target + 1);
       case Jump::Kind::kLeave:
         return "Leave the loop";
       case Jump::Kind::kRepeat:

@@ -89,6 +89,7 @@ struct Jump {
   std::size_t target = 0;
   std::int64_t count = 0;
   int flag = kNoBuffer;
+  int tally = kNoBuffer;  // Of kRepeat: a readback buffer that holds a Tally.
 };
 
 using Step = std::variant<Stage, LibraryCall, Readback, Jump>;

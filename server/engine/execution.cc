@@ -20,7 +20,7 @@ bool WritesResident(const plan::Plan& plan, const plan::Step& step) {
 
 }  // namespace
 
-Execution::Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
+Execution::Execution(const Job& job, std::span<const SharedKernel> kernels, Backend& backend,
                      TimeSlicer& slicer, Allocator& allocator, const CallContext& context)
     : job_(job),
       kernels_(kernels),
@@ -70,7 +70,12 @@ absl::Status Execution::Wait(DeviceStream::WaitMode mode) {
 
   const std::chrono::nanoseconds kernel_time_before = times_.kernel;
   for (std::size_t i = 0; i < intervals->size(); ++i) times_.*accounts_[i] += (*intervals)[i];
-  if (slice_) slice_->Learn(times_.kernel - kernel_time_before);
+  std::chrono::nanoseconds launches_time = times_.kernel - kernel_time_before;
+  if (std::exchange(ends_in_replay_, false)) {
+    launches_time -= intervals->back();
+    replays_->Follow(cursor_);
+  }
+  if (slice_) slice_->Learn(launches_time);
   slice_.reset();
   accounts_.clear();
   if (!job_.on_device) times_.kernel += std::chrono::steady_clock::now() - started_;
@@ -153,12 +158,14 @@ absl::Status Execution::Copy(Role role) {
 
 absl::Status Execution::LaunchSome(JobSize size) {
   TW_RETURN_IF_ERROR(Charge(&JobTimes::kernel));
-  while (NextStep() != nullptr && !MustWaitFor(*NextStep())) {
+  while (NextStep() != nullptr) {
     const bool is_jump = std::holds_alternative<plan::Jump>(*NextStep());
     if (is_jump) {  // A loop may never end, and may never come to its routine.
       is_long_ = true;
       awaits_long_routine_ = false;
+      TW_ASSIGN_OR_RETURN(ends_in_replay_, HandLoopToDevice());
     }
+    if (ends_in_replay_ || MustWaitFor(*NextStep())) break;
     const plan::Cost cost = plan::CostOf(*NextStep());
     const JobSize least = LeastSizeFor(cost, backend_.info());
     if (least > size) break;
@@ -197,6 +204,23 @@ absl::Status Execution::LaunchPart(const plan::Cost& cost) {
     cursor_.Advance(addresses_);
   }
   return absl::OkStatus();
+}
+
+// For the rest of the slice. False if the host is to take the next step.
+absl::StatusOr<bool> Execution::HandLoopToDevice() {
+  if (!slice_) return false;
+  if (!replays_) {
+    std::vector<const Kernel*> kernels(kernels_.size());
+    for (std::size_t i = 0; i < kernels.size(); ++i) kernels[i] = KernelAt(i);
+    replays_.emplace(backend_, job_.plan, std::move(kernels), addresses_);
+  }
+  TW_ASSIGN_OR_RETURN(const bool is_worth_it, replays_->Prepare(cursor_));
+  if (!is_worth_it) return false;
+  // It is timed apart, since it says nothing of the speed of the kernels before it.
+  accounts_.push_back(&JobTimes::kernel);
+  TW_RETURN_IF_ERROR(stream_->Mark());
+  TW_RETURN_IF_ERROR(replays_->Launch(*stream_, cursor_, slice_->TakeRest()));
+  return true;
 }
 
 // The clock says nothing of work that a device has only been given.

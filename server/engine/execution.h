@@ -12,6 +12,7 @@
 #include "kernels/plan/cursor.h"
 #include "server/engine/job.h"
 #include "server/engine/memory/allocator.h"
+#include "server/engine/replays.h"
 #include "server/engine/time_slicer.h"
 
 namespace tensorwire::engine {
@@ -25,7 +26,7 @@ namespace tensorwire::engine {
 // The CPU ends a slice by the clock. A device cannot, so the slicer says how much to give it.
 class Execution {
  public:
-  Execution(const Job& job, std::span<const SharedKernel> kernels, const Backend& backend,
+  Execution(const Job& job, std::span<const SharedKernel> kernels, Backend& backend,
             TimeSlicer& slicer, Allocator& allocator, const CallContext& context);
 
   // What kind of executor the next slice needs.
@@ -56,6 +57,7 @@ class Execution {
   absl::Status Copy(Role role);
   absl::Status LaunchSome(JobSize size);
   absl::Status LaunchPart(const plan::Cost& cost);
+  absl::StatusOr<bool> HandLoopToDevice();
   absl::Status Charge(Account account);
   bool IsOutOfTime(const plan::Cost& launched) const;
   const Kernel* KernelAt(std::size_t step) const;
@@ -65,7 +67,7 @@ class Execution {
 
   const Job& job_;
   const std::span<const SharedKernel> kernels_;
-  const Backend& backend_;
+  Backend& backend_;
   TimeSlicer& slicer_;
   Allocator& allocator_;
   const CallContext& context_;
@@ -83,6 +85,8 @@ class Execution {
   absl::InlinedVector<std::byte*, 4> workspaces_;  // By step, in it. Null for a step with none.
   Memory spare_;                                   // Of the plan's swap.
   absl::InlinedVector<Account, 4> accounts_;       // What each mark since the last wait began.
+  std::optional<Replays> replays_;                 // From its first loop on.
+  bool ends_in_replay_ = false;                    // Of this slice.
   JobTimes times_;
   bool is_placed_ = false;
   bool is_long_ = false;  // Whether a slice has run out of time, or a loop has begun.

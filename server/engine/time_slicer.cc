@@ -39,6 +39,14 @@ void TimeSlicer::Slice::AllowOverrun() {
   ++slicer_.load_.overruns_begun;
 }
 
+std::chrono::nanoseconds TimeSlicer::Slice::TakeRest() {
+  const std::chrono::duration<double> rest(std::max(1 - filled_, 0.0) * kSliceSeconds);
+  seconds_in_load_ += rest.count();
+  const MutexLock lock(slicer_.mutex_);
+  slicer_.load_.seconds += rest.count();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(rest);
+}
+
 bool TimeSlicer::Slice::HasMetAnOverrun() const {
   const MutexLock lock(slicer_.mutex_);
   const std::uint64_t begun_since = slicer_.load_.overruns_begun - others_.overruns_begun;

@@ -44,6 +44,8 @@ class TimeSlicer {
     // Notes that it is about to launch a routine that may take any time at all. Until it ends,
     // other slices cannot tell how much of their own time they spent waiting.
     void AllowOverrun();
+    // Gives the time that it has left to work that stops by the device's own clock.
+    std::chrono::nanoseconds TakeRest();
     bool is_full() const { return filled_ >= 1 || launches_.size() >= kMostLaunches; }
 
     // Corrects the speeds by the time from the first launch's start to the last one's end.

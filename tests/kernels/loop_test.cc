@@ -15,6 +15,7 @@
 #include "kernels/plan/memory.h"
 #include "kernels/plan/printer.h"
 #include "tests/kernels/on_each_backend.h"
+#include "tests/support/faulty_backend.h"
 
 namespace tensorwire::testing {
 namespace {
@@ -89,6 +90,30 @@ class Loops : public OnEachBackend {
 };
 TW_ON_EACH_BACKEND(Loops);
 
+class LoopsOnADevice : public Loops {
+ protected:
+  void SetUp() override {
+    TW_ASSERT_OK_AND_ASSIGN(
+        engine_, engine::Engine::Create(NewFaultyBackend(faults_), {.host_memory_limit = 64_MiB}));
+  }
+  void TearDown() override { engine_.reset(); }
+
+  Faults faults_;
+};
+
+// With no break, with one at the start, the middle or the end, with three, and inside another loop.
+const std::vector<std::vector<std::string>>& LongLoops() {
+  static const std::vector<std::vector<std::string>> loops = {
+      {"a[1:-1] = (a[2:] + a[:-2]) / 2 + sin(i)", "s += sum(a)"},
+      {"if s > 333", "b[i % 4] = cos(a[(i + 1) % 4] * s)", "s += 1"},
+      {"a = tanh(a.T + w)", "if i == 301", "s += max(a)"},
+      {"s += 1 + mean(a)**2", "a, b = b, sin(a + s)", "if s > 1000"},
+      {"s += 1", "if s < 0", "a = sin(a.T + s)", "if i == 350", "b += a", "if any(b > 1e9)"},
+      {"if i == 5", "for j in range(150):\n  a[j % 4] = sin(a[(j + 1) % 4] + s)\n  s += 0.1"},
+  };
+  return loops;
+}
+
 TEST_P(Loops, GiveTheBitsOfElementwiseStepsHoweverManyShareAPass) {
   for (const std::int64_t count : {0, 1, 7, 64, 131}) {
     ExpectAsOneByOne({"a = 3.7 * a * (1 - a)"}, count);
@@ -123,6 +148,32 @@ TEST_P(Loops, GiveTheBitsOfRandomSteps) {
       statement = kStatements[random() % kStatements.size()];
     ExpectAsOneByOne(statements, seed % 7);
   });
+}
+
+TEST_P(Loops, GiveTheSameBitsWhenLongEnoughForADeviceToTakeOver) {
+  helpers_.ParallelFor(std::ssize(LongLoops()), [&](std::int64_t i) {
+    for (const std::int64_t count : {70, 129, 400}) ExpectAsOneByOne(LongLoops()[i], count);
+  });
+}
+
+TEST_F(LoopsOnADevice, AreReplayedAndGiveTheSameBits) {
+  for (const std::vector<std::string>& statements : LongLoops()) {
+    faults_.rounds_replayed = 0;
+    ExpectAsOneByOne(statements, 400);
+    EXPECT_GT(faults_.rounds_replayed, 200) << statements.front();
+    for (const std::int64_t count : {97, 98, 99}) ExpectAsOneByOne(statements, count);
+  }
+}
+
+TEST_F(LoopsOnADevice, StayWithTheHostIfShortOrIfTheyCallARoutine) {
+  ExpectAsOneByOne({"a[1:-1] = (a[2:] + a[:-2]) / 2"}, 9);
+  ExpectAsOneByOne({"a = sort(a, axis=0).T"}, 200);
+  EXPECT_EQ(faults_.rounds_replayed, 0);
+}
+
+TEST_F(LoopsOnADevice, TestTheirBreaksThere) {
+  EXPECT_EQ(Number("t = 0\nfor i in range(10**18):\n  t += 1\n  if t == 5000: break\nt"), 5000);
+  EXPECT_GT(faults_.rounds_replayed, 4500);
 }
 
 TEST_P(Loops, ReadAsPythonDoes) {

@@ -9,6 +9,7 @@
 #include "core/memory.h"
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/plan/tally.h"
 
 namespace tensorwire::testing {
 namespace {
@@ -90,6 +91,8 @@ class LazyStream final : public DeviceStream {
     TW_RETURN_IF_ERROR(real_->Wait(mode).status());
     return intervals;
   }
+
+  DeviceStream& real() { return *real_; }
 
   void Pass(double seconds) {
     if (since_mark_) *since_mark_ += std::chrono::nanoseconds(std::llround(seconds * 1e9));
@@ -176,6 +179,49 @@ class LazyRoutine final : public Routine {
   const std::unique_ptr<Routine> real_;
 };
 
+// Its clock counts legs, so that a slice ends after a few.
+class LazyReplay final : public Replay {
+ public:
+  LazyReplay(const plan::Plan& plan, plan::Cycle cycle, std::span<const Kernel* const> kernels,
+             std::span<std::byte* const> buffers, Faults& faults)
+      : plan_(plan),
+        cycle_(std::move(cycle)),
+        kernels_(kernels),
+        buffers_(buffers),
+        faults_(faults) {}
+
+  absl::Status Launch(DeviceStream& stream) override {
+    auto& lazy = static_cast<LazyStream&>(stream);
+    return lazy.Defer([this, &lazy] { return GoRound(lazy.real()); });
+  }
+
+ private:
+  absl::Status GoRound(DeviceStream& stream) const {
+    constexpr std::int64_t kNanosecondsOfALeg = 250'000;
+    auto& tally = *reinterpret_cast<plan::Tally*>(buffers_[cycle_.tally]);
+    const std::int64_t most =
+        std::min(tally.most_legs, 1 + tally.most_nanoseconds / kNanosecondsOfALeg);
+    int flag = cycle_.legs.back().flag;
+    for (tally.legs = 0; tally.legs < most; ++tally.legs) {
+      if (flag != plan::kNoBuffer && *reinterpret_cast<std::uint64_t*>(buffers_[flag]) != 0) break;
+      const plan::Cycle::Leg& leg = cycle_.legs[tally.legs % cycle_.legs.size()];
+      for (const std::size_t step : leg.stages) {
+        TW_RETURN_IF_ERROR(
+            stream.Launch(*kernels_[step], std::get<plan::Stage>(plan_.steps[step]), buffers_, {}));
+      }
+      faults_.rounds_replayed += leg.rounds;
+      flag = leg.flag;
+    }
+    return absl::OkStatus();
+  }
+
+  const plan::Plan& plan_;
+  const plan::Cycle cycle_;
+  const std::span<const Kernel* const> kernels_;
+  const std::span<std::byte* const> buffers_;
+  Faults& faults_;
+};
+
 class FaultyBackend final : public Backend {
  public:
   explicit FaultyBackend(Faults& faults) : faults_(faults) { info_.has_device_memory = true; }
@@ -206,6 +252,12 @@ class FaultyBackend final : public Backend {
     if (call.routine == "reverse") return std::make_unique<ReverseRoutine>(faults_);
     TW_ASSIGN_OR_RETURN(std::unique_ptr<Routine> real, real_->LoadRoutine(call));
     return std::make_unique<LazyRoutine>(std::move(real));
+  }
+
+  absl::StatusOr<std::unique_ptr<Replay>> Record(const plan::Plan& plan, const plan::Cycle& cycle,
+                                                 std::span<const Kernel* const> kernels,
+                                                 std::span<std::byte* const> buffers) override {
+    return std::make_unique<LazyReplay>(plan, cycle, kernels, buffers, faults_);
   }
 
   absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) override {

@@ -33,12 +33,13 @@ struct Faults {
   std::atomic<int> allocations = 0;
   std::atomic<int> compiles = 0;
   std::atomic<int> launches = 0;
-  std::atomic<int> kernels_on_disk = 0;          // So many of the next compiles claim a hit.
-  std::atomic<bool> device_lost = false;         // Fails every wait, as a dead CUDA context does.
-  std::atomic<bool> skips_kernels = false;       // For work that only a GPU would get through.
-  std::atomic<int> parts_launched = 0;           // Only counts.
-  std::atomic<int> sleeping_waits = 0;           // The same.
-  std::atomic<std::size_t> pinnable = SIZE_MAX;  // The most that AllocateHost gives.
+  std::atomic<int> kernels_on_disk = 0;           // So many of the next compiles claim a hit.
+  std::atomic<bool> device_lost = false;          // Fails every wait, as a dead CUDA context does.
+  std::atomic<bool> skips_kernels = false;        // For work that only a GPU would get through.
+  std::atomic<int> parts_launched = 0;            // Only counts.
+  std::atomic<int> sleeping_waits = 0;            // The same.
+  std::atomic<std::int64_t> rounds_replayed = 0;  // The same.
+  std::atomic<std::size_t> pinnable = SIZE_MAX;   // The most that AllocateHost gives.
   // What other processes leave of the device's memory, and what the streams have taken of that.
   std::atomic<std::size_t> device_memory = SIZE_MAX;
   std::atomic<std::size_t> device_memory_used = 0;

@@ -22,6 +22,15 @@ struct Geometry {
   static constexpr int kSteps = kStepCount;
 };
 
+// A graph may launch a kernel while the one before it still runs, which hides the time that a
+// launch takes. Every thread calls this before it touches memory.
+TW_INLINE void AwaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 enum class Role { kInput, kIota, kOutput };
 
 template <int kSlotValue, class Element, Access kAccessValue, Role kRoleValue, class Unit = Element>
