@@ -1,11 +1,11 @@
-"""Three small servers that want a token, and a Dask worker for each. All is on loopback."""
+"""Three small servers that want a token and mutual TLS, and a Dask worker for each. All is on loopback."""
 
 import dask.array as da
 import distributed
 import numpy as np
 
 import tensorwire.dask
-from support import Server, eventually
+from support import Server, eventually, tls_flags, tls_options
 
 MEMORY_BYTES = 16 << 20
 LEASE_SECONDS = 6
@@ -27,14 +27,19 @@ def sample(chunks, chunk_rows, columns):
 
 
 class Cluster:
-    def __init__(self, folder, closing):
+    def __init__(self, folder, pem, closing):
         """`closing` is an `ExitStack`."""
         (folder / "tokens").write_text(f"{USERS_TOKEN} team\n{WORKERS_TOKEN} team\n")
         (folder / "token").write_text(WORKERS_TOKEN)
-        self.token_file, self._closing = folder / "token", closing
+        self._closing = closing
         self._flags = [f"--memory-limit={MEMORY_BYTES}", f"--token-file={folder / 'tokens'}"]
+        self._flags += tls_flags(pem)
         self.servers = [self._start() for _ in range(3)]
         self.address = ",".join(server.address for server in self.servers)
+        tls = tls_options(pem) | {"tls_server_name": "service.test"}
+        self.access = tls | {"token": USERS_TOKEN}
+        settings = tls | {"server": self.address, "token_file": folder / "token"}
+        self.variables = {f"TENSORWIRE_{name.upper()}": str(x) for name, x in settings.items()}
         self.local = distributed.LocalCluster(
             n_workers=3,
             threads_per_worker=2,
@@ -42,17 +47,17 @@ class Cluster:
             host="127.0.0.1",
             dashboard_address=None,
             local_directory=folder,
-            env={"TENSORWIRE_SERVER": self.address, "TENSORWIRE_TOKEN_FILE": str(self.token_file)},
+            env=self.variables,
         )
         self.dask = closing.enter_context(distributed.Client(closing.enter_context(self.local)))
         self._observers = [
-            closing.enter_context(tensorwire.connect(server.address, token=USERS_TOKEN))
+            closing.enter_context(tensorwire.connect(server.address, **self.access))
             for server in self.servers
         ]
 
     def connect(self, **options):
         return tensorwire.dask.connect(
-            self.dask, self.address, token=USERS_TOKEN, lease=LEASE_SECONDS, **options
+            self.dask, self.address, lease=LEASE_SECONDS, **self.access, **options
         )
 
     def restart(self, index):

@@ -6,6 +6,7 @@ import gc
 import os
 import runpy
 import signal
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -31,10 +32,10 @@ WEIGHTS = np.random.default_rng(1).normal(size=(COLUMNS, 3))
 
 
 @pytest.fixture(scope="module")
-def shared_cluster(tmp_path_factory):
+def shared_cluster(tmp_path_factory, pem):
     with contextlib.ExitStack() as closing:
         closing.enter_context(dask.config.set(SETTINGS))
-        cluster = Cluster(tmp_path_factory.mktemp("dask"), closing)
+        cluster = Cluster(tmp_path_factory.mktemp("dask"), pem, closing)
         cluster.client = closing.enter_context(cluster.connect())
         yield cluster
 
@@ -186,7 +187,7 @@ def test_the_users_own_remote_arrays_meet_chunks_on_any_replica(cluster):
 
 
 def test_to_device_moves_an_array_between_replicas(cluster):
-    with tensorwire.connect(cluster.address, token=USERS_TOKEN, spread_tensors=True) as client:
+    with tensorwire.connect(cluster.address, spread_tensors=True, **cluster.access) as client:
         x, y = client.put(LOCAL[:ROWS]), client.put(LOCAL[-ROWS:])
         assert x.device != y.device
         assert_same((x.to_device(y.device) + y).numpy(), LOCAL[:ROWS] + LOCAL[-ROWS:])
@@ -212,6 +213,53 @@ def test_a_task_that_lacks_room_gets_that_of_stored_chunks(cluster):
     assert_close(x.sum(axis=0), LOCAL.sum(axis=0))
 
 
+def test_a_task_that_has_written_to_its_input_does_not_run_again(cluster):
+    worker = next(iter(cluster.pairs()))
+    others = cluster.dask.map(tensorwire.numpy.arange, [400_000, 400_001], workers=worker)
+    distributed.wait(others, timeout=120)
+
+    def increment(chunk):
+        chunk += 1
+        return chunk * tensorwire.numpy.ones(3 * MEMORY_BYTES // 32).persist().mean()
+
+    chunk = cluster.dask.submit(tensorwire.numpy.zeros, 5000, workers=worker)
+    error = cluster.dask.submit(increment, chunk, workers=worker).exception(120)
+    assert isinstance(error, tensorwire.ResourceExhaustedError)
+    assert "has written to its input" in str(error)
+
+
+def test_a_failed_task_keeps_no_tensor(cluster):
+    def check(chunk):
+        doubled = (2 * chunk).persist()
+        raise KeyError(doubled.shape)
+
+    def fail(chunk):
+        try:
+            check(chunk)
+        except KeyError as error:
+            raise ValueError("on cue") from error
+
+    cluster.dask.run(gc.disable)  # An idle worker would hardly ever collect.
+    try:
+        chunk = cluster.dask.submit(tensorwire.numpy.arange, 5000)
+        assert str(cluster.dask.submit(fail, chunk).exception(120)) == "on cue"
+        del chunk
+        eventually(lambda: not cluster.held_tensors())
+    finally:
+        cluster.dask.run(gc.enable)
+
+
+def test_small_chunks_from_other_workers_are_stored(cluster):
+    first, second, _ = cluster.pairs()
+
+    def total(chunks):
+        return sum(chunks).sum()
+
+    chunks = cluster.dask.map(tensorwire.numpy.full, [40_000] * 3, [1.0, 2.0, 3.0], workers=first)
+    assert cluster.dask.submit(total, chunks, workers=second).result(120) == 240_000
+    assert cluster.held_tensors() == 6
+
+
 def test_a_failure_is_that_of_its_own_task(cluster):
     with dask.config.set({"array.backend": "tensorwire"}):
         too_large = da.arange(MEMORY_BYTES // 4, chunks=-1)
@@ -224,18 +272,18 @@ def test_a_failure_is_that_of_its_own_task(cluster):
     assert isinstance(cluster.dask.submit(out_of_range).exception(120), IndexError)
 
 
-def test_no_token_reaches_the_scheduler(cluster):
+def test_no_token_or_key_reaches_the_scheduler(cluster):
     x = large()[:ROWS] * cluster.client.arange(COLUMNS)
     scheduler = cluster.local.scheduler
     sent = b"".join(scheduler.worker_plugins.values())
     sent += distributed.protocol.pickle.dumps(x)
     assert cluster.servers[0].address.rpartition(":")[0].encode() in sent
-    assert not [
-        x for x in (USERS_TOKEN, WORKERS_TOKEN, cluster.token_file) if str(x).encode() in sent
-    ]
+    files = [cluster.variables[f"TENSORWIRE_{x}"] for x in ("TOKEN_FILE", "TLS_CERT", "TLS_KEY")]
+    secrets = [USERS_TOKEN, WORKERS_TOKEN, "PRIVATE KEY", *files]
+    assert not [x for x in secrets if x.encode() in sent]
 
 
-def test_a_likelihood_and_its_gradient_move_only_scalars(cluster, monkeypatch):
+def test_a_likelihood_and_its_gradient_move_only_scalars(cluster):
     example = runpy.run_path(ROOT / "examples/fit_rice_sharded.py", run_name="__example__")
 
     def moved(worker):
@@ -249,8 +297,8 @@ def test_a_likelihood_and_its_gradient_move_only_scalars(cluster, monkeypatch):
     assert best.x == pytest.approx([example["TRUE_A"], example["TRUE_S2"]], abs=0.02)
     assert (sum(on_each_worker(cluster, moved)) - before) / best.nfev < m.nbytes / 100
 
-    monkeypatch.setenv("TENSORWIRE_TOKEN_FILE", str(cluster.token_file))
-    assert example["main"](cluster.address, cluster.local.scheduler_address) == 0
+    with mock.patch.dict(os.environ, cluster.variables):
+        assert example["main"](cluster.address, cluster.local.scheduler_address) == 0
 
 
 def test_a_second_user_shares_the_pairing(cluster):
@@ -258,13 +306,12 @@ def test_a_second_user_shares_the_pairing(cluster):
     cluster.connect().close()
     assert sum(cluster.usage("resident_bytes")) >= x.nbytes
     with pytest.raises(tensorwire.InvalidArgumentError, match="are paired with"):
-        tensorwire.dask.connect(cluster.dask, cluster.servers[0].address, token=USERS_TOKEN)
+        tensorwire.dask.connect(cluster.dask, cluster.servers[0].address, **cluster.access)
 
 
-def test_the_manuals_examples_run(cluster, monkeypatch):
-    monkeypatch.setenv("TENSORWIRE_SERVER", cluster.address)
-    monkeypatch.setenv("TENSORWIRE_TOKEN_FILE", str(cluster.token_file))
-    with dask.config.set({"scheduler-address": cluster.local.scheduler_address}):
+def test_the_manuals_examples_run(cluster):
+    scheduler = {"scheduler-address": cluster.local.scheduler_address}
+    with mock.patch.dict(os.environ, cluster.variables), dask.config.set(scheduler):
         run_manual("dask.md")
 
 
@@ -353,9 +400,9 @@ def test_killing_a_server_changes_no_result(cluster, tmp_path):
 
     cluster.restart(0)
     cluster.dask.unregister_worker_plugin("tensorwire")
-    with pytest.raises(tensorwire.UnauthenticatedError, match="TENSORWIRE_SERVER"):
-        # The workers' token is for another address.
-        tensorwire.dask.connect(cluster.dask, victim.address, token=USERS_TOKEN)
+    with pytest.raises(tensorwire.UnavailableError, match="TENSORWIRE_SERVER"):
+        # The workers' token and certificate are for another address.
+        tensorwire.dask.connect(cluster.dask, victim.address, **cluster.access)
     cluster.connect()  # It spreads the workers anew, and they keep their chunks.
     assert sorted(cluster.pairs().values()) == sorted(cluster.address.split(","))
     assert_close(x.sum(axis=0), LOCAL.sum(axis=0))

@@ -31,6 +31,8 @@ from ._chunks import as_numpy, holding
 
 logger = logging.getLogger("distributed.worker.tensorwire")
 
+_MOST_BYTES_IN_A_REQUEST = 512 << 10
+
 _current: "Home | None" = None
 
 
@@ -83,26 +85,40 @@ class Home:
         self._fetch_visitors()
         for array in arrays:
             self._adopt(array)
-            if array.nbytes > jobs.TINY_BYTES and (values := _local_values(array)) is not None:
-                array._view = self.client.put(values)._view
+        if small := self._upload_large(arrays):
+            persist(*small)
 
     def store(self, arrays: Sequence[RemoteArray]) -> None:
         """Computes a task's results, so that they keep nothing else alive and cannot fail later."""
         large, tiny = [], []
         for array in arrays:
             self._adopt(array)
-            if not array.size:
+            if not (size := array.nbytes):
                 array._view = holding(as_numpy(array), self._session, False)
-            elif array.nbytes <= jobs.TINY_BYTES:
+            elif size <= jobs.TINY_BYTES:
                 tiny.append(array)
             else:
-                if array.nbytes < array._view.storage.node.nbytes:  # It is part of a larger one.
+                if size < array._view.storage.node.nbytes:  # It is part of a larger one.
                     array._view = array.copy()._view
                 large.append(array)
-        self.bring(large)
-        persist(*large)
-        for array, values in zip(tiny, compute(*tiny), strict=True):
-            array._view = holding(values, self._session, array._view.is_scalar)
+        if large:
+            self._upload_large(large)
+            persist(*large)
+        if tiny:
+            for array, values in zip(tiny, compute(*tiny), strict=True):
+                array._view = holding(values, self._session, array._view.is_scalar)
+
+    def _upload_large(self, arrays: Sequence[RemoteArray]) -> list[RemoteArray]:
+        """Of those whose values are in this process. Gives the smaller ones, but for the tiny: one
+        request can store them all, where an upload takes three calls for each."""
+        small = []
+        for array in arrays:
+            if (values := _local_values(array)) is not None:
+                if values.nbytes > _MOST_BYTES_IN_A_REQUEST:
+                    array._view = self.client.put(values)._view
+                elif values.nbytes > jobs.TINY_BYTES:
+                    small.append(array)
+        return small
 
     # Faults.
 
@@ -156,13 +172,13 @@ class Home:
 
     def _adopt(self, array: RemoteArray) -> None:
         """Makes an array of any client one of this worker's."""
-        view = array._view
-        if placement.settle([view.storage.node], self._session) is self._session:
+        view, own = array._view, self._session
+        if view.storage.node.session is own or placement.settle([view.storage.node], own) is own:
             return
         if view.node.instance:
-            array._view = holding(array.numpy(), self._session, view.is_scalar)
+            array._view = holding(array.numpy(), own, view.is_scalar)
         else:  # A formula with no tensors can run anywhere.
-            formula = pickles.unflatten(pickles.flatten(view), self._session)
+            formula = pickles.unflatten(pickles.flatten(view), own)
             array._view = new_view(formula, None, view.is_scalar)
 
 

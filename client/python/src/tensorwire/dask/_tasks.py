@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,12 +33,16 @@ class StoredTask:
     def __repr__(self) -> str:
         return repr(self.task)
 
-    def __call__(self, inputs: Mapping[Any, Any]) -> Any:
+    def __call__(self, inputs: dict[Any, Any]) -> Any:
         chunks = list(arrays_in(inputs))
         try:
             return self._run_with_room(inputs, chunks)
         except Exception as error:
             self._home.check(chunks if isinstance(error, NotFoundError) else ())
+            # Dask leaves the error in a cycle with these, and an idle worker collects no garbage.
+            inputs.clear()
+            chunks.clear()
+            _clear_frames(error)
             raise
 
     def _run_with_room(self, inputs: Mapping[Any, Any], chunks: Sequence[RemoteArray]) -> Any:
@@ -65,8 +70,17 @@ class StoredTask:
 
     def _run(self, inputs: Mapping[Any, Any], chunks: Sequence[RemoteArray]) -> Any:
         self._home.bring(chunks)
-        result = self.task(inputs)
-        self._home.store(list(arrays_in(result)))
+        versions = _versions(chunks)
+        try:
+            result = self.task(inputs)
+            self._home.store(list(arrays_in(result)))
+        except ResourceExhaustedError as error:
+            if _versions(chunks) == versions:
+                raise
+            raise ResourceExhaustedError(
+                "a task cannot run again, since it has written to its input; write to a copy: "
+                f"{error}"
+            ) from None
         return result
 
     def _is_alone(self, chunks: Sequence[RemoteArray]) -> bool:
@@ -78,3 +92,14 @@ class StoredTask:
         own = sum(charge_for(node.nbytes) for node in stored if node.is_resident)
         padding = usage.reclaimable_tensors * charge_for(0)
         return bool(usage.memory_bytes <= own + usage.reclaimable_bytes + padding)
+
+
+def _versions(chunks: Sequence[RemoteArray]) -> list[int]:
+    return [chunk._view.storage.version for chunk in chunks]
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """Drops the local variables that the error and its causes keep."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
