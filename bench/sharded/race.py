@@ -1,4 +1,4 @@
-"""Times each job on one Dask cluster, first with the peer's chunks and then with remote ones, compares
+"""Times each job on one Dask cluster, first with remote chunks and then with the peer's, compares
 the results, and prints rows as JSON.
 
 Chunks are in place before the clock starts. It stops when the result has reached this process.
@@ -21,6 +21,8 @@ import tensorwire.dask
 
 COLUMNS = 256
 SMALL_CHUNK = 2048  # Of float64. It is too large for the client to keep, so each result is stored.
+
+Convert = Callable[[Any], Any]
 
 
 class Timed(NamedTuple):
@@ -48,18 +50,40 @@ def timed(lazy: Any, runs: int) -> Timed:
     return Timed(result, 1e3 * statistics.median(times[1:]))
 
 
-def run_jobs(backend: str, quick: bool) -> dict[str, Timed]:
-    """On 32 chunks of 128 MiB."""
+def to_cupy(array: da.Array) -> da.Array:
+    import cupy
+
+    distributed.get_client().run(pickle_cupy_chunks)
+    return array.map_blocks(cupy.asarray, meta=cupy.empty((0,) * array.ndim, array.dtype))
+
+
+def from_cupy(array: da.Array) -> da.Array:
+    import cupy
+
+    return array.map_blocks(cupy.asnumpy, meta=np.empty((0,) * array.ndim, array.dtype))
+
+
+def pickle_cupy_chunks() -> None:
+    """Dask's own way to send them needs Numba or RMM. Both ways go through the host's memory."""
+    distributed.protocol.dask_serialize.register_lazy("cupy", lambda: None)
+
+
+def to_remote(array: da.Array) -> da.Array:
+    return array.to_backend("tensorwire")
+
+
+def run_jobs(enter: Convert, leave: Convert, quick: bool) -> dict[str, Timed]:
+    """On 32 chunks of 128 MiB. `enter` takes NumPy's chunks, and `leave` gives them."""
     chunks, rows = (8, 1 << 10) if quick else (32, 1 << 17)
     rng = da.random.default_rng(0)
     local = rng.random((chunks * rows, COLUMNS), np.float32, chunks=(rows, -1))
-    x = local.to_backend(backend).persist()
+    x = enter(local).persist()
     distributed.wait(x)
-    results = {name: job(x).to_backend("numpy") for name, (_, job) in JOBS.items()}
-    return {name: timed(lazy, 3 if quick else 15) for name, lazy in results.items()}
+    results = {name: leave(job(x)) for name, (_, job) in JOBS.items()}
+    return {name: timed(lazy, 3 if quick else 11) for name, lazy in results.items()}
 
 
-def run_chain(convert: Callable[[Any], Any], steps: int) -> Timed:
+def run_chain(convert: Convert, steps: int) -> Timed:
     """Tasks that follow one another and do next to nothing. The time is the median on their workers,
     since the waits of Dask's batched messages would hide ours in that of the whole chain."""
     x = dask.delayed(convert)(np.arange(float(SMALL_CHUNK)))
@@ -83,7 +107,9 @@ def main() -> None:
     parser.add_argument("addresses", nargs="+")
     parser.add_argument("--quick", action="store_true", help="small jobs, beside NumPy's chunks")
     args = parser.parse_args()
-    steps = 200 if args.quick else 1000
+    steps = 100 if args.quick else 300
+    enter, leave = (da.asarray, da.asarray) if args.quick else (to_cupy, from_cupy)
+    dask.config.set({"distributed.diagnostics.nvml": False})  # Its polling would be in the times.
     with distributed.Client(
         n_workers=len(args.addresses),
         threads_per_worker=2,
@@ -91,12 +117,13 @@ def main() -> None:
         dashboard_address=None,
         silence_logs=logging.ERROR,
     ) as cluster:
-        theirs = run_jobs("numpy" if args.quick else "cupy", args.quick)
         bare = run_chain(np.asarray, steps)
         tensorwire.dask.connect(cluster, ",".join(args.addresses))
-        for name, ours in run_jobs("tensorwire", args.quick).items():
-            report("sharded", ours, theirs[name], job=name, title=JOBS[name][0])
         report("sharded_task", run_chain(tensorwire.numpy.asarray, steps), bare, title="A chain")
+        ours = run_jobs(to_remote, tensorwire.dask.to_numpy, args.quick)
+        cluster.unregister_worker_plugin("tensorwire")
+        for name, theirs in run_jobs(enter, leave, args.quick).items():
+            report("sharded", ours[name], theirs, job=name, title=JOBS[name][0])
 
 
 if __name__ == "__main__":
