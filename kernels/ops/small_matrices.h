@@ -164,11 +164,7 @@ struct LuSolve {
     const int n = batch.n;
     const T* const a = batch.a.At<T>(problem);
     T* const x = batch.b.At<T>(problem) + column * n;
-    for (int i = 0; i < n; ++i) {
-      // A library that searches a column of NaN may name a row that does not exist.
-      const int pivot = batch.vector.At<int>(problem)[i];
-      Exchange(x[i], x[pivot >= 1 && pivot <= n ? pivot - 1 : i]);
-    }
+    for (int i = 0; i < n; ++i) Exchange(x[i], x[batch.vector.At<int>(problem)[i] - 1]);
     Substitute(a, n, 1, n, /*is_lower=*/true, /*has_unit_diagonal=*/true, x);
     Substitute(a, n, 1, n, /*is_lower=*/false, /*has_unit_diagonal=*/false, x);
   }

@@ -78,10 +78,10 @@ struct AxisRun {
     return outer == 1 || inner == 1 || outer <= 4 || slab >= 1 << 19;
   }
 
-  // At some lengths cuFFT takes two real transforms as the parts of one complex transform. A NaN or
-  // a huge value in one would then spoil the other.
+  // At some odd lengths cuFFT takes two real transforms as the parts of one complex transform. A
+  // NaN or a huge value in one would then spoil the other.
   bool IsPairedByCufft(FourierKind kind, std::int64_t length) const {
-    return HasRealSide(kind) && outer > 1 && (length % 2 != 0 || HasLargePrimeFactor(length));
+    return HasRealSide(kind) && outer > 1 && length % 2 != 0;
   }
 
   std::int64_t first;

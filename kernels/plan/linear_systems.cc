@@ -48,9 +48,15 @@ absl::StatusOr<Values> SolveEach(CallSite& site, const Value& a, const Value& b,
   return Values{b.shape.size() == 1 ? Reshaped(site, x, BatchOf(x, {RowsOf(x)})) : x};
 }
 
+// Gives a 1 x 1 matrix for each.
+Value HasZeroOnDiagonal(CallSite& site, const Value& a) {
+  const Value is_zero = site.Apply("equal", {Diagonal(site, a), site.Constant(site.DTypeOf(a), 0)});
+  return FoldEach(site, "max", is_zero);
+}
+
 absl::StatusOr<Values> SolveByLu(CallSite& site, const Value& a, const Value& b) {
   TW_ASSIGN_OR_RETURN(const LuFactors lu, CallLu(site, a));
-  return SolveEach(site, a, b, lu.status,
+  return SolveEach(site, a, b, HasZeroOnDiagonal(site, lu.factors),
                    [&](const Value& rows) { return CallLuSolve(site, lu, rows); });
 }
 
@@ -76,8 +82,7 @@ absl::StatusOr<Values> LowerSolveTriangular(CallSite& site) {
     return CallTriangularSolve(site, a, triangle, rows);
   };
   if (triangle.has_unit_diagonal) return SolveEach(site, a, site.Operand(1), {kNone}, solve);
-  const Value is_zero = site.Apply("equal", {Diagonal(site, a), site.Constant(site.DTypeOf(a), 0)});
-  return SolveEach(site, a, site.Operand(1), FoldEach(site, "max", is_zero), solve);
+  return SolveEach(site, a, site.Operand(1), HasZeroOnDiagonal(site, a), solve);
 }
 
 // Gives a vector for each matrix, whose product is its determinant: the pivots, each negated if it
@@ -91,7 +96,7 @@ absl::StatusOr<Values> LowerSignedPivots(CallSite& site) {
   const Value stayed = site.Apply("equal", {site.Cast(lu.pivots, DType::kInt64), own_row});
   const Value signed_pivots =
       site.Apply("where", {stayed, pivots, site.Apply("negative", {pivots})});
-  const Value singular = site.Cast(Reshaped(site, lu.status, BatchOf(a, {1})), DType::kBool);
+  const Value singular = Reshaped(site, HasZeroOnDiagonal(site, lu.factors), BatchOf(a, {1}));
   return Values{site.Apply("where", {singular, site.Constant(site.DTypeOf(a), 0), signed_pivots})};
 }
 

@@ -129,17 +129,22 @@ absl::StatusOr<LuFactors> CallLu(CallSite& site, const Value& a) {
           site, MatrixRoutine::kLu, SizesOf(a), {Product(n, n, n) * 2 / 3, 30},
           {.operands = {Overwritten(a)},
            .results = {InPlaceOf(site, 0, a), {DType::kInt32, BatchOf(a, {n})}, StatusOfEach(a)}}));
-  return LuFactors{results[0], results[1], results[2]};
+  return LuFactors{results[0], results[1]};
 }
 
 absl::StatusOr<Value> CallLuSolve(CallSite& site, const LuFactors& lu, const Value& rows) {
   const MatrixSizes sizes = SizesOfSystems(lu.factors, rows);
+  // A library that searches a column of NaN may name a row that does not exist.
+  const auto row = [&](std::int64_t number) {
+    return site.Constant(DType::kInt32, static_cast<double>(number));
+  };
+  const Value pivots = site.Apply("clip", {lu.pivots, row(1), row(sizes.n)});
   TW_ASSIGN_OR_RETURN(const Values results,
                       CallOnBatch(site, MatrixRoutine::kLuSolve, sizes,
                                   {2 * Product(sizes.n, sizes.n, sizes.k), 20},
                                   {.operands = {{lu.factors, Layout::kColumnMajor},
                                                 Overwritten(rows, Layout::kRowMajor),
-                                                {lu.pivots}},
+                                                {pivots}},
                                    .results = {InPlaceOf(site, 1, rows, Layout::kRowMajor)}}));
   return results[0];
 }

@@ -39,8 +39,9 @@ inline constexpr std::string_view kMatrixRoutineNames[] = {
 
 // Elimination with row exchanges. The status says where the first pivot of 0 is.
 // getrf of `a`, with the pivots in `vector`.
+// Its status is not used, since cuSOLVER's does not tell a pivot of 0 from one of NaN.
 struct LuFactors {
-  Value factors, pivots, status;
+  Value factors, pivots;
 };
 absl::StatusOr<LuFactors> CallLu(CallSite& site, const Value& a);
 

@@ -96,8 +96,14 @@ absl::StatusOr<Value> ProductByFold(CallSite& site, Value a, Value b, const Prod
   return SumOfProducts(site, a, b, AxisSet().set(rank - 1 - later));
 }
 
-bool HasForwardBatch(DType /*dtype*/, const Shape& /*shape*/, const View& view) {
-  return std::ranges::all_of(view.strides, [](std::int64_t stride) { return stride >= 0; });
+// cuBLAS may refuse matrices that start less than a line apart, or complex ones less than a leading
+// dimension.
+bool HasUsualBatch(DType dtype, const Shape& shape, const View& view) {
+  const auto [rows, columns] = std::pair(view.strides.end()[-2], view.strides.back());
+  const std::int64_t line = columns == 1 ? shape.back() : shape.end()[-2];
+  const std::int64_t least = KindOf(dtype) == DTypeKind::kComplex ? std::max(rows, columns) : line;
+  return std::all_of(view.strides.begin(), view.strides.end() - 2,
+                     [&](std::int64_t stride) { return stride == 0 || stride >= least; });
 }
 
 absl::StatusOr<Value> ProductByGemm(CallSite& site, const Value& a, const Value& b,
@@ -106,7 +112,7 @@ absl::StatusOr<Value> ProductByGemm(CallSite& site, const Value& a, const Value&
   const DType dtype = own == DType::kComplex32 ? DType::kComplex64 : own;
   const auto operand = [&](const Value& value) {
     return RoutineCall::Operand{
-        .value = site.Cast(value, dtype), .layout = Layout::kMatrices, .accepts = &HasForwardBatch};
+        .value = site.Cast(value, dtype), .layout = Layout::kMatrices, .accepts = &HasUsualBatch};
   };
   const bool rounds = tf32 && (dtype == DType::kFloat32 || dtype == DType::kComplex64);
   TW_ASSIGN_OR_RETURN(const Values results,

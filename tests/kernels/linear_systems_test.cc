@@ -204,9 +204,12 @@ TEST_P(LinearSystems, NanSpreadsThroughItsOwnMatrix) {
 // A library then has no pivot to choose, and must still name rows that exist.
 TEST_P(LinearSystems, AMatrixMayBeAllNan) {
   for (const std::int64_t n : {12, 70, 600}) {
-    ExpectAll({{"all(isnan(inv(full((n, n), nan))))", {}, {1}},
-               {"all(isnan(inv(full((3, n, n), nan, float32))))", {}, {1}}},
-              {{"n", n}});
+    ExpectAll(
+        {{"all(isnan(inv(full((n, n), nan))))", {}, {1}},
+         {"all(isnan(inv(full((3, n, n), nan, float32))))", {}, {1}},
+         {"isnan(det(full((2, n, n), nan)))", {2}, {1, 1}},
+         {"a = 2. + (arange(n)[:, None] == arange(n)); a[:, 3] = nan; isnan(det(a))", {}, {1}}},
+        {{"n", n}});
   }
 }
 

@@ -189,19 +189,6 @@ TEST(MatrixKernels, ACholeskyFactorIsNanFromWhereItStopped) {
   EXPECT_EQ(status, (std::array{2, 0}));
 }
 
-TEST(MatrixKernels, PivotsThatNameNoRowAreIgnored) {
-  std::array<double, 4> identity = {1, 0, 0, 1};
-  std::array<double, 4> b = {7, 1, 2, 8};
-  std::array<int, 2> pivots = {0, 3};
-  ops::small::LuSolve::Run<double>({.count = 1,
-                                    .n = 2,
-                                    .a = {reinterpret_cast<char*>(identity.data()), 0},
-                                    .b = {reinterpret_cast<char*>(&b[1]), 0},
-                                    .vector = {reinterpret_cast<char*>(pivots.data()), 0}},
-                                   0, 0);
-  EXPECT_EQ(b, (std::array<double, 4>{7, 1, 2, 8}));
-}
-
 #ifdef TENSORWIRE_HAS_CUDA
 TEST(MatrixKernels, Compile) {
   TW_ASSERT_OK_AND_ASSIGN(const cuda::Compiler compiler, cuda::Compiler::Load());

@@ -97,7 +97,8 @@ TEST_P(Products, OfEveryShapeDTypeAndLayoutAreWithinTheirBoundAndRepeat) {
 
 TEST_P(Products, ReadOperandsThatOverlapThemselvesOrEachOther) {
   Random random(1);
-  for (const DType dtype : {DType::kFloat64, DType::kComplex64}) {
+  for (const DType dtype :
+       {DType::kBFloat16, DType::kFloat32, DType::kFloat64, DType::kComplex64}) {
     const Tensor storage = RandomTensor(dtype, {16'000}, -1, 1, 2);
     const auto view = [&](Shape shape, Strides strides) {
       return TensorView(dtype, storage.bytes().data(), std::move(shape), std::move(strides));
@@ -105,6 +106,7 @@ TEST_P(Products, ReadOperandsThatOverlapThemselvesOrEachOther) {
     ExpectProduct(view({70, 80}, {1, 1}), view({80, 70}, {3, 2}), random);
     ExpectProduct(view({70, 80}, {0, 1}), view({80, 70}, {1, 0}), random);
     ExpectProduct(view({9, 30, 30}, {7, 30, 1}), view({9, 30, 30}, {1, 1, 40}), random);
+    ExpectProduct(view({9, 30, 30}, {30, 270, 1}), view({9, 30, 30}, {31, 1, 40}), random);
   }
 }
 

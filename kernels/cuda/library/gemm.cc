@@ -21,8 +21,7 @@ static_assert(alignof(GemmFactor) == 16);
 
 class GemmRoutine final : public Routine {
  public:
-  GemmRoutine(Cublas& blas, cudaDataType type, std::size_t element_bytes)
-      : blas_(blas), type_(type), element_bytes_(static_cast<std::int64_t>(element_bytes)) {}
+  GemmRoutine(Cublas& blas, cudaDataType type) : blas_(blas), type_(type) {}
 
   absl::StatusOr<std::size_t> WorkspaceBytes(const plan::LibraryCall& /*call*/) const override {
     return 0;
@@ -66,32 +65,23 @@ class GemmRoutine final : public Routine {
     const auto& [a, b, c] = std::tie(tile.a, tile.b, tile.c);
     const cublasOperation_t op_a = a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasOperation_t op_b = b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-    if (tile.count > 1) {
-      const cublasStatus_t status = blas_.api().cublasGemmStridedBatchedEx(
-          handle, op_a, op_b, tile.m, tile.n, tile.k, alpha, a.data, type_, a.leading,
-          a.batch_stride, b.data, type_, b.leading, b.batch_stride, beta, c.data, type_, c.leading,
-          c.batch_stride, tile.count, compute, CUBLAS_GEMM_DEFAULT);
-      // It refuses some odd strides between matrices, and does not document which.
-      if (status != CUBLAS_STATUS_NOT_SUPPORTED) {
-        return blas_.ToStatus(status, "cublasGemmStridedBatchedEx");
-      }
+    if (tile.count == 1) {
+      return blas_.ToStatus(
+          blas_.api().cublasGemmEx(handle, op_a, op_b, tile.m, tile.n, tile.k, alpha, a.data, type_,
+                                   a.leading, b.data, type_, b.leading, beta, c.data, type_,
+                                   c.leading, compute, CUBLAS_GEMM_DEFAULT),
+          "cublasGemmEx");
     }
-    for (std::int64_t i = 0; i < tile.count; ++i) {
-      const auto start_of = [&](const plan::Gemm::Matrices& matrices) {
-        return matrices.data + i * matrices.batch_stride * element_bytes_;
-      };
-      TW_RETURN_IF_ERROR(blas_.ToStatus(
-          blas_.api().cublasGemmEx(handle, op_a, op_b, tile.m, tile.n, tile.k, alpha, start_of(a),
-                                   type_, a.leading, start_of(b), type_, b.leading, beta,
-                                   start_of(c), type_, c.leading, compute, CUBLAS_GEMM_DEFAULT),
-          "cublasGemmEx"));
-    }
-    return absl::OkStatus();
+    return blas_.ToStatus(
+        blas_.api().cublasGemmStridedBatchedEx(
+            handle, op_a, op_b, tile.m, tile.n, tile.k, alpha, a.data, type_, a.leading,
+            a.batch_stride, b.data, type_, b.leading, b.batch_stride, beta, c.data, type_,
+            c.leading, c.batch_stride, tile.count, compute, CUBLAS_GEMM_DEFAULT),
+        "cublasGemmStridedBatchedEx");
   }
 
   Cublas& blas_;
   const cudaDataType type_;
-  const std::int64_t element_bytes_;
 };
 
 absl::StatusOr<cudaDataType> GemmTypeOf(DType dtype) {
@@ -117,7 +107,7 @@ absl::StatusOr<std::unique_ptr<Routine>> LoadGemm(const plan::LibraryCall& call,
                                                   RoutineContext& context) {
   TW_ASSIGN_OR_RETURN(const cudaDataType type, GemmTypeOf(call.outputs[0].dtype));
   TW_ASSIGN_OR_RETURN(Cublas* const blas, context.Shared<Cublas>());
-  return std::make_unique<GemmRoutine>(*blas, type, SizeOf(call.outputs[0].dtype));
+  return std::make_unique<GemmRoutine>(*blas, type);
 }
 
 }  // namespace
