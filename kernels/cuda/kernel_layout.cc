@@ -24,6 +24,7 @@ constexpr std::int64_t kInlineBudget = ir::kMostInlinedCost;
 constexpr int kFragmentBytes = 256;
 // The most that a thread holds of partial results, which a block passes through shared memory.
 constexpr int kPartialBytes = 64;
+constexpr std::int64_t kCostlyBody = 20;  // An exponential, or more.
 constexpr int kSharedMemoryBytes = 48 << 10;
 // With less along either side, most of a tile would be idle.
 constexpr std::int64_t kShortestTiledExtent = 16;
@@ -198,7 +199,10 @@ KernelLayout FoldLayout(const Stage& stage, const Operands& operands, const Tuni
     while (layout.width > 1 && layout.width * plan::BodyCost(stage) > most_cost) layout.width /= 2;
   }
   const bool fills_vectors = stage.shape[dimension] % layout.width == 0;
-  if (layout.across && !fills_vectors) layout.width = 1;
+  // A small and costly fold takes as long as one thread's share of it does.
+  const bool is_short_of_threads =
+      ElementCount(stage.shape) <= kFewElements && plan::BodyCost(stage) >= kCostlyBody;
+  if (layout.across && (!fills_vectors || is_short_of_threads)) layout.width = 1;
   const bool ragged =
       !layout.across && !fills_vectors && std::ssize(stage.shape) > fold.kept_rank + 1;
   for (const Stage::Operand* operand : operands) {

@@ -24,6 +24,9 @@ struct Tuning {
   int fold_blocks = 4096;  // Folds are cut into segments until there are about this many.
 };
 
+// A stage with no more than this is far from filling a GPU.
+inline constexpr std::int64_t kFewElements = 1 << 15;
+
 // A stage's layout class: all about its shape and strides that is compiled into its kernel.
 struct KernelLayout {
   int rank = 1;

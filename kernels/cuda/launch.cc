@@ -22,15 +22,17 @@ std::int64_t PowerOfTwoUpTo(std::int64_t count) {
 
 // How many threads of a block share a fold. Few waste the least on combining their results, but
 // there must be enough to coalesce their accesses and to fill the GPU.
-std::int64_t TeamSizeFor(const plan::FoldExtents& extents, const KernelLayout& layout) {
+std::int64_t TeamSizeFor(const plan::Stage& stage, const KernelLayout& layout) {
   constexpr std::int64_t kEnoughThreads = 1 << 17;
-  constexpr std::int64_t kWarp = 32;
+  const plan::FoldExtents extents = plan::ExtentsOfFold(stage);
+  // A whole warp reads neighbours, unless the cache serves them all anyway.
+  const std::int64_t most_side_by_side = ElementCount(stage.shape) <= kFewElements ? 4 : 32;
   const std::int64_t folds = layout.across ? extents.outputs / layout.width : extents.outputs;
   const std::int64_t vectors = layout.across ? extents.length : extents.length / layout.width;
   const std::int64_t wanted = std::max({vectors / std::max(layout.steps, 4), kEnoughThreads / folds,
                                         std::int64_t{layout.across ? 1 : 2}});
   const std::int64_t side_by_side =
-      layout.across ? std::min(PowerOfTwoUpTo(2 * folds - 1), kWarp) : 1;
+      layout.across ? std::min(PowerOfTwoUpTo(2 * folds - 1), most_side_by_side) : 1;
   return PowerOfTwoUpTo(std::min({wanted, vectors, layout.threads / side_by_side}));
 }
 
@@ -46,7 +48,7 @@ absl::InlinedVector<Launch::Grid, 2> FoldGrids(const plan::Stage& stage, const K
                                                const Tuning& tuning) {
   const plan::FoldExtents extents = plan::ExtentsOfFold(stage);
   const std::int64_t folds = layout.across ? extents.outputs / layout.width : extents.outputs;
-  const std::int64_t team = TeamSizeFor(extents, layout);
+  const std::int64_t team = TeamSizeFor(stage, layout);
   const std::int64_t round = team * layout.steps * (layout.across ? 1 : layout.width);
   // A huge fold gets more blocks, so that a part of it still fills the GPU.
   const auto blocks = std::max<std::int64_t>(
