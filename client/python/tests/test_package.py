@@ -94,8 +94,9 @@ def test_an_example_is_numpy_but_for_the_import(server, monkeypatch, name, names
     assert "truly" in run_python("-c", text.replace("tensorwire.numpy", namespace))
 
 
-@pytest.mark.parametrize("page", ["python.md", "gradients.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "fast-code.md", "python.md", "gradients.md"])
 def test_the_manuals_examples_run(server, monkeypatch, page):
+    monkeypatch.setenv("PATH", str(BIN), prepend=":")
     monkeypatch.setenv("TENSORWIRE_SERVER", server.address)
     monkeypatch.setattr(placement, "_candidates", {})  # No earlier client is the default.
     run_manual(page)
