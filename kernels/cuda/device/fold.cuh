@@ -126,8 +126,11 @@ struct FoldLayout {
   static TW_INLINE auto Addresses(const auto& params, Index output, Index position) {
     return [&params, output, position](int k) {
       const auto kept = Unravel<G, 0, kKept>(output + (kAcross ? k : 0), params.extents);
-      return AddressOf<O>(params,
-                          Unravel<G, kKept>(position + (kAcross ? 0 : k), params.extents, kept));
+      auto index = Unravel<G, kKept>(position + (kAcross ? 0 : k), params.extents, kept);
+      // That stride is 0. Knowing it, the compiler takes the load out of the loop, and with it all
+      // that is computed from such operands alone.
+      if constexpr (!kAcross && O::kAccess == Access::kRepeated) index.at[G::kRank - 1] = 0;
+      return AddressOf<O>(params, index);
     };
   }
 
