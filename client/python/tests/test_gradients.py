@@ -178,6 +178,20 @@ def test_the_root_of_a_sum_of_squares_has_no_slope_at_zero(client, function):
     assert grad(function)(np.zeros(3)).tolist() == [0, 0, 0]
 
 
+def test_allow_int_keeps_integers_and_bools_constant(client):
+    def loss(p):
+        return np.sum(p["w"][p["rows"]] ** p["n"] * p["mask"])
+
+    p = {"n": 3, "rows": client.put([1, 1, 0]), "w": np.array([1.0, 2]), "mask": np.arange(3) > 0}
+    value, slopes = value_and_grad(loss, allow_int=True)(p)
+    assert (value, slopes.pop("w").tolist()) == (9, [3, 12])
+    assert {name: x.shape for name, x in slopes.items()} == {"n": (), "rows": (3,), "mask": (3,)}
+    assert {(x.dtype.names, x.nbytes) for x in slopes.values()} == {(("float0",), 0)}
+    assert grad(lambda n: n * 2.0, allow_int=True)(3).shape == ()
+    with pytest.raises(TypeError, match="allow_int=True"):
+        grad(loss)(p)
+
+
 def test_a_remainder_has_a_slope_at_zero(client):
     assert grad(np.fmod)(0.0, 2.0) == grad(lambda x: np.modf(x)[0])(0.0) == 1
 

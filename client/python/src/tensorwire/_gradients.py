@@ -16,6 +16,7 @@ from .numpy import asarray
 
 _OWN_COPY = Op("positive")  # Unlike a COPY, it has a name of its own in the program.
 _STOP_GRADIENT = Op("stop_gradient")
+_FLOAT0 = np.dtype([("float0", np.void, 0)])  # JAX's dtype for the gradient of an integer.
 
 
 def grad(
@@ -23,10 +24,11 @@ def grad(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     """The function that gives the gradient of `fun`, or with `has_aux` the gradient and the rest
     of what `fun` returns. `value_and_grad` has the details."""
-    both = value_and_grad(fun, argnums, has_aux, holomorphic)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 
     @functools.wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:
@@ -41,6 +43,7 @@ def value_and_grad(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., tuple[Any, Any]]:
     """The function that gives what `fun` does, and its gradient, from one request.
 
@@ -49,7 +52,8 @@ def value_and_grad(
     `fun` gives a real scalar, or with `has_aux` a pair that starts with one. With `holomorphic` the
     scalar is complex. `argnums` is the place of the argument to differentiate by, or several. Such an
     argument is an array, or nested tuples, lists and dictionaries of them, and its gradient has its
-    form. The gradient of a local array is local, and then so is the value.
+    form. The gradient of a local array is local, and then so is the value. With `allow_int` it may
+    hold integers and bools too. They are constants, and their gradients have JAX's `float0` dtype.
     """
     if not callable(fun):
         raise TypeError(f"expected a function, as in grad(f)(x), not {type(fun).__name__}")
@@ -58,13 +62,16 @@ def value_and_grad(
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         places = _places(argnums, len(args))
         chosen = tuple(args[place] for place in places)
-        leaves = trees.leaves_of(chosen)
+        constants = [x if allow_int and _is_integral(x) else None for x in trees.leaves_of(chosen)]
+        leaves = [x for x, c in zip(trees.leaves_of(chosen), constants, strict=True) if c is None]
         with traces.tracing():
             tracers = [traces.tracer(_OWN_COPY, _variable(leaf)) for leaf in leaves]
             arrays = [
                 wrap(x, None, np.isscalar(leaf)) for x, leaf in zip(tracers, leaves, strict=True)
             ]
-            traced = dict(zip(places, trees.with_leaves(chosen, arrays), strict=True))
+            traced = dict(
+                zip(places, trees.with_leaves(chosen, _merged(constants, arrays)), strict=True)
+            )
             returned = fun(*[traced.get(i, each) for i, each in enumerate(args)], **kwargs)
         value, aux = _value_and_aux(returned, has_aux)
         y = value._view.node
@@ -74,7 +81,8 @@ def value_and_grad(
             [y, *_gradients(_real(y, holomorphic), tracers), *[x._view.node for x in others]],
             [any(is_local), *is_local, *[False] * len(others)],
         )
-        gradients = trees.with_leaves(chosen, results)
+        empties = [x if x is None else np.zeros(np.shape(x), _FLOAT0) for x in constants]
+        gradients = trees.with_leaves(chosen, _merged(empties, results))
         kept = iter(results[len(leaves) :])
         aux = trees.mapped(lambda x: next(kept) if isinstance(x, RemoteArray) else x, aux)
         return (
@@ -106,11 +114,22 @@ def _places(argnums: int | Sequence[int], count: int) -> list[int]:
     return places
 
 
+def _is_integral(leaf: Any) -> bool:
+    return isinstance(leaf, int) or (hasattr(leaf, "dtype") and kind(leaf.dtype) in "biu")
+
+
+def _merged(some: list[Any], others: list[Any]) -> list[Any]:
+    """`some`, with the next of `others` in place of each None."""
+    rest = iter(others)
+    return [next(rest) if x is None else x for x in some]
+
+
 def _variable(leaf: Any) -> Node:
     array = asarray(leaf)
     if kind(array.dtype) not in "fc":
         raise TypeError(
-            f"grad needs float or complex arguments, not {array.dtype}; write 1.0 for 1"
+            f"grad needs float or complex arguments, not {array.dtype}; write 1.0 for 1, or pass "
+            "allow_int=True to keep integers constant"
         )
     return array._view.node
 
