@@ -19,14 +19,14 @@ tensorwire_library(tensorwire_lang
           lang/linalg.cc lang/literal.cc lang/members.cc lang/order.cc lang/parser.cc
           lang/products.cc lang/reductions.cc lang/scope.cc lang/statements.cc lang/subscripts.cc
           lang/suggest.cc
-          lang/grad/expr.cc lang/grad/functions.cc lang/grad/indexing.cc lang/grad/loops.cc
-          lang/grad/matrices.cc lang/grad/ops.cc lang/grad/reductions.cc lang/grad/signals.cc
-          lang/grad/step.cc lang/grad/sweep.cc
+          lang/grad/expr.cc lang/grad/formula_functions.cc lang/grad/functions.cc
+          lang/grad/indexing.cc lang/grad/loops.cc lang/grad/matrices.cc lang/grad/ops.cc
+          lang/grad/reductions.cc lang/grad/signals.cc lang/grad/step.cc lang/grad/sweep.cc
   LIBRARIES absl::flat_hash_map tensorwire_ir)
 
 tensorwire_library(tensorwire_plan
   SOURCES plan/adjoints.cc plan/bounds.cc plan/convolution.cc plan/cursor.cc plan/cycle.cc
-          plan/decompositions.cc
+          plan/decompositions.cc plan/fit.cc
           plan/direct_convolution.cc plan/double_buffer.cc plan/fourier.cc plan/fourier_batch.cc
           plan/fourier_convolution.cc plan/gemm.cc plan/indexing.cc plan/intrinsic.cc
           plan/intrinsics.cc plan/linear_systems.cc plan/loops.cc plan/lower.cc plan/masks.cc

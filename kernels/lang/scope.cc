@@ -44,7 +44,10 @@ Meaning Scope::LookUp(const Expression& name) const {
 }
 
 const Function* Scope::LookUpFunction(std::string_view name) const {
-  return own_ != nullptr && own_->name == name ? own_ : FindFunction(name);
+  for (const Function& function : own_) {
+    if (function.name == name) return &function;
+  }
+  return FindFunction(name);
 }
 
 bool Scope::Is(ExpressionId id, Expression::Kind kind) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include <absl/container/flat_hash_map.h>
@@ -30,8 +31,8 @@ struct Function;
 // Errors go to the builder.
 class Scope {
  public:
-  // `own` is a function that only this syntax can call.
-  Scope(const Syntax& syntax, ir::Builder& builder, const Function* own = nullptr)
+  // `own` are functions that only this syntax can call.
+  Scope(const Syntax& syntax, ir::Builder& builder, std::span<const Function> own = {})
       : builder_(builder), own_(own), meanings_(syntax.expressions.size()) {}
 
   void Bind(std::string_view name, const Meaning& meaning) {
@@ -60,7 +61,7 @@ class Scope {
 
  private:
   ir::Builder& builder_;
-  const Function* own_;
+  std::span<const Function> own_;
   absl::flat_hash_map<std::string_view, Meaning> names_;
   ir::IdVector<ExpressionId, Meaning> meanings_;
 };

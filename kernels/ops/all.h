@@ -24,6 +24,7 @@
 #include "kernels/ops/gamma.h"
 #include "kernels/ops/hyperbolic.h"
 #include "kernels/ops/i0e.h"
+#include "kernels/ops/i0e_log_slope.h"
 #include "kernels/ops/incomplete_beta.h"
 #include "kernels/ops/incomplete_gamma.h"
 #include "kernels/ops/logaddexp2.h"
@@ -76,7 +77,7 @@ using AllOps =
            Polygamma,
            // For the functions of kernels/lang.
            RoundCompensated, DivideCompensated, RandomBits32, RandomBits64, MakeComplex, MajorKey,
-           MinorKey>;
+           MinorKey, I0eLogSlope>;
 
 template <template <class> class... Templates>
 struct AccumulatorList {};

@@ -206,7 +206,7 @@ struct Sign : Widening<Sign> {
       .same_bits = true,
       .max_ulp = Exact().AndComplex(0.51, 3),
       .derivatives = {"0"},
-      .complex_derivatives = {"1j * conj(r) * (imag(g * r) / abs(x))"},
+      .complex_derivatives = {"1j * conj(r) * (imag(g * r) / abs(where(x == 0, 1, x)))"},
   };
 
   template <Integer T>

@@ -28,11 +28,7 @@ struct I0e {
       .same_bits = true,
       .max_ulp = {.float16 = 0.5, .bfloat16 = 0.5, .float32 = 1, .float64 = 2},
       .useful_range = {.low = -30, .high = 30},
-      // The plain difference cancels for large x.
-      .derivatives =
-          {"s = rsqrt(abs(x)); "
-           "far = -rsqrt(8 * pi) * s * s * s * series(0.5 * s * s, (0.5, 1.5), (1,), 0.02); "
-           "g * where(abs(x) < 25, i1e(x) - sign(x) * r, sign(x) * far)"},
+      .derivatives = {"g * (r * i0e_log_slope(x))"},
   };
 
   // i0e(2^60) rounds to a zero Half, so the clamp handles infinity in one instruction.

@@ -89,9 +89,7 @@ struct Betainc : InDouble<Betainc> {
       .cost = 3500,
       .max_ulp = Ulps(0.51, 32),
       .useful_range = {.low = 0, .high = 1},
-      .derivatives = {kRefused, kRefused,
-                      "a = float64(x); b = float64(y); "
-                      "g * exp(xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b))"},
+      .derivatives = {kRefused, kRefused, "g * beta_density(x, y, z)"},
   };
 
   static TW_NOINLINE double Evaluate(double a, double b, double x) {
@@ -126,7 +124,8 @@ struct Stdtr : InDouble<Stdtr> {
       .useful_range = {.low = 0, .high = 10},
       .derivatives = {kRefused,
                       "n = float64(x); t = float64(y); "
-                      "g * exp(-(n + 1) / 2 * log1p(t * t / n) - betaln(n / 2, 0.5)) / sqrt(n)"},
+                      "d = exp(-(n + 1) / 2 * log1p(t * t / n) - betaln(n / 2, 0.5)) / sqrt(n); "
+                      "g * where(isinf(t), 0, d)"},
   };
 
   // Both tails together are betainc(freedom / 2, 1 / 2, freedom / (freedom + t^2)).

@@ -83,7 +83,7 @@ struct Gammainc : InDouble<Gammainc> {
       .cost = 1800,
       .max_ulp = Ulps(0.51, 32),
       .useful_range = {.low = 0, .high = 30},
-      .derivatives = {kRefused, "a = float64(x); g * exp(xlogy(a - 1, y) - y - gammaln(a))"},
+      .derivatives = {kRefused, "g * gamma_density(x, y)"},
   };
 
   static TW_INLINE double Evaluate(double a, double x) {
@@ -102,7 +102,7 @@ struct Gammaincc : InDouble<Gammaincc> {
       .cost = 1800,
       .max_ulp = Ulps(0.51, 32),
       .useful_range = {.low = 0, .high = 30},
-      .derivatives = {kRefused, "a = float64(x); -g * exp(xlogy(a - 1, y) - y - gammaln(a))"},
+      .derivatives = {kRefused, "-g * gamma_density(x, y)"},
   };
 
   static TW_INLINE double Evaluate(double a, double x) {
@@ -120,8 +120,7 @@ struct Chdtr : InDouble<Chdtr> {
       .cost = 1800,
       .max_ulp = Ulps(0.51, 32),
       .useful_range = {.low = 0, .high = 30},
-      .derivatives = {kRefused,
-                      "a = float64(x) / 2; g * exp(xlogy(a - 1, y / 2) - y / 2 - gammaln(a)) / 2"},
+      .derivatives = {kRefused, "g * (gamma_density(x / 2, y / 2) / 2)"},
   };
 
   static TW_INLINE double Evaluate(double freedom, double x) {
@@ -139,8 +138,7 @@ struct Chdtrc : InDouble<Chdtrc> {
       .cost = 1800,
       .max_ulp = Ulps(0.51, 32),
       .useful_range = {.low = 0, .high = 30},
-      .derivatives = {kRefused,
-                      "a = float64(x) / 2; -g * exp(xlogy(a - 1, y / 2) - y / 2 - gammaln(a)) / 2"},
+      .derivatives = {kRefused, "-g * (gamma_density(x / 2, y / 2) / 2)"},
   };
 
   static TW_INLINE double Evaluate(double freedom, double x) {

@@ -29,7 +29,7 @@ struct Erf : Widening<Erf> {
       .cost = 24,
       .max_ulp = Ulps(2.5, 2.5),
       .useful_range = {.low = -4, .high = 4},
-      .derivatives = {"g * (2 / sqrt(pi) * exp(-x * x))"},
+      .derivatives = {"g * where(isinf(x), 0, 2 / sqrt(pi) * exp(-x * x))"},
   };
 
   template <NativeFloat T>
@@ -49,7 +49,7 @@ struct Erfc : Widening<Erfc> {
       .cost = 48,
       .max_ulp = Ulps(4.5, 5.5),
       .useful_range = {.low = -4, .high = 9},
-      .derivatives = {"g * (-2 / sqrt(pi) * exp(-x * x))"},
+      .derivatives = {"g * where(isinf(x), 0, -2 / sqrt(pi) * exp(-x * x))"},
   };
 
   template <NativeFloat T>
@@ -105,7 +105,7 @@ struct Ndtr : Widening<Ndtr> {
       .same_bits = true,
       .max_ulp = Ulps(6, 6),
       .useful_range = {.low = -8, .high = 8},
-      .derivatives = {"g * (exp(-0.5 * x * x) / sqrt(2 * pi))"},
+      .derivatives = {"g * where(isinf(x), 0, exp(-0.5 * x * x) * rsqrt(2 * pi))"},
   };
 
   template <NativeFloat T>
@@ -132,7 +132,9 @@ struct LogNdtr : Widening<LogNdtr> {
       .cost = 110,
       .max_ulp = Ulps(8, 8),
       .useful_range = {.low = -20, .high = 8},
-      .derivatives = {"g * (sqrt(2 / pi) / erfcx(-sqrt(0.5) * x))"},
+      // Far to the right erfcx overflows, and its own derivative does so first.
+      .derivatives = {"right = where(isinf(x), 0, exp(-0.5 * x * x - r) * rsqrt(2 * pi)); "
+                      "g * where(x > 0, right, sqrt(2 / pi) / erfcx(-sqrt(0.5) * x))"},
   };
 
   template <NativeFloat T>

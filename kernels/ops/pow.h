@@ -28,8 +28,7 @@ struct Pow : Widening<Pow> {
       .accuracy_note = "Complex: times 1 + |y log(x)|",
       .useful_range = {.low = 0, .high = 5},
       .derivatives = {"p = pow(x, y - 1); g * (y * where((y == 0) & ~isfinite(p), 0, p))",
-                      "g * xlogy(r, x)"},
-      .complex_derivatives = {nullptr, "g * (r * log(where(r == 0, 1, x)))"},
+                      "g * power_log(r, x, y)"},
   };
 
   template <Integer T>

@@ -61,8 +61,8 @@ struct Range {
 // piecewise constant in that operand, or for a condition. One that ends in `where` says that the
 // operand may be unused.
 //
-// It may call series(t, upper, lower, reach), of literals but for t. That is the sum over k of t^k,
-// times the rising factorials (a)_k of the tuple `upper`, over those of `lower`, for |t| <= reach.
+// It is linear in g, which only its last expression names. It may also call the functions of
+// kernels/lang/grad/formula_functions.h.
 using Derivatives = const char* [3];
 
 // In place of a derivative that has no formula in our ops.

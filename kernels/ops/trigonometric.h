@@ -149,7 +149,7 @@ struct Atan : Widening<Atan> {
       .complex_cost = 240,
       .max_ulp = Ulps(2.5, 2.5).AndComplex(0.51, 8),
       .useful_range = {.low = -10, .high = 10},
-      .derivatives = {"g / (1 + x * x)"},
+      .derivatives = {"g * where(isinf(x), 0, 1 / (1 + x * x))"},
   };
 
   template <NativeFloat T>

@@ -9,7 +9,7 @@
 
 #include "core/layout.h"
 #include "core/status.h"
-#include "kernels/plan/interner.h"
+#include "kernels/plan/fit.h"
 #include "kernels/plan/matrices.h"
 #include "kernels/plan/product.h"
 #include "kernels/plan/views.h"
@@ -17,39 +17,12 @@
 namespace tensorwire::plan {
 namespace {
 
-// Parts of one shape are added first, so that they take one fold.
-absl::StatusOr<Values> Fitted(CallSite& site, const Values& parts, const Shape& like) {
-  Interner<Shape> shapes;
-  Values groups;
-  for (const Value& part : parts) {
-    std::optional<Shape> both = BroadcastShapes(part.shape, like);
-    if (!both) return absl::InternalError("a cotangent does not broadcast with its value");
-    const Value repeated = {part.term, *both};
-    const auto group = static_cast<std::size_t>(shapes.Intern(*std::move(both)));
-    if (group == groups.size()) {
-      groups.push_back(repeated);
-    } else {
-      groups[group] = site.Apply("add", {groups[group], repeated});
-    }
-  }
-  std::optional<Value> total;
-  for (Value& group : groups) {
-    const std::size_t missing = group.shape.size() - like.size();
-    AxisSet axes;
-    for (std::size_t d = 0; d < group.shape.size(); ++d) {
-      axes[d] = group.shape[d] != (d < missing ? 1 : like[d - missing]);
-    }
-    const Value fitted = {axes.any() ? site.Sum(group, axes).term : group.term, like};
-    total = total ? site.Apply("add", {*total, fitted}) : fitted;
-  }
-  return Values{total ? *total : Value{site.Constant(site.ResultDType(0), 0).term, like}};
-}
-
 absl::StatusOr<Values> LowerFit(CallSite& site) {
   const std::size_t last = site.operand_count() - 1;
   Values parts;
   for (std::size_t i = 0; i < last; ++i) parts.push_back(site.Operand(i));
-  return Fitted(site, parts, site.ShapeOf(last));
+  TW_ASSIGN_OR_RETURN(const Value total, Fit(site, parts, site.ShapeOf(last)));
+  return Values{total};
 }
 
 // The sum over a whole batch is one product, whose inner axis runs through all of the batch.
@@ -72,7 +45,8 @@ absl::StatusOr<Values> LowerFitProduct(CallSite& site) {
     a = matrices::Transposed(site, a);
   }
   TW_ASSIGN_OR_RETURN(const Value product, MatMul(site, a, b, site.attributes()[0] != 0));
-  return Fitted(site, {product}, like.shape);
+  TW_ASSIGN_OR_RETURN(const Value total, Fit(site, {product}, like.shape));
+  return Values{total};
 }
 
 absl::StatusOr<Values> ReshapeOperand(CallSite& site, const Shape& shape) {
@@ -140,7 +114,9 @@ Value Recur(CallSite& site, const AxisSlicer& along, const Value& a, const Value
   const std::int64_t n = along.ExtentOf(b.shape);
   if (n < 2 || ElementCount(b.shape) == 0) return b;
   const auto step = [&](std::int64_t first, const Value& before) {
-    const Value carried = site.Apply("multiply", {along.Read(a, first, n, 2), before});
+    // The product of several factors may overflow, though all that they carry is 0.
+    const Value product = site.Apply("multiply", {along.Read(a, first, n, 2), before});
+    const Value carried = site.Apply("where", {site.Cast(before, DType::kBool), product, before});
     return site.Apply("add", {along.Read(b, first, n, 2), carried});
   };
   const auto stored = [&](const Value& x) { return Value{site.graph().Store(x.term), x.shape}; };
@@ -179,7 +155,13 @@ absl::StatusOr<Values> LowerGradSeed(CallSite& site) {
       ToString(site.ShapeOf(0)));
 }
 
-absl::StatusOr<Values> LowerStopGradient(CallSite& site) { return Values{site.Operand(0)}; }
+absl::StatusOr<Values> LowerFirstOperand(CallSite& site) { return Values{site.Operand(0)}; }
+
+absl::StatusOr<Values> LowerShield(CallSite& site) {
+  std::optional<Shape> both = BroadcastShapes(site.ShapeOf(0), site.ShapeOf(1));
+  if (!both) return absl::InternalError("a cotangent does not broadcast with its factor");
+  return Values{{site.Operand(0).term, *std::move(both)}};
+}
 
 }  // namespace
 
@@ -195,7 +177,9 @@ std::span<const Intrinsic> AdjointIntrinsics() {
       {"rows_like", &LowerRowsLike},
       {"true_if_0d", &LowerTrueIf0d},
       {"grad_seed", &LowerGradSeed},
-      {"stop_gradient", &LowerStopGradient},
+      {"stop_gradient", &LowerFirstOperand},
+      {"shield", &LowerShield},
+      {"power_log", &LowerFirstOperand},
   });
   return kIntrinsics;
 }

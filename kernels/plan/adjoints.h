@@ -2,8 +2,7 @@
 // operand named `like` is only there for its shape.
 //
 //   fit(parts..., like)           The sum of the parts, each repeated along the axes that only
-//   `like`
-//                                 has, and summed along those that only the part has
+//                                 `like` has, and summed along those that only the part has
 //   fit_product(a, b, like)       fit(a @ b, like), of matrices. The attribute is `tf32`.
 //   reshape_like(x, like)
 //   split_like(x, likes...)       What concat would join into x, along the attribute's axis
@@ -15,6 +14,10 @@
 //   true_if_0d(x, likes...)       The bools x, or all true if no `like` has a dimension
 //   grad_seed(like)               1, unless `like` has dimensions
 //   stop_gradient(x)              x
+//   shield(x, g)                  x, broadcast with g
+//   power_log(x, ...)             x
+//
+// The last three differ from x in their derivatives.
 
 #pragma once
 

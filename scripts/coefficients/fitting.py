@@ -113,11 +113,12 @@ def fit_rational(
     weight: Function,
     at_zero: float,
     bits: int = DOUBLE,
+    bits_below: int | None = None,
 ) -> tuple[Fit, Fit]:
     """Minimises |weight * (N / D - function)|, with D(0) = at_zero, for x >= 0.
 
     Each pass solves the linear problem N - function * D = 0, divided by the D of the pass before
-    (Sanathanan and Koerner).
+    (Sanathanan and Koerner). The coefficients of D have `bits_below` bits, if that is given.
     """
     values = [function(x) for x in nodes]
     weights = [weight(x) for x in nodes]
@@ -133,7 +134,7 @@ def fit_rational(
     for _ in range(5):
         below = [at_zero, *_solve(*linearised(denominators), None)[degree + 1 :]]
         denominators = [mp.fdot(row, below) for row in zip(*powers, strict=True)]
-    fit = _fit(*linearised(denominators), [bits] * len(basis))
+    fit = _fit(*linearised(denominators), [bits] * (degree + 1) + [bits_below or bits] * degree)
     return (
         Fit(fit.coefficients[: degree + 1], fit.error),
         Fit([at_zero, *fit.coefficients[degree + 1 :]], fit.error),

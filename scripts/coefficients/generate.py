@@ -18,6 +18,7 @@ _HEADERS = {
     "coefficients": [rsqrt.section, exp2.section, erfinv.section, i0e.section, logaddexp2.section],
     "special_coefficients": [special.section],
     "bessel_k_coefficients": [special.bessel_k_section],
+    "i0e_log_slope_coefficients": [special.i0e_log_slope_section],
     "gamma_coefficients": [special.gamma_section],
 }
 

@@ -8,6 +8,7 @@ from mpmath import mp, mpf
 from fitting import (
     DOUBLE,
     FLOAT,
+    IMMEDIATE,
     Function,
     chebyshev_nodes,
     fit_polynomial,
@@ -127,6 +128,27 @@ def _i1e(scalar: str, degree: int) -> str:
     )
 
 
+def _i0e_log_slope(scalar: str, degree: int) -> str:
+    """1 / (2 (1 - I1(x) / I0(x))) = x + Numerator(x) / Denominator(x), for all x >= 0."""
+    nodes = [6 * s / (1 - s) for s in chebyshev_nodes(0, 1, 12 * degree)]
+
+    def total(x: mpf) -> mpf:
+        with mp.workprec(160):
+            return _HALF / (1 - mp.besseli(1, x) / mp.besseli(0, x))
+
+    bits_below = IMMEDIATE if scalar == "double" else FLOAT
+    above, below = fit_rational(
+        lambda x: total(x) - x,
+        nodes,
+        degree,
+        lambda x: 1 / total(x),
+        1.5,
+        _BITS[scalar],
+        bits_below,
+    )
+    return polynomial(scalar, "Numerator", above) + polynomial(scalar, "Denominator", below)
+
+
 def _hankel(scalar: str, terms: int) -> str:
     """P(1 / x^2) + i Q(1 / x^2) / x = sqrt(x / 2) H(x) exp(-i (x - (2 order + 1) pi / 4)), x >= 8.
 
@@ -181,6 +203,11 @@ def _bessel_k(order: int, scalar: str, degree: int) -> str:
 def bessel_k_section() -> str:
     """One struct template for each order."""
     return "".join(_both(f"K{n}Fit", partial(_bessel_k, n), 3, 9) for n in (0, 1))
+
+
+def i0e_log_slope_section() -> str:
+    """One struct template."""
+    return _both("I0eLogSlopeFit", _i0e_log_slope, 7, 17)
 
 
 def gamma_section() -> str:

@@ -68,6 +68,21 @@ TEST_P(Gradients, OfBroadcastsAndViews) {
   });
 }
 
+// Sums are merged, or replaced by products, where their shapes allow it.
+TEST_P(Gradients, OfValuesThatAreBroadcastInSeveralWays) {
+  std::vector<std::string> programs;
+  for (const char* s : {"x[0, 0, 0]", "x[0, 0]", "x[:, :1]", "x[:, :, :1]", "x[:1, :1, :1]"}) {
+    for (const char* f :
+         {"w * s + exp(w * (-2 * s**2))", "w * s + w[0] * (3 * s) + w[:, :1] * -s",
+          "w * s + sin(w * (s * x[1, 1, 1])) + w * (s * sum(x))", "w * s + w * (s * x[1, 1])",
+          "w * s + sum(w + s) + sum(log((2 + w) / (3 + s)))", "w * s + sum(w[None][:0] + s)",
+          "w * s + s * sum(w * x, axis=0) + s * sum(x, axis=(1, 2), keepdims=true)"}) {
+      programs.push_back(absl::StrFormat("s = %s; f = %s", s, f));
+    }
+  }
+  ExpectSlopesOfAll(programs);
+}
+
 TEST_P(Gradients, OfReductionsAndScans) {
   std::vector<std::string> programs = {
       "f = var(x, axis=1, ddof=1) + std(x, axis=(0, 1), ddof=0.5)",
@@ -212,6 +227,7 @@ TEST_P(Gradients, AreWithRespectToValuesAndHaveTheirDTypes) {
              {"da, dx = grad(sum(x * a * a), (a, x)); da + dx", {2}, {27, 27}},
              {"grad(sum(x), a) + grad(a, x)", {2}, {0, 0}},
              {"grad(a, a)", {}, {1}},
+             {"grad(sum(x * a + x * x * a + x * (2 * a) + (x - a)), a)", {}, {12}},
              {"z = copy(x); grad(sum(x * z * z), z)", {2}, {2, 8}},
              {"z = float32(x); grad(sum(x * z * z), z)", {2}, {2, 8}},
              {"z = x; grad(sum(x * z * z), z)", {2}, {3, 12}},
@@ -280,6 +296,26 @@ TEST(Grad, OfALikelihoodSharesItsOnePassAndStaysInSinglePrecision) {
     }
   }
   EXPECT_EQ(passes, 1);
+}
+
+TEST(Grad, OfALikelihoodTakesOneSumForEachParameterAndOneBesselFunctionMore) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+    TW_ASSERT_OK_AND_ASSIGN(
+        const LocalPlan local,
+        LowerLocal("a, s = t; y = sum(log(m / s) - (m - a)**2 / (2 * s**2) + log(i0e(m * a / s)))\n"
+                   "y, grad(y, t)",
+                   {{"m", RandomTensor(dtype, {100'000}, 1, 2, 1)},
+                    {"t", RandomTensor(dtype, {2}, 1, 2, 2)}}));
+    const plan::Stage& stage = *local.plan.Stages().at(0);
+    const auto count = [&](std::string_view op) {
+      return std::ranges::count(stage.body, &ir::OpNamed(op), &plan::Instruction::op);
+    };
+    ASSERT_TRUE(stage.fold);
+    EXPECT_EQ(stage.fold->accumulations.size(), 3);
+    EXPECT_EQ(count("i0e") + count("i0e_log_slope") + count("i1e"), 2);
+    EXPECT_LE(count("divide"), 6);
+    EXPECT_EQ(count("where"), 0);
+  }
 }
 
 TEST(Grad, RefusesProgramsThatWouldTakeTooLongToDifferentiate) {

@@ -170,7 +170,7 @@ REFUSED |= {"riemann_zeta": (0,), "polygamma": (0,), "betainc": (0, 1)}
 
 # docs/gradients.md states these, in units of the dtype's epsilon.
 BOUND = 32
-WIDER_BOUNDS = dict.fromkeys(["i0e", "i1e", "k0e", "k1e", "erfcx"], 64)
+WIDER_BOUNDS = dict.fromkeys(["i1e", "k0e", "k1e", "erfcx"], 64)
 WIDER_BOUNDS |= {"beta": 512, "betaln": 512}
 
 SAMPLES = int(os.environ.get("DERIVATIVE_SAMPLES", "24"))
@@ -252,6 +252,17 @@ def test_a_second_derivative_is_the_slope_of_the_first(client, name):
         # Near a pole the step is too long, and then the two sides disagree.
         noise = abs(high - 2 * middle + low) / 1e-8 + 1e-4 * (abs(middle) + abs(found))
         assert np.all(abs(found - (high - low) / 2e-8) <= noise + 1e-300), (first, second)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_slope_of_log_i0e_is_within_12_ulp(client, dtype):
+    x = signed(either(sizes(1e-12, 1e30), NEAR))(np.random.default_rng(3), 50 * SAMPLES).astype(
+        dtype
+    )
+    with mp.workprec(200):
+        exact = [float(mp.besseli(1, t) / mp.besseli(0, t) - mp.sign(t)) for t in x.tolist()]
+    found = client.eval("grad(sum(log(i0e(x))), x)", x=x)
+    np.testing.assert_array_max_ulp(found, np.array(exact, dtype), 12)
 
 
 @pytest.mark.parametrize(("name", "place"), [(x, y) for x in REFUSED for y in REFUSED[x]])

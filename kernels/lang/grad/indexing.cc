@@ -83,6 +83,12 @@ void DifferentiateFit(const ir::node::Intrinsic& /*fit*/, Step& step) {
   for (std::size_t i = 0; i < step.operand_count(); ++i) step.Give(i, step.g());
 }
 
+void DifferentiateShield(const ir::node::Intrinsic& /*shield*/, Step& step) {
+  const Expr g = step.g();
+  step.Give(0, Where(Apply("isfinite", g) | Cast(step.operand(1), DType::kBool), g, 0.0),
+            Gaps::kSome);
+}
+
 void DifferentiateReshape(const ir::node::Intrinsic& /*reshape*/, Step& step) {
   step.Give(0, ReshapeLike(step.g(), step.operand()));
 }
@@ -226,6 +232,7 @@ Expr AddAlongAxis(Expr total, Expr indices, Expr values, std::int64_t axis) {
 std::span<const IntrinsicRule> IndexingRules() {
   static constexpr auto kRules = std::to_array<IntrinsicRule>({
       {"fit", &DifferentiateFit},
+      {kShield, &DifferentiateShield},
       {"reshape_like", &DifferentiateReshape},
       {"split_like", &DifferentiateSplit},
       {"put_strided", &DifferentiatePutStrided},

@@ -48,6 +48,14 @@ Expr GuardedByMatrix(Expr part, Expr g, const Step& step) {
   return GuardedAlong(ir::Axes{{kRows, kColumns}}, part, g, step);
 }
 
+// For the matrices that a rule mixes with `g`, whose batch may be larger than theirs.
+Expr ShieldedByMatrix(Expr a, Expr g, const Step& step) {
+  if (!step.has_gaps()) return a;
+  const ir::Axes both = {{kRows, kColumns}};
+  const Expr uses = Cast(IsUsedAlong(g, both), DType::kFloat32);
+  return step.Shielded(a, Fit(uses, Reduce(ir::Reduction::kSum, Like(a), both)));
+}
+
 // How far each element is below the diagonal.
 Expr DepthBelowDiagonal(Expr a) {
   const Expr rows = FlatIndex(a, ir::Axes{{kRows}});
@@ -88,7 +96,7 @@ void DifferentiateSolve(const ir::node::Intrinsic& solve, Step& step) {
   const bool is_transposed = is_triangular && solve.attributes[1] != 0;
   ir::node::Intrinsic back = solve;
   if (is_triangular) back.attributes[1] = is_transposed ? 0 : 1;
-  const Expr solved = Call(back, {is_triangular ? a : Transposed(a), g});
+  const Expr solved = Call(back, {ShieldedByMatrix(is_triangular ? a : Transposed(a), g, step), g});
   const Expr sides = GuardedAlong(ir::Axes{{kRows}}, solved, g, step);
   step.Give(1, ReshapeLike(Fit(sides, AsMatrix(b, b, kColumns)), b));
   if (!step.Wants(0)) return;
@@ -104,7 +112,7 @@ void DifferentiateSolve(const ir::node::Intrinsic& solve, Step& step) {
 
 void DifferentiateInv(const ir::node::Intrinsic& /*inv*/, Step& step) {
   const Expr g = step.g();
-  const Expr inverse = Transposed(step.result());
+  const Expr inverse = ShieldedByMatrix(Transposed(step.result()), g, step);
   step.Give(0, GuardedByMatrix(-MatMul(MatMul(inverse, g), inverse), g, step));
 }
 
@@ -112,11 +120,10 @@ void DifferentiateInv(const ir::node::Intrinsic& /*inv*/, Step& step) {
 // is the same: the cotangent of the determinant's logarithm.
 void DifferentiatePivots(const ir::node::Intrinsic& /*determinant*/, Step& step) {
   const Expr g = step.g();
-  const Expr each =
-      Reduce(ir::Reduction::kMean, step.Guarded(g * step.result(), g), ir::Axes{{-1}});
+  const Expr each = Reduce(ir::Reduction::kMean, step.Times(g, step.result()), ir::Axes{{-1}});
   const Expr scale =
       Read(each, {{{ir::Selector::Kind::kEllipsis}, {ir::Selector::Kind::kNewAxis}}});
-  step.Give(0, step.Guarded(scale * Transposed(Call({"inv"}, {step.operand()})), scale));
+  step.Give(0, step.Times(scale, Transposed(Call({"inv"}, {step.operand()}))));
 }
 
 // From dL = L LowerHalf(L^-1 dA L^-H). Only one triangle of the operand is read, so that has all of
@@ -126,8 +133,8 @@ void DifferentiateCholesky(const ir::node::Intrinsic& cholesky, Step& step) {
   const auto solve_transposed = [](Expr lower, Expr sides) {
     return Call({"solve_triangular", {1, 1, 0}}, {lower, sides});
   };
-  const Expr factor = as_lower(step.result());
   const Expr g = as_lower(step.g());
+  const Expr factor = ShieldedByMatrix(as_lower(step.result()), g, step);
   const Expr half = solve_transposed(factor, LowerHalf(MatMul(Transposed(factor), g)));
   const Expr whole = solve_transposed(Conj(factor), Transposed(half));
   const Expr hermitian = Transposed(whole) + Conj(whole);

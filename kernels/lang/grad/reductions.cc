@@ -23,7 +23,7 @@ Expr WithoutUnusedTail(Expr a, Expr g, std::int64_t axis, const Step& step) {
   if (!step.has_gaps()) return a;
   const Expr is_used =
       Reversed(Scan(Reduction::kCummax, Reversed(Cast(g, DType::kBool), axis), axis), axis);
-  return Where(is_used | Apply("isfinite", a), a, 1.0);
+  return step.Shielded(Where(is_used | Apply("isfinite", a), a, 1.0), is_used);
 }
 
 Expr ProductBefore(Expr x, std::int64_t axis) {
@@ -71,8 +71,8 @@ void DifferentiateScan(Reduction reduction, std::int64_t axis, Step& step) {
   if (reduction == Reduction::kCumprod) {
     const Expr x =
         WithoutUnusedTail(InDoublePrecision(Cast(step.operand(), g.dtype())), g, axis, step);
-    const Expr before = ProductBefore(x, axis);
-    return step.Give(0, before * RecurBackwards(x, InDoublePrecision(g), axis));
+    const Expr after = RecurBackwards(x, InDoublePrecision(g), axis);
+    return step.Give(0, step.Times(after, ProductBefore(x, axis)));
   }
   // Of equal extremes, the latest so far is the one that counts.
   const Expr is_extreme = IsExtreme(step.operand(), step.result());
@@ -86,7 +86,7 @@ void DifferentiateRecurrence(const ir::node::Intrinsic& recurrence, Step& step) 
   const std::int64_t axis = recurrence.attributes[0];
   const Expr g = step.g();
   const Expr part = RecurBackwards(WithoutUnusedTail(step.operand(), g, axis, step), g, axis);
-  step.Give(0, step.Guarded(part * Delayed(step.result(), axis, 0), part));
+  step.Give(0, step.Times(part, Delayed(step.result(), axis, 0)));
   step.Give(1, part);
 }
 
@@ -102,7 +102,7 @@ void Differentiate(const ir::node::Reduce& reduce, Step& step) {
                             step.node().operands, b.TypeOf(step.result().id))};
   const Expr g = Widened(ReshapeLike(step.g(), r));
   const Expr x = Widened(step.operand());
-  const auto give = [&](Expr factor) { step.Give(0, step.Guarded(g * factor, g)); };
+  const auto give = [&](Expr factor) { step.Give(0, step.Times(g, factor)); };
   switch (reduce.reduction) {
     case Reduction::kSum:
       return step.Give(0, g);

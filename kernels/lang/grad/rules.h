@@ -28,6 +28,7 @@ struct IntrinsicRule {
   void (*differentiate)(const ir::node::Intrinsic& intrinsic, Step& step);
 };
 
+std::span<const IntrinsicRule> FormulaRules();
 std::span<const IntrinsicRule> IndexingRules();
 std::span<const IntrinsicRule> ScanRules();
 std::span<const IntrinsicRule> MatrixRules();

@@ -27,6 +27,11 @@ Expr Cotangent::Total(Expr value) {
   return *total_;
 }
 
+std::optional<Expr> Cotangent::TimesValue(Expr value) const {
+  if (!numerator_ || parts_.size() > 1 || !writers_.empty()) return std::nullopt;
+  return Fit(*numerator_, value);
+}
+
 Step::Step(ir::Builder& builder, ir::Node node, Cotangents& cotangents)
     : builder_(builder), node_(std::move(node)), cotangents_(cotangents) {
   for (std::size_t i = 0; i < node_.result_count; ++i) {
@@ -49,7 +54,14 @@ bool Step::IsUsed(std::size_t result) const {
 
 Expr Step::g(std::size_t result) const {
   const Expr value = this->result(result);
-  return IsUsed(result) ? cotangents_.at(value.id)->Total(value) : Cotangent().Total(value);
+  if (!IsUsed(result)) return Cotangent().Total(value);
+  const Expr total = cotangents_.at(value.id)->Total(value);
+  return Shielded(total, total);
+}
+
+std::optional<Expr> Step::GTimesResult() const {
+  const std::optional<Expr> product = cotangents_.at(node_.result())->TimesValue(result());
+  return product ? std::optional(Shielded(*product, *product)) : std::nullopt;
 }
 
 // To zero all that lines up with a 0 would be wrong for second derivatives, since `g` may be 0 at
@@ -60,6 +72,8 @@ Expr Step::Guarded(Expr part, Expr g) const {
   return Where(is_gap & Apply("isnan", part), 0.0, part);
 }
 
+Expr Step::Shielded(Expr x, Expr g) const { return has_gaps() ? Call({kShield}, {x, g}) : x; }
+
 void Step::Give(std::size_t operand, Expr part, Gaps gaps) {
   if (!Wants(operand)) return;
   CotangentOf(operand).Add(Cast(part, this->operand(operand).dtype()), std::max(gaps, gaps_));
@@ -67,6 +81,12 @@ void Step::Give(std::size_t operand, Expr part, Gaps gaps) {
 
 void Step::Give(std::size_t operand, Cotangent::Writer writer) {
   if (Wants(operand)) CotangentOf(operand).Add(std::move(writer));
+}
+
+void Step::SetLastNumerator(std::size_t operand, Expr numerator) {
+  if (numerator.dtype() == this->operand(operand).dtype()) {
+    CotangentOf(operand).SetLastNumerator(numerator);
+  }
 }
 
 void Step::Refuse(std::string_view what) const {

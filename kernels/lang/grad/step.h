@@ -25,6 +25,9 @@ namespace tensorwire::lang::grad {
 // that is not taken. The element may then be NaN, and must still give its operands 0.
 enum class Gaps : bool { kNone, kSome };
 
+// The intrinsic of Step::Shielded.
+inline constexpr std::string_view kShield = "shield";
+
 // The parts of one value's cotangent.
 class Cotangent {
  public:
@@ -35,13 +38,19 @@ class Cotangent {
   // For a part that covers some elements. The writer adds it to all other parts, in place.
   void Add(Writer writer);
 
+  // Says that the last part is this over the value itself.
+  void SetLastNumerator(Expr numerator) { numerator_ = numerator; }
+
   Expr Total(Expr value);
+  // The total times the value, if that takes no arithmetic.
+  std::optional<Expr> TimesValue(Expr value) const;
   Gaps gaps() const { return gaps_; }
 
  private:
   ir::ValueList parts_;
   std::vector<Writer> writers_;
   std::optional<Expr> total_;
+  std::optional<Expr> numerator_;
   Gaps gaps_ = Gaps::kNone;
 };
 
@@ -65,15 +74,26 @@ class Step {
   bool IsUsed(std::size_t result) const;
   // The cotangent of a result.
   Expr g(std::size_t result = 0) const;
+  // g() * result(), if g() is one quotient by the result.
+  std::optional<Expr> GTimesResult() const;
+
   bool has_gaps() const { return gaps_ == Gaps::kSome; }
   // `part`, but with 0 for each NaN that lines up with a gap in `g`.
   Expr Guarded(Expr part, Expr g) const;
+  // `x`, broadcast with `g`. It does for the next gradient what Guarded does for this one: at a gap
+  // in `g`, the cotangent that `x` then gets is 0 unless it is finite. So a rule shields whatever
+  // it multiplies or divides `g` by. g() itself is shielded already.
+  Expr Shielded(Expr x, Expr g) const;
+  // g * factor, with both of those precautions.
+  Expr Times(Expr g, Expr factor) const { return Guarded(g * Shielded(factor, g), g); }
 
   // Whether the operand varies with `x`. Parts for any other are dropped.
   bool Wants(std::size_t operand) const { return cotangents_.contains(node_.operands[operand]); }
   // The part is cast to the operand's dtype, and has the gaps of the results too.
   void Give(std::size_t operand, Expr part, Gaps gaps = Gaps::kNone);
   void Give(std::size_t operand, Cotangent::Writer writer);
+  // Says that the operand's last part is this over the operand.
+  void SetLastNumerator(std::size_t operand, Expr numerator);
   // For an operand that the rule does not cover.
   void Refuse(std::string_view what) const;
 

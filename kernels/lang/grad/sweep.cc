@@ -32,7 +32,8 @@ void Differentiate(const OneOf<ir::node::Input, ir::node::Literal, ir::node::Cou
 }
 
 void Differentiate(const ir::node::Intrinsic& intrinsic, Step& step) {
-  for (const auto rules : {IndexingRules(), ScanRules(), MatrixRules(), SignalRules()}) {
+  for (const auto rules :
+       {FormulaRules(), IndexingRules(), ScanRules(), MatrixRules(), SignalRules()}) {
     const auto rule = std::ranges::find(rules, intrinsic.name, &IntrinsicRule::name);
     if (rule != rules.end()) return rule->differentiate(intrinsic, step);
   }
@@ -55,6 +56,7 @@ Cotangent& Started(std::optional<Cotangent>& cotangent) {
 bool PassesVariation(const ir::Node& node, std::size_t operand) {
   const auto* intrinsic = std::get_if<ir::node::Intrinsic>(&node.operation);
   if (intrinsic != nullptr && intrinsic->name == kStopGradient) return false;
+  if (intrinsic != nullptr && intrinsic->name == kShield) return operand == 0;
   return ir::ReadsElements(node.operation, operand);
 }
 

@@ -84,7 +84,6 @@ def _euclidean(x: Any, axis: Axis, keepdims: bool) -> Any:
     plain = sum_of_squares(1)
     if parts[0].dtype != FLOAT64:
         return root(plain).astype(parts[0].dtype)
-    # The choice comes before the root, or a sum that overflowed would spoil second derivatives.
     is_large, is_small = np.isinf(plain), plain < 2.0**-900
     total = np.where(is_small, sum_of_squares(_SCALE), plain)
     total = np.where(is_large, sum_of_squares(1 / _SCALE), total)
