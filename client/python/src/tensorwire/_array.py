@@ -9,28 +9,32 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import GenericAlias, ModuleType
 from typing import Any, TypeAlias, TypeVar
+from weakref import ref
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from . import _drafting as drafting
 from . import _indexing as indexing
 from . import _printing as printing
 from . import _ufuncs as ufuncs
 from ._device import Device
 from ._downloads import Downloads, refuse_stream
+from ._drafting import SCALARS, of_two, with_number
 from ._dtypes import BOOL, DType, Shape, ShapeLike
 from ._errors import lacking
 from ._flags import Flags
-from ._layout import Layout, broadcasts
+from ._layout import broadcasts
 from ._methods import Methods
-from ._operands import NUMBERS, as_node, holds_remote, meet, order_of, value_of
-from ._record import nodes, pickles, reads, temporaries
-from ._record.nodes import Node
-from ._record.orders import Order, of_elementwise
+from ._operands import as_node, base_of, holds_remote, meet, order_of, value_of
+from ._record import cuts, nodes, pickles, reads, temporaries
+from ._record.nodes import UNPLACED, Node, new_holders
+from ._record.orders import Order
 from ._record.views import View, new_view
 from ._record.writes import write
 from ._rpc.session import Session
 from ._rpc.settings import positive
+from ._slicing import plain_part, view_of_part
 from ._ufuncs import apply_to_two
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,7 +60,15 @@ def implements(*functions: object) -> Callable[[F], F]:
 
 def call_for(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Calls what stands in for one of NumPy's functions, and names an argument that it lacks."""
-    meet(_flattened((*args, *kwargs.values())))
+    arguments = (*args, *kwargs.values()) if kwargs else args
+    for each in arguments:
+        if type(each) is RemoteArray:
+            may_be_unplaced = not each._draft and base_of(each).session is UNPLACED
+        else:
+            may_be_unplaced = holds_remote(each)
+        if may_be_unplaced:
+            meet(_flattened(arguments))
+            break
     try:
         return FUNCTIONS[function](*args, **kwargs)
     except TypeError:
@@ -76,15 +88,26 @@ def _flattened(arguments: Iterable[Any]) -> Iterator[Any]:
             yield each
 
 
+_new = object.__new__
+
+
 def array_for(view: View) -> RemoteArray:
-    array = object.__new__(RemoteArray)
-    array._view = view
+    array = _new(RemoteArray)
+    array._made_view, array._whole, array._draft = view, None, None
     return array
 
 
 def wrap(node: Node, order: Order = None, may_be_scalar: bool = True) -> RemoteArray:
     """A new array with this value."""
-    return array_for(new_view(node, order, may_be_scalar))
+    if order or node.holder or not (may_be_scalar or node.shape):
+        return array_for(new_view(node, order, may_be_scalar))
+    array = _new(RemoteArray)
+    array._whole, array._made_view, array._draft = node, None, None
+    node.holder = holder = ref(array)
+    new_holders.append(holder)
+    if node.weight > cuts.SHORT or len(new_holders) > cuts.MOST_NEW_HOLDERS:
+        cuts.cut(node)
+    return array
 
 
 @functools.lru_cache(maxsize=256)
@@ -96,13 +119,35 @@ def _is_foreign(kind: type, protocol: str) -> bool:
 
 def _compute(ufunc: np.ufunc, *operands: Any) -> RemoteArray:
     node = ufuncs.apply(ufunc, [value_of(x) for x in operands])
-    return array_for(new_view(node, order_of(node.shape, operands)))
+    return wrap(node, order_of(node.shape, operands))
 
 
-def _new_like(node: Node, *operands: Layout) -> RemoteArray:
-    array = object.__new__(RemoteArray)
-    array._view = new_view(node, of_elementwise(operands) if len(node.shape) > 1 else None)
-    return array
+def _apply_to_one(ufunc: np.ufunc, array: RemoteArray) -> RemoteArray:
+    if (result := drafting.of_one(ufunc, array)) is not None:
+        return result  # type: ignore[no-any-return]
+    node = ufuncs.apply_to_one(ufunc, array._node)
+    return wrap(node, order_of(node.shape, (array,)))
+
+
+def _apply_to_two(ufunc: np.ufunc, left: Any, right: Any) -> RemoteArray:
+    """With nodes. For two remote arrays, or one and one of the SCALARS."""
+    a = (left._whole or left._node) if type(left) is RemoteArray else left
+    b = (right._whole or right._node) if type(right) is RemoteArray else right
+    node = apply_to_two(ufunc, a, b)
+    return wrap(node, order_of(node.shape, (left, right)) if len(node.shape) > 1 else None)
+
+
+def _apply_plainly(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    """None for operands that `_apply_to_two` does not take."""
+    if type(left) is RemoteArray is type(right):
+        result = of_two(ufunc, left, right)
+    elif type(right) is RemoteArray and type(left) in SCALARS:
+        result = with_number(ufunc, right, left, True)
+    elif type(left) is RemoteArray and type(right) in SCALARS:
+        result = with_number(ufunc, left, right, False)
+    else:
+        return None
+    return _apply_to_two(ufunc, left, right) if result is None else result
 
 
 def _operate(ufunc: np.ufunc, array: RemoteArray, other: Any, reflected: bool = False) -> Any:
@@ -121,32 +166,36 @@ def _operators(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
     """The plain, the reflected and the in-place one."""
 
     def plain(self: RemoteArray, other: Any) -> Any:
-        view = self._view
         if type(other) is RemoteArray:
-            node = apply_to_two(ufunc, view.node, other._view.node)
-            return _new_like(node, view.layout, other._view.layout)
-        if type(other) not in NUMBERS:
+            result = of_two(ufunc, self, other)
+        elif type(other) not in SCALARS:
             return _operate(ufunc, self, other)
-        if ufunc is np.power and type(other) is int and other == 2 and self.dtype == BOOL:
-            return _compute(np.square, self)  # NumPy's own shortcut.
-        return _new_like(apply_to_two(ufunc, view.node, other), view.layout)
+        elif ufunc is np.power and type(other) is int and other == 2 and self.dtype.kind in "bf":
+            return _apply_to_one(np.square, self)  # NumPy's own shortcut.
+        else:
+            result = with_number(ufunc, self, other, False)
+        return _apply_to_two(ufunc, self, other) if result is None else result
 
     def reflected(self: RemoteArray, other: Any) -> Any:
-        if type(other) in NUMBERS:
-            return _new_like(apply_to_two(ufunc, other, self._view.node), self._view.layout)
-        return _operate(ufunc, self, other, reflected=True)
+        if type(other) not in SCALARS:
+            return _operate(ufunc, self, other, reflected=True)
+        result = with_number(ufunc, self, other, True)
+        return _apply_to_two(ufunc, other, self) if result is None else result
 
     def in_place(self: RemoteArray, other: Any) -> Any:
-        if self._view.is_scalar:
+        if view.is_scalar if (view := self._made_view) else not self.shape:
             return NotImplemented
-        if type(other) is RemoteArray:
-            source = temporaries.mark(other._view, sys.getrefcount(other))
-            store_in(self, apply_to_two(ufunc, self._view.node, other._view.node))
-            source.is_temporary = False
-        elif type(other) in NUMBERS:
-            store_in(self, apply_to_two(ufunc, self._view.node, other))
-        else:
+        references = sys.getrefcount(other)
+        if type(other) is not RemoteArray and type(other) not in SCALARS:
             ufunc(self, other, out=(self,))
+        elif drafting.update(ufunc, self, other, references):
+            pass
+        elif type(other) is RemoteArray:
+            source = temporaries.mark(references, other)
+            store_in(self, apply_to_two(ufunc, self._view.node, other._node))
+            source.is_temporary = False
+        else:
+            store_in(self, apply_to_two(ufunc, self._view.node, other))
         return self
 
     return plain, reflected, in_place
@@ -165,7 +214,7 @@ def _equality(ufunc: np.ufunc) -> _Binary:
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[RemoteArray], RemoteArray]:
-    return lambda self: _new_like(ufuncs.apply_to_one(ufunc, self._view.node), self._view.layout)
+    return lambda self: _apply_to_one(ufunc, self)
 
 
 class RemoteArray(Downloads, Methods):
@@ -184,17 +233,18 @@ class RemoteArray(Downloads, Methods):
 
     def __init__(self, shape: ShapeLike, dtype: DTypeLike = float, *, order: str = "C") -> None:
         """As `tensorwire.numpy.empty`."""
-        self._view = FUNCTIONS[np.empty](shape, dtype, order)._view
+        self._whole = self._draft = None
+        self._made_view = FUNCTIONS[np.empty](shape, dtype, order)._view
 
     __class_getitem__: Any = classmethod(GenericAlias)  # For annotations of `np.ndarray`.
 
     @property
     def dtype(self) -> DType:
-        return self._view.dtype
+        return draft[1] if (draft := self._draft) else (self._whole or self._view).dtype
 
     @property
     def shape(self) -> Shape:
-        return self._view.layout.shape
+        return draft[2] if (draft := self._draft) else (self._whole or self._view.layout).shape
 
     @shape.setter
     def shape(self, shape: ShapeLike) -> None:
@@ -205,7 +255,7 @@ class RemoteArray(Downloads, Methods):
 
     @property
     def ndim(self) -> int:
-        return len(self._view.layout.shape)
+        return len(self.shape)
 
     @property
     def size(self) -> int:
@@ -286,8 +336,9 @@ class RemoteArray(Downloads, Methods):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         is_plain = method == "__call__" and not options and ufunc not in FUNCTIONS
         if is_plain and len(inputs) == 1:
-            view = self._view
-            return _new_like(ufuncs.apply_to_one(ufunc, view.node), view.layout)
+            return _apply_to_one(ufunc, self)
+        if is_plain and len(inputs) == 2 and (result := _apply_plainly(ufunc, *inputs)) is not None:
+            return result
         for kind in map(type, (*inputs, *options.get("out", ()), options.get("where"))):
             if kind is not RemoteArray and _is_foreign(kind, "__array_ufunc__"):
                 return NotImplemented
@@ -368,15 +419,24 @@ class RemoteArray(Downloads, Methods):
         return bool((self == value).any())
 
     def __getitem__(self, key: Any) -> RemoteArray:
-        return array_for(indexing.get(self._view, key))
+        view = self._made_view or self._view
+        if not (part := plain_part(view, key)):
+            return array_for(indexing.get(view, key))
+        if (array := drafting.sliced(RemoteArray, view, part)) is not None:
+            return array  # type: ignore[no-any-return]
+        view = view_of_part(view, part)
+        return array_for(view) if part[1] else wrap(view.node)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        references, view = sys.getrefcount(value), self._made_view or self._view
+        if (part := plain_part(view, key)) and drafting.assign(view, part, value, references):
+            return
         if type(value) is RemoteArray:
-            source = temporaries.mark(value._view, sys.getrefcount(value))
-            indexing.assign(self._view, key, value)
+            source = temporaries.mark(references, value)
+            indexing.assign(view, key, value, part)
             source.is_temporary = False
         else:
-            indexing.assign(self._view, key, value)
+            indexing.assign(view, key, value, part)
 
 
 def _parameters_of(function: Callable[..., Any]) -> Iterable[str]:
@@ -387,6 +447,9 @@ def store_in(out: RemoteArray, result: Node, where: Any = True, casting: Any = "
     """Writes a result as an `out` argument is written."""
     view = out._view
     indexing.check_writable(view)
+    if where is True and result.dtype is view.dtype and result.shape == view.layout.shape:
+        write(view, result)
+        return
     _check_fit(result, out, casting)
     mask = None
     if where is not True:

@@ -10,20 +10,19 @@ from ._dtypes import BOOL, Shape
 from ._layout import broadcasts
 from ._operands import NUMBERS, Remote, as_node, capture, holds_remote, value_of
 from ._record import nodes, orders
+from ._record.drafts import Part
 from ._record.nodes import Node, Op
 from ._record.views import Storage, View, new_view
 from ._record.writes import Scatter, write
 from ._selections import Selection, is_advanced
 from ._site import caller
-from ._slicing import select, select_plain
+from ._slicing import select, view_of_part
 
 _BASIC = frozenset([slice, int, type(None), type(...)])
 
 
 def get(view: View, key: Any) -> View:
     items = key if type(key) is tuple else (key,)
-    if part := select_plain(view, items):
-        return part if part.layout.shape else new_view(part.node)
     is_basic = _BASIC.issuperset(map(type, items))
     if not is_basic and any(map(is_advanced, items)):
         return _gather(selections.parse(view, items))
@@ -37,20 +36,16 @@ def get(view: View, key: Any) -> View:
     return part
 
 
-def assign(view: View, key: Any, value: Any) -> None:
-    if view.is_scalar:
-        # The Array API has no scalars, so SciPy assigns to them. This one becomes an array, with new
-        # storage, since views that it has indexed count on the old.
-        view.storage, view.is_scalar = Storage(view.storage.node), False
-    check_writable(view)
+def assign(view: View, key: Any, value: Any, part: Part | None = None) -> None:
+    """`part` is what the key selects, if that is known."""
+    if view.is_scalar or view.is_read_only:
+        _make_writable(view)
+    if part:
+        _assign_to_view(view_of_part(view, part), value, True)
+        return
     items = key if type(key) is tuple else (key,)
-    plain = select_plain(view, items)
-    if plain or _BASIC.issuperset(map(type, items)) or not any(map(is_advanced, items)):
-        target = plain or select(view, items)
-        # `x[a:b] += y` ends by assigning the view to itself.
-        if not (isinstance(value, Remote) and value._view.is_same(target)):
-            is_element = not target.layout.shape and (bool(plain) or _gives_scalar(items))
-            write(target, fitted(value, target, exactly=is_element))
+    if _BASIC.issuperset(map(type, items)) or not any(map(is_advanced, items)):
+        _assign_to_view(select(view, items), value, _gives_scalar(items))
         return
     selection, node = selections.parse(view, items), _converted(value, view)
     mask = selection.mask
@@ -61,6 +56,29 @@ def assign(view: View, key: Any, value: Any) -> None:
         _assign_by_mask(selection, node)
     else:
         _scatter(selection, nodes.PLACE, node)
+
+
+def _make_writable(view: View) -> None:
+    if view.is_scalar:
+        # The Array API has no scalars, so SciPy assigns to them. This one becomes an array, with new
+        # storage, since views that it has indexed count on the old.
+        view.storage, view.is_scalar = Storage(view.storage.node), False
+    check_writable(view)
+
+
+def _assign_to_view(target: View, value: Any, may_be_element: bool) -> None:
+    shape = target.layout.shape
+    if not isinstance(value, Remote):
+        node = _converted(value, target)
+    elif not value._whole and value._view.is_same(target):
+        return  # `x[a:b] += y` ends by assigning the view to itself.
+    else:
+        node = value._node
+        if node.dtype is not target.storage.node.dtype or target.part:
+            node = nodes.cast(node, target.dtype)
+    if node.shape and node.shape != shape:
+        node = _fit(node, shape, exactly=may_be_element and not shape)
+    write(target, node)
 
 
 def combine(view: View, items: tuple[Any, ...], value: Node, op: Op) -> None:
@@ -84,15 +102,15 @@ def fitted(value: Any, target: View, exactly: bool = False) -> Node:
 
 def _converted(value: Any, target: View) -> Node:
     dtype = target.dtype
-    if isinstance(value, Remote):
-        value = value._view.node
-    elif isinstance(value, np.generic):
+    if type(value) in NUMBERS:
+        return nodes.number(value, dtype)
+    if isinstance(value, np.generic):
         element = np.empty((), dtype)
         element[()] = value
         value = element
     elif isinstance(value, (list, tuple, range)) and not holds_remote(value):
         value = np.array(value, dtype)  # Unlike a cast, it refuses an integer that does not fit.
-    elif type(value) not in NUMBERS:
+    else:
         value = value_of(value)
     return as_node(value, dtype, [target.storage.node])
 

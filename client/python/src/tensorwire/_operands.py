@@ -9,6 +9,7 @@ from ._dtypes import Array, DType, Shape, as_array, checked
 from ._errors import UnsupportedError
 from ._layout import Layout
 from ._record import nodes, orders, orphans, placement
+from ._record.arrays import Remote as Remote  # noqa: PLC0414 - the front imports it from here.
 from ._record.nodes import Node
 from ._record.views import View
 from ._rpc.scope import Scope
@@ -18,15 +19,8 @@ from ._rpc.transfer import put
 # Python's numbers are weak, as in NumPy: they take the dtype of what they meet.
 Value: TypeAlias = Node | Array | bool | int | float | complex
 
-NUMBERS = (float, int, bool, complex)
+NUMBERS = frozenset([float, int, bool, complex])
 MOST_INLINE_BYTES = 256 << 10
-
-
-class Remote:
-    """All that the modules below `RemoteArray` know of it."""
-
-    __slots__ = ("__weakref__", "_view")
-    _view: View
 
 
 def view_of(array: object) -> View:
@@ -36,11 +30,20 @@ def view_of(array: object) -> View:
 
 
 def node_of(array: object) -> Node:
+    if isinstance(array, Remote):
+        return array._node
     return view_of(array).node
 
 
+def base_of(array: Remote) -> Node:
+    """The value of all of its storage."""
+    if array._draft:
+        return array._sliced.node if array._sliced else array._node
+    return array._whole or array._view.storage.node
+
+
 def is_traced(array: object) -> bool:
-    return isinstance(array, Remote) and bool(array._view.storage.node.trace)
+    return isinstance(array, Remote) and not array._draft and bool(base_of(array).trace)
 
 
 def holds_remote(data: object) -> bool:
@@ -64,7 +67,7 @@ def array_of(operand: object) -> Any:
 
 def value_of(operand: object) -> Value:
     if isinstance(operand, Remote):
-        return operand._view.node
+        return operand._node
     if type(operand) in NUMBERS:
         return operand  # type: ignore[return-value]
     array = array_of(operand)
@@ -73,18 +76,29 @@ def value_of(operand: object) -> Value:
 
 def meet(operands: Iterable[object], *others: View) -> None:
     """Gives those with no server that of another, before a step that reads one of them alone."""
-    views = [*others, *[x._view for x in operands if isinstance(x, Remote)]]
-    if len(views) > 1:
-        placement.settle([view.storage.node for view in views], nodes.UNPLACED)
+    values = [view.storage.node for view in others]
+    values += [base_of(x) for x in operands if isinstance(x, Remote)]
+    if len(values) > 1:
+        placement.settle(values, nodes.UNPLACED)
 
 
 def layout_of(array: Any) -> orders.Strided:
-    return array._view.layout if isinstance(array, Remote) else array
+    if not isinstance(array, Remote):
+        return array  # type: ignore[no-any-return]
+    return Layout.row_major(node.shape) if (node := array._whole) else array._view.layout
 
 
-def order_of(shape: Shape, operands: Iterable[object]) -> orders.Order:
+def order_of(shape: Shape, operands: Sequence[object]) -> orders.Order:
     """That of an elementwise result."""
     if len(shape) < 2:
+        return None
+    for each in operands:
+        if isinstance(each, Remote):
+            if (view := each._made_view) and not orders.descend(view.layout.strides):
+                break
+        elif isinstance(each, np.ndarray):
+            break
+    else:
         return None
     arrays = [x for x in operands if isinstance(x, (Remote, np.ndarray))]
     return orders.of_elementwise([layout_of(x) for x in arrays])

@@ -59,15 +59,22 @@ def reduce(
             return root
         is_zero = ufuncs.apply(np.equal, [total, 0])  # The derivative there is 0, as for reals.
         return Node(nodes.WHERE, (is_zero, total, root), root.dtype, root.shape)
-    if name in ("argmin", "argmax") and not isinstance(axis, SupportsIndex | None):
-        raise TypeError(f"{name} takes one axis or None, not {axis!r}")
-    axes = None if axis is None else axes_of(axis, len(node.shape))
-    asked = None if dtype is None else checked(dtype)
-    op, result, shape = _resolve(name, node.dtype, node.shape, axes, bool(keepdims), asked)
+    op, result, shape = describe(name, node.dtype, node.shape, axis, keepdims, dtype)
     if ddof:
         operands = (node, nodes.number(ddof, FLOAT64))
         return Node(op._replace(keywords=("ddof",)), operands, result, shape)
     return Node(op, (node,), result, shape)
+
+
+def describe(
+    name: str, operand: DType, old: Shape, axis: Axis, keepdims: bool, dtype: DTypeLike | None
+) -> tuple[Op, DType, Shape]:
+    """The op of a reduction, and the dtype and the shape of its result."""
+    if name in ("argmin", "argmax") and not isinstance(axis, SupportsIndex | None):
+        raise TypeError(f"{name} takes one axis or None, not {axis!r}")
+    axes = None if axis is None else axes_of(axis, len(old))
+    asked = None if dtype is None else checked(dtype)
+    return _resolve(name, operand, old, axes, bool(keepdims), asked)
 
 
 @functools.lru_cache(maxsize=1024, typed=True)  # NumPy holds that float64 equals None.

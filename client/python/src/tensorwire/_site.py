@@ -19,9 +19,10 @@ def _is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES)
 
 
-def caller() -> Site:
-    """The nearest frame outside this package and NumPy, or else the outermost."""
-    frame = sys._getframe(1)
+def caller(depth: int = 0) -> Site:
+    """The nearest frame outside this package and NumPy, or else the outermost. `depth` frames above
+    the function that asks are known to be the package's."""
+    frame = sys._getframe(depth + 1)
     while _is_library(frame.f_code.co_filename) and (outer := frame.f_back):
         frame = outer
     return frame.f_code, frame.f_lasti

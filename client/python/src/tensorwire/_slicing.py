@@ -1,16 +1,17 @@
 """Basic indexing: integers, slices, new axes and the ellipsis. It gives a view."""
 
-import functools
 import operator
 from typing import Any
 
 from ._dtypes import Shape
 from ._layout import Layout
 from ._operands import Remote
+from ._record.drafts import Part
+from ._record.nodes import MAX_RANK
 from ._record.views import Pick, Storage, View
 from ._site import caller
 
-_layout = functools.partial(tuple.__new__, Layout)  # A third of the time of `Layout(...)`.
+_new_tuple = tuple.__new__  # A third of the time of `Layout(...)`.
 
 
 def select(view: View, items: tuple[Any, ...]) -> View:
@@ -19,28 +20,58 @@ def select(view: View, items: tuple[Any, ...]) -> View:
     return view.rearranged(layout, False, view.picks + picks)
 
 
-def select_plain(view: View, items: tuple[Any, ...]) -> View | None:
-    """The same in half the time, for what loops mostly have: integers within range, and slices of
-    step 1. None for any other subscript."""
-    extents, steps, offset = view.layout
-    if view.is_scalar or (axis := len(items)) > len(extents):
+def plain_part(view: View, key: Any) -> Part | None:
+    """The same in a third of the time, for what loops mostly have: new axes, and integers and slices
+    of step 1 that are within range and not empty. None for any other subscript."""
+    if view.is_scalar:
         return None
+    extents, steps, offset = view.layout
     shape: Shape = ()
     strides: Shape = ()
-    for item, extent, stride in zip(items, extents, steps):
-        if type(item) is int and -extent <= item < extent:
-            offset += stride * (item % extent)
-        elif type(item) is slice and item.step is None:
-            start, stop, _ = item.indices(extent)
-            shape += (stop - start if stop > start else 0,)
-            strides += (stride,)
-            offset += stride * start
+    axis, rank = 0, len(extents)
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is int and axis < rank:
+            extent = extents[axis]
+            if item >= extent or item < -extent:
+                return None
+            offset += steps[axis] * (item if item >= 0 else item + extent)
+        elif type(item) is slice and axis < rank and item.step is None:
+            start, stop, extent = item.start, item.stop, extents[axis]
+            # `item.indices` would take as long as all the rest.
+            if start is None:
+                start = 0
+            elif type(start) is not int:
+                return None
+            elif start < 0:
+                start += extent
+            if stop is None:
+                stop = extent
+            elif type(stop) is not int:
+                return None
+            elif stop < 0:
+                stop += extent
+            if start < 0 or stop <= start or stop > extent:
+                return None
+            shape += (stop - start,)
+            strides += (steps[axis],)
+            offset += steps[axis] * start
+        elif item is None and len(shape) + rank - axis + len(view.picks) < MAX_RANK:
+            shape += (1,)
+            strides += (0,)
+            continue
         else:
             return None
-    shape += extents[axis:]
-    layout = _layout((shape, strides + steps[axis:], offset))
-    if 0 in shape:
-        layout = Layout.row_major(shape)
+        axis += 1
+    if axis < rank:
+        shape += extents[axis:]
+        strides += steps[axis:]
+        if 0 in shape:
+            return None
+    return view.storage.node, shape, strides, offset
+
+
+def view_of_part(view: View, part: Part) -> View:
+    layout = _new_tuple(Layout, part[1:])
     return View(view.storage, layout, view.picks, view.part, view.is_read_only)
 
 

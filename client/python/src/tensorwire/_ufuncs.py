@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from ._dtypes import BOOL, FLOAT64, DType, Shape, checked, kind
 from ._errors import lacking
-from ._operands import Value, as_node
+from ._operands import NUMBERS, Value, as_node, value_of
 from ._record import nodes
 from ._record.nodes import WHERE, Node, Op
 
@@ -96,7 +96,7 @@ _FORMULAS: dict[str, Callable[..., Node]] = {
 UFUNC_NAMES = NUMPY_OPS | OTHER_OPS.keys() | _RENAMED.keys() | _FORMULAS.keys()
 
 
-class _Loop(NamedTuple):
+class Loop(NamedTuple):
     op: Op
     formula: Callable[..., Node] | None  # In place of the op, which the server lacks.
     inputs: tuple[DType, ...]
@@ -111,15 +111,15 @@ def broadcast(operands: Sequence[Node]) -> Shape:
     shape: Shape = ()
     for node in operands:
         if node.shape and node.shape != shape:
-            shape = _broadcast_shapes(shape, node.shape) if shape else node.shape
+            shape = broadcast_shapes(shape, node.shape) if shape else node.shape
     return shape
 
 
-_broadcast_shapes = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
+broadcast_shapes = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 @functools.lru_cache(maxsize=4096, typed=True)  # NumPy holds that float64 equals None, and float.
-def _resolve(ufunc: Any, dtype: DType | None, *types: DType | type) -> _Loop:
+def _resolve(ufunc: Any, dtype: DType | None, *types: DType | type) -> Loop:
     name: str = ufunc.__name__
     if not any(getattr(sys.modules.get(module), name, None) is ufunc for module in _MODULES):
         raise lacking(f"{name}, which is neither NumPy's ufunc nor SciPy's")
@@ -137,7 +137,7 @@ def _resolve(ufunc: Any, dtype: DType | None, *types: DType | type) -> _Loop:
 
     is_float_quotient = name == "floor_divide" and kind(output) == "f"
     formula = _float_floor_divide if is_float_quotient else _FORMULAS.get(name)
-    return _Loop(Op(_RENAMED.get(name, name)), formula, tuple(inputs), output)
+    return Loop(Op(_RENAMED.get(name, name)), formula, tuple(inputs), output)
 
 
 def apply(ufunc: np.ufunc, values: Sequence[Value], dtype: DTypeLike | None = None) -> Node:
@@ -166,19 +166,29 @@ def apply(ufunc: np.ufunc, values: Sequence[Value], dtype: DTypeLike | None = No
 
 
 def apply_to_one(ufunc: np.ufunc, node: Node) -> Node:
+    """A case of `apply`, in half of its time."""
     op, formula, (dtype,), output = _resolve(ufunc, None, node.dtype)
     if node.dtype is not dtype:
         node = nodes.cast(node, dtype)
     return formula(node) if formula else Node(op, (node,), output, node.shape)
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
+def plain_loop(ufunc: np.ufunc, *types: DType | type) -> Loop | None:
+    """None unless it is one op whatever the values are."""
+    loop = _resolve(ufunc, None, *types)
+    compares_integers = ufunc.__name__ in _COMPARISONS and loop.inputs[0].kind in "iu"
+    may_be_beyond = compares_integers and any(each is int for each in types)
+    return None if loop.formula or ufunc is np.power or may_be_beyond else loop
+
+
 def apply_to_two(ufunc: np.ufunc, a: Any, b: Any) -> Node:
-    """Like `apply_to_one`, a case of `apply` in half of its time. These are most of a loop."""
-    left: Any = a.dtype if type(a) is Node else type(a)
-    right: Any = b.dtype if type(b) is Node else type(b)
-    op, formula, (first, second), output = _resolve(ufunc, None, left, right)
-    if formula or ufunc is np.power or (int in (type(a), type(b)) and first.kind in "iu"):
-        return apply(ufunc, (a, b))
+    """Like `apply_to_one`, for nodes and for Python's or NumPy's numbers."""
+    left: Any = a.dtype if type(a) is Node or type(a) not in NUMBERS else type(a)
+    right: Any = b.dtype if type(b) is Node or type(b) not in NUMBERS else type(b)
+    if not (loop := plain_loop(ufunc, left, right)):
+        return apply(ufunc, [x if type(x) is Node else value_of(x) for x in (a, b)])
+    first, second = loop.inputs
     if type(a) is not Node:
         a = nodes.number(a, first)
     elif a.dtype is not first:
@@ -188,9 +198,9 @@ def apply_to_two(ufunc: np.ufunc, a: Any, b: Any) -> Node:
     elif b.dtype is not second:
         b = nodes.cast(b, second)
     shape = a.shape
-    if b.shape != shape and b.shape:
-        shape = _broadcast_shapes(shape, b.shape)
-    return Node(op, (a, b), output, shape)
+    if b.shape and b.shape != shape:
+        shape = broadcast_shapes(shape, b.shape) if shape else b.shape
+    return Node(loop.op, (a, b), loop.output, shape)
 
 
 def apply_op(name: str, values: Sequence[Value]) -> Node:

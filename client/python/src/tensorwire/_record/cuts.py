@@ -5,8 +5,8 @@ kernels. Every new array is looked at, so sizes are first estimated by `Node`, a
 """
 
 from .._site import Site, caller
-from . import jobs, placement
-from .nodes import Node, by_age, held_readers, serial, walk
+from . import jobs, placement, users
+from .nodes import Node, by_age, new_holders, serial, walk
 from .orphans import with_room
 from .storing import AFFORDABLE_BYTES, footprint, store
 
@@ -16,18 +16,25 @@ _LONG = 256  # Is cut when the loop next comes to the line of its last cut.
 _LONGEST = 500  # Is cut anywhere, to stay within the limits of a program.
 _MOST_SITES = 16
 
+MOST_NEW_HOLDERS = 1024
+
 
 def cut(node: Node) -> None:
     """Takes the lock itself."""
-    most = min(node.weight, node.serial - node.since)
-    if most <= (SHORT if len(node.cuts) > 2 else _LONG):  # Spares looking for the site.
+    if len(new_holders) > MOST_NEW_HOLDERS:
+        with jobs.lock:
+            users.link_held()
+    least = SHORT if len(node.cuts) > 2 else _LONG
+    if node.serial - node.since <= least or node.weight <= least:  # Spares looking for the site.
         return
+    most = min(node.weight, node.serial - node.since)
     if node.trace or not _is_due(node, most, site := caller()):
         return
     session = placement.session_of(node)
     scope = session.scope()
     session.sequence(node.instance, scope)  # Opening it waits, so it comes before the lock.
     with jobs.lock:
+        users.link_held()
         steps = _weigh(node)
         _update_neighbours(node, steps)
         # An estimate that was not far out counts, or the graph would be weighed at each op.
@@ -99,5 +106,5 @@ def _state(root: Node, steps: list[Node]) -> list[Node]:
     # These would each compute the same steps again, and keep the loop's old tensors alive.
     dropped = {x for node in steps for x in node.operands if x.session and not x.is_held}
     inside = set(steps)
-    state += [x for x in held_readers(dropped) if x not in inside and x.size <= size]
+    state += [x for x in users.held_readers(dropped) if x not in inside and x.size <= size]
     return sorted(state, key=by_age)

@@ -12,7 +12,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 from weakref import ref
 
@@ -20,7 +20,7 @@ from .._errors import Error, InvalidArgumentError, OutOfRangeError
 from .._rpc.sequence import Owner, Work
 from .._rpc.session import Session
 from .._site import Site, describe
-from .loops import sites_of
+from . import drafts
 from .nodes import Node, serial
 
 _MOST_SKIPPED = 16  # A loop may fail at each step, and its first failures say the most.
@@ -43,18 +43,14 @@ class Origin(NamedTuple):
     """The user's lines that a request comes from."""
 
     statement: Site | None  # None if the user is waiting there, and so gets a traceback.
-    indices: list[Site]  # Those whose indices the server is to check.
-
-    @staticmethod
-    def of(steps: Sequence[Node], statement: Site | None = None) -> Origin:
-        return Origin(statement, sites_of(steps))
+    indices: Sequence[Site]  # Those whose indices the server is to check.
 
 
 class Failure:
     def __init__(self, error: Error, origin: Origin) -> None:
         self.origin, self._kind, self._reason = origin, type(error), error.reason
         self._message = _POSITION.sub("", str(error))  # The user has not seen the program.
-        self._sites = [origin.statement] if origin.statement else []
+        self._sites: Sequence[Site] = [origin.statement] if origin.statement else []
         if origin.indices and error.reason == "BAD_INDEX":
             self._kind, self._sites = OutOfRangeError, origin.indices
         self._raised_at: int | None = None
@@ -84,14 +80,13 @@ class Failure:
 class Outcome:
     """What went wrong on the way to a value. It is final once its request is answered."""
 
-    __slots__ = ("is_doubtful", "lost", "skipped")
-
-    def __init__(self, is_doubtful: bool = False) -> None:
-        self.is_doubtful = is_doubtful  # Whether the value may be lost through a user's mistake.
-        self.lost: Failure | None = None  # Why the value was never made.
-        self.skipped: tuple[Failure, ...] = ()  # Writes that it should have seen.
+    is_doubtful = False  # Whether the value may be lost through a user's mistake.
+    lost: Failure | None = None  # Why the value was never made.
+    skipped: tuple[Failure, ...] = ()  # Writes that it should have seen.
 
     def check(self, readers: Sequence[Reader]) -> None:
+        if self.lost or self.skipped:
+            drafts.realise()  # Their serials must say that they are older than the news.
         if self.lost:
             raise self.lost.tell(readers)
         for failure in self.skipped:
@@ -99,37 +94,67 @@ class Outcome:
                 raise failure.tell(readers)
 
 
+_SOUND = Outcome()
+
+
 class Effect(Owner):
     """Passes failures from what a request reads to what it makes and writes."""
 
-    __slots__ = ("_before", "_origin", "_read", "_session", "_views", "follower", "made", "written")
+    __slots__ = (
+        "_before",
+        "_follower",
+        "_indices",
+        "_read",
+        "_session",
+        "_statement",
+        "_views",
+        "made",
+        "written",
+    )
 
     def __init__(
-        self, session: Session, read: Sequence[Node], origin: Origin, target: Node | None
+        self,
+        session: Session,
+        sources: Iterable[Node],
+        indices: Sequence[Site],
+        statement: Site | None,
+        target: Node | None,
     ) -> None:
-        self._session, self._origin = session, origin
+        self._session, self._statement, self._indices = session, statement, indices
         self._read: list[Outcome] = []
-        self.made = made = Outcome(bool(origin.indices))
-        self.follower: ref[Node] | None = None  # A value that is read from where it is written.
+        self.made = made = Outcome()
+        self._follower: ref[object] | None = None
         self._views: tuple[Node, ...] = ()  # Such values of earlier requests, which it needs.
-        for node in read:
+        if indices:
+            made.is_doubtful = True
+        for node in sources:
             if outcome := node.outcome:
                 self._read.append(outcome)
                 if node.op:
                     self._views += (node,)
                 if outcome.is_doubtful:
                     made.is_doubtful = True
-        self._before = (target.outcome or Outcome()) if target else None
-        self.written = Outcome(self._before.is_doubtful) if self._before else None
+        self._before = (target and target.outcome) or _SOUND
+        self.written = Outcome() if target else None
+        if self.written and self._before.is_doubtful:
+            self.written.is_doubtful = True
+
+    @property
+    def _origin(self) -> Origin:
+        return Origin(self._statement, self._indices)
 
     def is_doomed(self) -> bool:
         for outcome in self._read:
             if outcome.lost:
                 return True
-        return bool(self._before and self._before.lost)
+        return self._before.lost is not None
+
+    def follow(self, value: object) -> None:
+        """Notes a node, or an array with a draft, that is read from where the request writes it."""
+        self._follower = ref(value)
 
     def has_follower(self) -> bool:
-        return bool(self.follower and self.follower())
+        return self._follower is not None and self._follower() is not None
 
     def explain_delay(self, lack: Error) -> Error:
         where = Failure(lack, self._origin).tell()
@@ -141,29 +166,30 @@ class Effect(Owner):
     def on_answer(self, work: Work) -> None:
         """The outcomes that it read are final by now."""
         before, error = self._before, work.error
-        cause = before.lost if before else None
-        skipped: list[Failure] = []
+        cause = before.lost
+        skipped: tuple[Failure, ...] = ()
         for outcome in self._read:
             cause = cause or outcome.lost
             skipped += outcome.skipped
-        failure = cause or (self._failure(error) if error else None)
-        self.made.lost, self.made.is_doubtful = failure, failure is not None
-        if not (failure or skipped or (before and before.skipped)):
+        if not (cause or error or skipped or before.skipped):
+            self.made.is_doubtful = False
             if self.written:
                 self.written.is_doubtful = False
             return
+        failure = cause or (self._failure(error) if error else None)
+        self.made.lost, self.made.is_doubtful = failure, failure is not None
         self.made.skipped = _most_telling(skipped)
-        if self.written and before:
+        if self.written:
             self.written.lost = failure if work.is_inherited else before.lost
             self.written.is_doubtful = self.written.lost is not None
             if failure:
-                skipped.append(failure)
+                skipped += (failure,)
                 _note_unread(self._session, failure)
             self.written.skipped = _most_telling([*before.skipped, *skipped])
 
     def _failure(self, error: Error) -> Failure:
         """A line that fails at each step of a loop is heard of once."""
-        earlier = self._before.skipped if self._before else ()
+        earlier = self._before.skipped
         same = (each for each in earlier if each.origin == self._origin and not each.was_raised)
         return next(same, None) or Failure(error, self._origin)
 
@@ -177,7 +203,7 @@ def naming(origin: Origin) -> Iterator[None]:
         raise Failure(error, origin).tell() from None
 
 
-def _most_telling(failures: list[Failure]) -> tuple[Failure, ...]:
+def _most_telling(failures: Iterable[Failure]) -> tuple[Failure, ...]:
     return tuple(sorted(dict.fromkeys(failures), key=lambda each: each.was_raised)[:_MOST_SKIPPED])
 
 
@@ -197,6 +223,7 @@ def raise_unread(session: Session) -> None:
     """Raises the first failed write that no read has raised."""
     for failure in _unread.get(session, ()):
         if not failure.was_raised:
+            drafts.realise()
             raise failure.tell()
 
 

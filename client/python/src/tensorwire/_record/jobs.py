@@ -1,10 +1,8 @@
 """One request, and what becomes of its nodes."""
 
 import copy
-import os
-import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 from weakref import ref
 
@@ -18,18 +16,12 @@ from .._rpc.scope import Scope
 from .._rpc.session import Resident, Tensor
 from .._rpc.transfer import put
 from .._site import Site
-from .failures import Effect, Origin, Outcome
+from . import nodes
+from .failures import Effect, Outcome
 from .nodes import Node
-from .printer import program
+from .programs import Program
 
-# Held from looking at a graph until its request has its place in the sequence and the graph says
-# so. It is one for all clients, since their arrays mix. Its holder waits for a server only when
-# memory is short there, or when it reads another client's tensor.
-lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+lock = nodes.lock
 
 # A stored value of up to this size is also sent back, and the client's copy takes the place of the
 # tensor once that is no longer among the latest. So a list of a million means takes few tensors.
@@ -45,7 +37,7 @@ class Write(NamedTuple):
 
 
 class Job:
-    """Computes `steps`. It stores `keep` in new tensors, sends `fetch` back, and makes a `write`.
+    """Stores `keep` in new tensors, sends `fetch` back, and makes a `write`.
     With `echo`, the tiny ones of `keep` come back too.
 
     With the lock held, make it and `submit` it. Then `commit` it: at once, or after `wait` if a
@@ -54,7 +46,6 @@ class Job:
 
     def __init__(
         self,
-        steps: Sequence[Node],
         scope: Scope,
         *,
         keep: Sequence[Node] = (),
@@ -67,15 +58,12 @@ class Job:
         assert first.session
         session = first.session
         self._scope, self._write, self._fetch = scope, write, fetch
-        results = [*fetch, *keep, write.value] if write else [*fetch, *keep]
-        text, inputs, sources, names = program(steps, results)
-
-        tensors, has_arrays = [], False
-        for value in inputs.values():
-            if type(value) is Resident:
-                tensors.append(value.tensor)
-            elif type(value) is np.ndarray:
-                has_arrays = True
+        self._echoed: dict[Node, int] = {}
+        if echo and keep:
+            self._echoed = _tiny_ones(keep, session.sequence(first.instance, scope).most_bytes)
+        program = Program([*fetch, *keep, *([write.value] if write else ()), *self._echoed])
+        inputs = program.inputs
+        tensors = [x.value.tensor for x in program.sources if type(x.value) is Resident]
         instance = tensors[0].instance if tensors and not write else first.instance
         self.sequence = sequence = session.sequence(instance, scope)
         self.borrows = False  # Another client's tensor, which that client may change.
@@ -86,7 +74,7 @@ class Job:
             if tensor.session is not session:
                 self.borrows |= not tensor.is_shared
                 tensor.session.require([tensor], scope, is_drained=tensor.is_shared)
-        if has_arrays:
+        if program.has_arrays:
             self._make_room(inputs, first)
 
         destinations: list[Destination] = [None] * len(fetch)
@@ -96,14 +84,11 @@ class Job:
             destinations.append(tensor)
         if write:
             destinations.append(Resident(write.base.value.tensor, write.layout))
-        self._echoed = _tiny_ones(keep, sequence.most_bytes) if echo and keep else {}
-        for node in self._echoed:
-            text += f",{names[node]}"
-            destinations.append(None)
-        self._request = Request(text, inputs, destinations)
+        destinations += [None] * len(self._echoed)
+        self._request = Request(program.text, inputs, destinations)
 
         self.effect = Effect(
-            session, sources, Origin.of(steps, site), write.base if write else None
+            session, program.sources, program.sites, site, write.base if write else None
         )
         self._work = sequence.prepare(self._request, self.effect)
 
@@ -196,7 +181,7 @@ class Job:
         return Resident(tensor, Layout.row_major(array.shape))
 
 
-def await_tensors(values: Sequence[Node], scope: Scope) -> None:
+def await_tensors(values: Iterable[Node], scope: Scope) -> None:
     """Waits until the resident ones can be used outside their sequences."""
     tensors = [value.tensor for node in values if type(value := node.value) is Resident]
     for session in {tensor.session for tensor in tensors}:

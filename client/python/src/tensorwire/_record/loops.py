@@ -20,6 +20,11 @@ class Loop(NamedTuple):
     next: Sequence[Node]
     constants: Sequence[Node]  # What the steps read that is the same each time.
 
+    @property
+    def outline(self) -> list[Node]:
+        """The nodes from which all of the body can be reached."""
+        return [*self.variables, *self.next, *([self.stop] if self.stop else [])]
+
     @staticmethod
     def of(variables: Sequence[Node], stop: Node | None, following: Sequence[Node]) -> Loop:
         trace, seen, constants = variables[0].trace, set(variables), []

@@ -6,7 +6,9 @@ import functools
 import itertools
 import math
 import operator
+import os
 import sys
+import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
@@ -24,6 +26,15 @@ if TYPE_CHECKING:
     from .failures import Outcome
 
 MAX_RANK = 8
+
+# Held from looking at a graph until its request has its place in the sequence and the graph says
+# so. It is one for all clients, since their arrays mix. Its holder waits for a server only when
+# memory is short there, or when it reads another client's tensor.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
 
 
 class Op(NamedTuple):
@@ -51,6 +62,11 @@ UNPLACED: Session = object.__new__(Session)
 
 _serials = itertools.count(1)
 serial = _serials.__next__  # Numbers things in the order that they are made.
+
+
+# A holder is a storage, or an array that has none yet. Its `_held()` gives its value.
+new_holders: list[ref[Any]] = []  # Those whose values may not be linked yet. See `users`.
+_NO_USERS: Any = frozenset()
 
 
 class Facts:
@@ -82,6 +98,8 @@ class Node:
         "holder",
         "instance",
         "is_fallible",
+        "is_linked",
+        "is_temporary",
         "op",
         "operands",
         "outcome",
@@ -108,42 +126,55 @@ class Node:
             raise too_many_dimensions(shape)
         self.op, self.operands, self.value = op, operands, value
         self.dtype, self.shape = dtype, shape
-        self.serial = serial()
-        self.holder: ref[Any] | None = None  # The storage whose value it is.
+        self.serial = since = serial()
+        self.holder: ref[Any] | None = None
         self.site: Site | None = None  # The user's line, if the server checks its indices.
         self.outcome: Outcome | None = None  # Of the last request that made or wrote it.
         self.echo: tuple[Work, int] | None = None  # The result that brings a copy of it.
         self.facts: Facts | None = None
         self.has_run = False  # Whether a request has computed it without storing it.
-        self.users: set[ref[Node]] = set()
-
-        self.session: Session | None = None  # None if it is made of local data alone.
-        self.instance = ""  # The id of the server that it belongs on, if any.
+        self.is_temporary = False  # Its holder will probably end with the present statement.
+        self.is_linked = False  # Whether it is among the `users` of its operands.
+        self.users: set[ref[Node]] = _NO_USERS
         self.is_fallible = False  # By an index, or by the tensors of two clients or servers.
         self.trace = 0  # Its innermost trace, if it is traced. See `traces`.
-        self.estimate()
-        for operand in operands:
-            if (session := operand.session) is None:
+        self.cuts: tuple[Any, ...] = ()
+
+        session, instance, weight, is_mixed = None, "", 1, False
+        for operand in operands:  # It includes `estimate`, since this is the hottest of all loops.
+            weight += operand.weight
+            if operand.session is None:
                 continue
-            if self.session is None:
-                self.session, self.instance = session, operand.instance
-            elif session is not self.session or operand.instance != self.instance:
-                self._meet(operand)
+            if session is None:
+                session, instance = operand.session, operand.instance
+            elif operand.session is not session or operand.instance != instance:
+                is_mixed = True
+            if operand.since < since:  # noqa: PLR1730 - min() is slower.
+                since = operand.since
+            if operand.cuts and operand.cuts > self.cuts:
+                self.cuts = operand.cuts
+            if operand.trace and operand.trace > self.trace:
+                self.trace = operand.trace
             if operand.is_fallible:
                 self.is_fallible = True
-            if operand.trace > self.trace:  # noqa: PLR1730 - max() is slower.
-                self.trace = operand.trace
-            users = operand.users
-            users.add(ref(self, users.discard))
+        self.session: Session | None = session  # None if it is made of local data alone.
+        self.instance: str = instance  # The id of the server that it belongs on, if any.
+        self.weight: int = weight
+        self.since: int = since
+        if is_mixed or session is UNPLACED:
+            self._bring_together()
 
-    def _meet(self, other: Node) -> None:
-        if other.session is UNPLACED:
-            place([other], self.session)
-        elif self.session is UNPLACED:
-            place([self], other.session)
-        self.instance = self.instance or other.instance
-        if other.session is not self.session or other.instance not in (self.instance, ""):
-            self.is_fallible = True
+    def _bring_together(self) -> None:
+        """An unplaced value is among its operands' users at once, so that `place` can find it."""
+        operands = [each for each in self.operands if each.session]
+        self.session = next((x.session for x in operands if x.session is not UNPLACED), UNPLACED)
+        self.instance = next((x.instance for x in operands if x.instance), "")
+        place(operands, self.session)
+        for each in operands:
+            if each.session is UNPLACED:
+                each.add_user(self)
+            if each.session is not self.session or each.instance not in (self.instance, ""):
+                self.is_fallible = True
 
     def estimate(self) -> None:
         """For `cuts`. Neither `weight` nor `serial - since` is much below the size of its graph, and
@@ -156,9 +187,7 @@ class Node:
                 since = operand.since
             if operand.cuts > cuts:  # noqa: PLR1730 - max() is slower.
                 cuts = operand.cuts
-        self.weight: int = weight
-        self.since: int = since
-        self.cuts: tuple[Any, ...] = cuts
+        self.weight, self.since, self.cuts = weight, since, cuts
 
     @property
     def is_held(self) -> bool:
@@ -168,8 +197,7 @@ class Node:
     @property
     def is_wanted(self) -> bool:
         """Whether it is held, and by more than a temporary."""
-        storage = self.holder() if self.holder else None
-        return storage is not None and not storage.is_temporary
+        return self.holder is not None and self.holder() is not None and not self.is_temporary
 
     @property
     def is_resident(self) -> bool:
@@ -186,6 +214,14 @@ class Node:
     def learnt(self) -> Facts:
         facts = self.facts = self.facts or Facts()
         return facts
+
+    def add_user(self, user: Node) -> None:
+        first: set[ref[Node]] = (
+            set()
+        )  # Made first, so that no thread comes between the next two lines.
+        if self.users is _NO_USERS:
+            self.users = first
+        self.users.add(ref(user, self.users.discard))
 
     def has_user_outside(self, known: set[Node]) -> bool:
         if len(self.users) > len(known):
@@ -214,11 +250,11 @@ class Node:
         self.value, self.op, self.weight = layout, VIEW, 2
 
     def _set_operands(self, operands: tuple[Node, ...]) -> None:
-        itself = ref(self)
         for old in self.operands:
-            old.users.discard(itself)
-        for new in operands:
-            new.users.add(ref(self, new.users.discard))
+            if old.users:
+                old.users.discard(ref(self))
+        for new in operands if self.is_linked else ():
+            new.add_user(self)
         self.operands = operands
 
 
@@ -290,18 +326,18 @@ def number(value: Any, dtype: DType) -> Node:
 
 
 @functools.cache
-def _cast_to(dtype: DType) -> Op:
+def cast_to(dtype: DType) -> Op:
     return Op(name_of(dtype))
 
 
 def cast(node: Node, dtype: DType) -> Node:
-    return node if node.dtype == dtype else Node(_cast_to(dtype), (node,), dtype, node.shape)
+    return node if node.dtype == dtype else Node(cast_to(dtype), (node,), dtype, node.shape)
 
 
 def typed(node: Node) -> Node:
     """Makes a tensor of a number, for where it meets none."""
     if isinstance(node.value, (int, float)):
-        return Node(_cast_to(node.dtype), (node,), node.dtype, ())
+        return Node(cast_to(node.dtype), (node,), node.dtype, ())
     return node
 
 
@@ -363,22 +399,3 @@ def walk(roots: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
             stack += node.operands
     steps.sort(key=by_age)
     return steps
-
-
-def held_readers(nodes: Iterable[Node], most: int = sys.maxsize) -> list[Node]:
-    """The nearest held values that are computed from `nodes`, in the recorded order. It gives none
-    if the search would pass `most` nodes."""
-    stack = list(nodes)
-    seen = set(stack)
-    held: list[Node] = []
-    while stack:
-        users = stack.pop().users
-        if len(seen) + len(users) > most:
-            return []
-        for each in list(users):
-            user = each()
-            if user is not None and user.op is not None and user not in seen:
-                seen.add(user)
-                (held if user.holder and user.holder() else stack).append(user)
-    held.sort(key=by_age)
-    return held

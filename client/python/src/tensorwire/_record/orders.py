@@ -27,19 +27,19 @@ class Strided(Protocol):
 
 def of_elementwise(operands: Sequence[Strided]) -> Order:
     for operand in operands:
-        if not _descend(operand.strides):
+        if not descend(operand.strides):
             return _order(_allocate, tuple(map(_pattern, operands)))
     return None
 
 
 def of_reduction(operand: Strided, axes: Shape, keepdims: bool) -> Order:
     return (
-        None if _descend(operand.strides) else _order(_reduce, (_pattern(operand),), axes, keepdims)
+        None if descend(operand.strides) else _order(_reduce, (_pattern(operand),), axes, keepdims)
     )
 
 
 def of_scan(operand: Strided, axis: int) -> Order:
-    return None if _descend(operand.strides) else _order(np.cumsum, (_pattern(operand),), axis)
+    return None if descend(operand.strides) else _order(np.cumsum, (_pattern(operand),), axis)
 
 
 def of_copy(operand: Strided) -> Order:
@@ -83,7 +83,7 @@ def _gather(operand: Array, *indices: Array) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _descend(strides: Shape) -> bool:
+def descend(strides: Shape) -> bool:
     return all(a >= b for a, b in itertools.pairwise(abs(step) for step in strides if step))
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from .._errors import ResourceExhaustedError
 from .._rpc.scope import Scope
 from .._rpc.session import Session
-from . import jobs, nodes, storing
+from . import jobs, nodes, storing, users
 from .nodes import Node, bytes_of
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def _smaller_readers(orphans: set[Node], gain: int) -> list[Node]:
     chosen: set[Node] = set()
     while orphans:
         orphan = orphans.pop()
-        readers = [x for x in nodes.held_readers([orphan]) if x.session is orphan.session]
+        readers = [x for x in users.held_readers([orphan]) if x.session is orphan.session]
         steps = nodes.walk(readers)
         nodes.residents.charge(len(steps))
         freed = {x for node in steps for x in node.operands if x in orphans}

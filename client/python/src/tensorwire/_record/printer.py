@@ -2,61 +2,41 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from .._dtypes import name_of
+from .._dtypes import Array, name_of
 from .._rpc.request import Operand
 from .._rpc.session import Resident
 from .loops import Loop
-from .nodes import COPY, PICK, PLACE, RESULT, VARIABLE, VIEW, Node, Op
+from .nodes import COPY, PICK, PLACE, RESULT, VARIABLE, VIEW, Node, Op, walk
 from .traces import unreadable
 
-_MOST_INPUTS = 1024
-_resident = functools.partial(tuple.__new__, Resident)  # A third of the time of `Resident(...)`.
+
+def is_number(array: Array) -> bool:
+    """Whether it goes as one. That is less to send, and reaches a kernel without passing through
+    memory."""
+    return not array.shape and array.dtype.kind in "biuf"
 
 
-class Program(NamedTuple):
-    text: str
-    inputs: dict[str, Operand]
-    sources: list[Node]  # The nodes whose values the inputs give.
-    names: dict[Node, str]
-
-
-def program(steps: Sequence[Node], results: Sequence[Node]) -> Program:
-    """`steps` are the lazy nodes that `results` need, each after its operands."""
-    printed = _Printer(False).program(steps, results)
-    return (
-        printed if len(printed.inputs) <= _MOST_INPUTS else _Printer(True).program(steps, results)
-    )
-
-
-class _Printer:
+class Printer:
     """With `literally`, numbers are in the text. That is for a long trace."""
 
-    __slots__ = ("inputs", "lines", "literally", "names", "separator", "sources")
-
-    def __init__(self, literally: bool) -> None:
+    def __init__(self, results: Sequence[Node], literally: bool = False) -> None:
         self.literally, self.separator = literally, ";"
         self.names: dict[Node, str] = {}
         self.inputs: dict[str, Operand] = {}
-        self.sources: list[Node] = []
+        self.input_names: dict[Node, str] = {}  # For a view of a lazy value, that of its offset.
         self.lines: list[str] = []
-
-    def program(self, steps: Sequence[Node], results: Sequence[Node]) -> Program:
-        self._write(steps, "")
-        self.lines.append(self._listed(results))
-        return Program(self.separator.join(self.lines), self.inputs, self.sources, self.names)
+        self._write(walk(results), "")
+        self.text = self.separator.join([*self.lines, self._listed(results)])
 
     def _write(self, steps: Sequence[Node], indent: str) -> None:
-        names, inputs, lines = self.names, self.inputs, self.lines
+        names, lines = self.names, self.lines
         for node in steps:
             op, operands = node.op, node.operands
             if op is VIEW and type(whole := operands[0].value) is Resident and not self.literally:
-                name = names[node] = f"x{len(inputs)}"
-                inputs[name] = _resident((whole.tensor, node.value))
-                self.sources += node, operands[0]
+                names[node] = self._input(node, Resident(whole.tensor, node.value))
                 continue
             arguments: tuple[str, ...] = ()
             for operand in operands:
@@ -67,10 +47,10 @@ class _Printer:
             name = names[node] = f"v{len(lines)}"
             if op is VIEW:
                 shape, strides, offset = node.value
-                start = self._input(offset)
+                start = self._input(node, offset)
                 lines.append(f"{indent}{name}=as_strided({arguments[0]},{shape},{strides},{start})")
             elif node.value is None:
-                lines.append(indent + _statement(op, name, *arguments))
+                lines.append(indent + statement(op, name, *arguments))
             else:
                 self._write_loop(node.value, name, arguments, indent)
 
@@ -93,24 +73,23 @@ class _Printer:
 
     def _bind(self, leaf: Node) -> str:
         value = leaf.value
-        if type(value) is np.ndarray and not leaf.shape and leaf.dtype.kind in "biuf":
-            # A number is less to send, and reaches a kernel without passing through memory.
-            name = f"{name_of(leaf.dtype)}({self._input(value.item())})"
+        if type(value) is np.ndarray and is_number(value):
+            name = f"{name_of(leaf.dtype)}({self._input(leaf, value.item())})"
         else:
-            name = self._input(value)
+            name = self._input(leaf, value)
         self.names[leaf] = name
-        self.sources.append(leaf)
         return name
 
-    def _input(self, value: Operand) -> str:
+    def _input(self, node: Node, value: Operand) -> str:
         if self.literally and isinstance(value, (int, float)):
             return repr(value)
-        self.inputs[name := f"x{len(self.inputs)}"] = value
+        name = self.input_names[node] = f"x{len(self.inputs)}"
+        self.inputs[name] = value
         return name
 
 
 @functools.lru_cache(maxsize=4096)
-def _statement(op: Op, name: str, *operands: str) -> str:
+def statement(op: Op, name: str, *operands: str) -> str:
     if op is VARIABLE:  # It has left its loop.
         raise unreadable()
     if op is PICK:

@@ -17,12 +17,12 @@ from .._rpc.evaluate import evaluate, get
 from .._rpc.request import Request
 from .._rpc.scope import Scope
 from .._rpc.session import Resident, Tensor
-from . import failures, jobs, known, nodes, orphans, storing, traces
+from . import failures, jobs, known, orphans, storing, traces
 from .failures import Reader
 from .jobs import Job
 from .nodes import Node, bytes_of
 from .placement import session_of
-from .printer import program
+from .programs import Program
 from .views import Storage, View
 
 # By thread, the leaves of a call outside the sequence. A write to them would overtake that call.
@@ -144,20 +144,20 @@ def _read(
 
     # A plain call can be cut into chunks, and can move to another replica if it has no tensors.
     with jobs.lock:
-        _, extras = _plan((), roots)
+        extras = _plan((), roots)
     for batch in storing.batches(extras):  # If one fails, so will the call, and say why.
         _run(*jobs.by_size(batch), None, scope)
     with contextlib.ExitStack() as stack:
         with jobs.lock:
-            steps = nodes.walk(roots)
-            text, inputs, sources, _ = program(steps, roots)
+            program = Program(roots)
+            text, inputs, sources = program.text, program.inputs, list(program.sources)
             stack.enter_context(_pinned(sources))
         jobs.await_tensors(sources, scope)
         _check(sources, readers)
         if len(roots) == 1 and isinstance(view := inputs.get(text), Resident):
             return [get(session, view, out, scope)]
         outs = [out] * len(roots)
-        with failures.naming(failures.Origin.of(steps)):
+        with failures.naming(failures.Origin(None, program.sites)):
             results = evaluate(session, Request(text, inputs, outs), scope, instance)
     arrays = [result for result in results if isinstance(result, np.ndarray)]
     if out is None:
@@ -178,9 +178,9 @@ def _run(
         with jobs.lock:
             if keep and not (keep := [node for node in keep if not node.is_resident]) and not fetch:
                 return []
-            steps, extras = _plan(keep, fetch) if with_extras else (nodes.walk([*keep, *fetch]), [])
+            extras = _plan(keep, fetch) if with_extras else []
             large, tiny = jobs.by_size(extras)
-            job = Job(steps, scope, keep=[*keep, *large], fetch=[*fetch, *tiny])
+            job = Job(scope, keep=[*keep, *large], fetch=[*fetch, *tiny])
             job.check_servers()
             job.submit()
             arrays = job.wait() if job.borrows else None
@@ -201,9 +201,10 @@ def _run(
     return arrays[: len(fetch)]
 
 
-def _plan(keep: Sequence[Node], fetch: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+def _plan(keep: Sequence[Node], fetch: Sequence[Node]) -> list[Node]:
+    """What else the request should store."""
     settled = {*keep, *jobs.by_size(fetch)[1]}
-    return storing.plan([*keep, *fetch], settled, storing.AFFORDABLE_BYTES)
+    return storing.plan([*keep, *fetch], settled, storing.AFFORDABLE_BYTES)[1]
 
 
 def _to_persist(view: View, alone: bool = False) -> tuple[Node, Layout]:

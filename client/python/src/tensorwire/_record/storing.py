@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from .._rpc.scope import Scope
 from .._site import caller
-from . import jobs
+from . import jobs, users
 from .jobs import Job
-from .nodes import COPY, VIEW, Node, by_age, bytes_of, held_readers, walk
+from .nodes import COPY, VIEW, Node, bytes_of, walk
 
 # These count nodes, and keep a request within the limits of a program.
 _COSTLY = 96
@@ -62,10 +62,10 @@ def store_together(roots: Sequence[Node], scope: Scope, echo: bool = True) -> No
     steps, extras = plan_without_waiting(roots, roots, scope)
     keep = [*roots, *extras]
     if _has_room(keep, steps, scope):
-        Job(steps, scope, keep=keep, site=caller(), echo=echo).send()
+        Job(scope, keep=keep, site=caller(), echo=echo).send()
         return
     large, tiny = jobs.by_size(keep) if echo and not roots[0].is_fallible else (keep, [])
-    Job(steps, scope, keep=large, fetch=tiny, site=caller()).send_and_confirm()
+    Job(scope, keep=large, fetch=tiny, site=caller()).send_and_confirm()
 
 
 def _has_room(values: Sequence[Node], steps: Sequence[Node], scope: Scope) -> bool:
@@ -80,8 +80,6 @@ def plan_without_waiting(
     roots: Sequence[Node], settled: Collection[Node], scope: Scope
 ) -> tuple[list[Node], list[Node]]:
     """The steps of a request for `roots`, and those of them that it should also store."""
-    if len(roots) == 1 and (steps := _tree_of_temporaries(roots[0])):
-        return steps, []
     steps, extras = plan(roots, settled, jobs.TINY_BYTES)
     if not extras:
         return steps, extras
@@ -90,25 +88,6 @@ def plan_without_waiting(
             return steps, extras
         store(extras, scope)
     return walk(roots), []
-
-
-def _tree_of_temporaries(root: Node) -> list[Node]:
-    """The steps of `root`, if the program can reach none of them again, as in most assignments.
-    This takes a third of the time that `plan` needs to find nothing to store."""
-    if not root.op or root.users or root.is_wanted:
-        return []
-    steps = [root]
-    for node in steps:
-        for operand in {*node.operands}:
-            if not operand.op:
-                if operand.has_run and not operand.is_held:  # The state of a loop.
-                    return []
-            elif operand.has_run or len(operand.users) > 1 or (operand.holder and operand.holder()):
-                return []
-            else:
-                steps.append(operand)
-    steps.sort(key=by_age)
-    return steps
 
 
 def plan(
@@ -126,6 +105,7 @@ def plan(
         costly, _ = _costly(steps)
     if costly.issubset(settled):
         return steps, []
+    users.link_held()
     unreachable: set[Node] = set()
     chosen = []
     for node in reversed(steps):
@@ -161,7 +141,7 @@ def _costly(steps: Sequence[Node]) -> tuple[set[Node], set[Node]]:
             formula = operand.operands[0] if operand.op is VIEW else operand
             if formula.op and formula.shape != node.shape and _is_repeated(formula, node):
                 costly.add(formula)
-        if node.holder and node.holder():
+        if node.holder and node.holder() is not None and not node.is_temporary:
             node.has_run = True
     # A dropped scalar says nothing of arrays.
     if state and not any(node.shape for node in dropped):
@@ -185,7 +165,7 @@ def _other_variables(dropped: set[Node], steps: Sequence[Node]) -> list[Node]:
     inside, last, most = set(steps), steps[-1], max(node.nbytes for node in dropped)
     others = [
         node
-        for node in held_readers(dropped, most=len(steps) + _COSTLY)
+        for node in users.held_readers(dropped, most=len(steps) + _COSTLY)
         if node not in inside
         and (node.session, node.instance) == (last.session, last.instance)
         and node.nbytes <= most

@@ -6,7 +6,9 @@ come. The count of its references tells, as it does for NumPy. A wrong guess cos
 
 import sys
 
-from .views import Storage, View
+from . import drafts
+from .arrays import Remote
+from .nodes import Node
 
 
 class _Probe:
@@ -21,12 +23,19 @@ def _references_to_a_variable() -> int:
 
 
 # A Python that lends a variable's reference counts no fewer for a temporary, and so none is found.
-_NAMED = _references_to_a_variable()
+NAMED = _references_to_a_variable()
 
 
-def mark(view: View, references: int) -> Storage:
-    """`references` are to the view's array, as an operator's method counts them. Unmark the storage
-    after the write."""
+def mark(references: int, array: Remote) -> Node:
+    """`references` are to the array, as an operator's method counts them. Unmark the node after the
+    write."""
+    if array._draft and not array._sliced:
+        drafts.realise()
+    if node := array._whole:
+        node.is_temporary = references < NAMED
+        return node
+    view = array._view
     has_other_views = sys.getrefcount(view.storage) > 2
-    view.storage.is_temporary = references < _NAMED and not has_other_views
-    return view.storage
+    node = view.storage.node
+    node.is_temporary = references < NAMED and not has_other_views
+    return node

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
 from .._errors import UnsupportedError
-from . import nodes
+from . import drafts, nodes
 from .nodes import Node, Op
 
 _innermost: ContextVar[int] = ContextVar("trace", default=0)
@@ -20,6 +20,7 @@ _open: set[int] = set()  # In any thread.
 @contextlib.contextmanager
 def tracing() -> Iterator[int]:
     """Gives the serial at which the trace begins, which also names it."""
+    drafts.realise()  # Their serials must say that they are from outside.
     token = _innermost.set(trace := nodes.serial())
     try:
         _open.add(trace)

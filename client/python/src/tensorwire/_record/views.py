@@ -23,19 +23,33 @@ _PARTS = {"real": Op("real"), "imag": Op("imag")}
 class Storage:
     """The elements that an array shares with its views. A write changes `node`, or its tensor."""
 
-    __slots__ = ("__weakref__", "is_temporary", "lazy_writes", "node", "serial", "version")
+    __slots__ = ("__weakref__", "lazy_writes", "node", "serial", "version")
 
     def __init__(self, node: Node) -> None:
         if node.holder is not None:
             node = nodes.copy(node)
-        self.serial, self.version = node.serial, 0
-        self.is_temporary = False  # It will probably end with the present statement.
+        self._begin(node)
+        node.holder = holder = ref(self)
+        nodes.new_holders.append(holder)
+
+    @staticmethod
+    def unheld(node: Node) -> Storage:
+        """For a caller that makes it the node's holder."""
+        storage = object.__new__(Storage)
+        storage._begin(node)
+        return storage
+
+    def _begin(self, node: Node) -> None:
+        self.node, self.serial, self.version = node, node.serial, 0
         self.lazy_writes: tuple[Site, ...] = ()  # The lines that have replaced all of it.
-        self.node, node.holder = node, ref(self)
+
+    def _held(self) -> Node:
+        return self.node
 
     def replace(self, node: Node) -> None:
-        """`node` is a new one."""
-        node.holder = ref(self)
+        """`node` is a new one. Callers hold `jobs.lock`."""
+        node.holder = holder = ref(self)
+        nodes.new_holders.append(holder)
         old, self.node = self.node, node
         old.holder = None
 
@@ -126,8 +140,12 @@ class View:
     def is_same(self, other: View) -> bool:
         return (
             self.storage is other.storage
-            and (self.layout, self.part) == (other.layout, other.part)
-            and [x[:3] for x in self.picks] == [x[:3] for x in other.picks]
+            and self.layout == other.layout
+            and self.part == other.part
+            and (
+                not (self.picks or other.picks)
+                or [x[:3] for x in self.picks] == [x[:3] for x in other.picks]
+            )
         )
 
     def rearranged(
@@ -152,7 +170,7 @@ def new_view(node: Node, order: Order = None, may_be_scalar: bool = True) -> Vie
     else:
         node, layout = nodes.transpose(node, order), Layout.lying_in(order, shape)
     storage = Storage(node)
-    if node.weight > cuts.SHORT:
+    if node.weight > cuts.SHORT or len(nodes.new_holders) > cuts.MOST_NEW_HOLDERS:
         cuts.cut(storage.node)
     return View(storage, layout, (), "", False, may_be_scalar and not shape)
 

@@ -3,14 +3,13 @@
 import contextlib
 import math
 from typing import NamedTuple
-from weakref import ref
 
 from .._dtypes import INT64
 from .._errors import ResourceExhaustedError
 from .._layout import Layout
 from .._rpc.scope import Scope
 from .._site import Site, caller
-from . import cuts, jobs, known, nodes, orphans, placement, reads, storing, traces
+from . import cuts, jobs, known, nodes, orphans, placement, reads, storing, traces, users
 from .jobs import Job, Write
 from .nodes import Node, Op
 from .views import View, part_of
@@ -18,7 +17,7 @@ from .views import View, part_of
 _COMPLEX = Op("complex")
 # A request costs more than a pass over so few bytes. So a write to all of such an array stays lazy,
 # and fuses with what follows.
-_MOST_LAZY_BYTES = 1 << 20
+MOST_LAZY_BYTES = 1 << 20
 
 
 class Scatter(NamedTuple):
@@ -37,10 +36,11 @@ def write(
         return
     storage = view.storage
     traces.check_repeatable(storage.serial)
+    site = caller(2)
     if storage.node.session is nodes.UNPLACED or value.session is nodes.UNPLACED:
         others = [*view.indices, *([mask] if mask else scatter.indices if scatter else ())]
         placement.settle([storage.node, value, *others])
-    session, site = view.session, caller()
+    session = view.session
     scope = session.scope()
     session.sequence(storage.node.instance, scope)  # Opening it waits, so it comes before the lock.
     with jobs.lock:
@@ -61,7 +61,7 @@ def write(
                 _write_lazily(view, value, scatter, site)
                 return
         is_all = math.prod(view.layout.shape) == old.size and not (view.picks or scatter)
-        prefers_lazy = is_all and (old.nbytes <= _MOST_LAZY_BYTES or not _may_change(old))
+        prefers_lazy = is_all and (old.nbytes <= MOST_LAZY_BYTES or not _may_change(old))
         if not (prefers_lazy and _replace(view, value, site, scope)):
             _write_in_place(view, value, scatter, site, scope)
         node = storage.node
@@ -93,7 +93,7 @@ def _readers_to_store(base: Node) -> list[Node] | None:
     """None if the write needs a new tensor."""
     if not _may_change(base):
         return None
-    readers = nodes.held_readers([base])
+    readers = users.held_readers([base])
     if readers and known.copy_of(base) is not None:
         readers = [x for x in readers if x.op and not known.settle(x)]
     for reader in readers:
@@ -140,7 +140,7 @@ def _replace(view: View, value: Node, site: Site, scope: Scope) -> bool:
     new.session, new.instance = old.session, new.instance or old.instance
     storage.replace(new)
     storage.version += 1
-    if new.nbytes <= _MOST_LAZY_BYTES:
+    if new.nbytes <= MOST_LAZY_BYTES:
         return True
     if site not in storage.lazy_writes:
         storage.lazy_writes += (site,)
@@ -159,6 +159,7 @@ def _write_in_place(
         number = known.number_of(value)
         if number is not None and number.tobytes() == copy.flat[view.layout.offset].tobytes():
             return
+    users.link(value)  # Storing the readers must not leave it a costly step to repeat.
     readers = _readers_to_store(storage.node)
     # The right-hand side reads the old value too. Afterwards it can read what was written.
     follows = (
@@ -183,11 +184,11 @@ def _write_in_place(
 
     result, layout = _assigned(base, view, value, scatter, site)
     follows = follows and value.op is not None
-    steps, extras = storing.plan_without_waiting([result], [value] * follows, scope)
-    job = Job(steps, scope, keep=extras, write=Write(result, base, layout), site=site, echo=True)
+    _, extras = storing.plan_without_waiting([result], [value] * follows, scope)
+    job = Job(scope, keep=extras, write=Write(result, base, layout), site=site, echo=True)
     job.check_servers()
     if follows:
-        job.effect.follower = ref(value)
+        job.effect.follow(value)
 
     def finish() -> None:
         storage.version += 1

@@ -34,20 +34,16 @@ class OnDemand:
     """A thread that runs only while there is something for it to do."""
 
     def __init__(self) -> None:
-        self._claim: list[None] = []  # Emptied when its thread ends.
+        self.claim: list[None] = []  # Has an item while its thread runs.
         self.alone = threading.Lock()  # Held during the work.
-
-    @property
-    def is_running(self) -> bool:
-        return bool(self._claim)
 
     def start(self, work: Callable[[], None], is_needed: Callable[[], object]) -> None:
         """Raises RuntimeError if no thread can start. An interrupt may start a second, which waits
         for the first."""
-        if not self._claim:
+        if not self.claim:
             claim = [None]
             _thread.start_new_thread(self._run, (work, is_needed, claim))
-            self._claim = claim
+            self.claim = claim
 
     def _run(
         self, work: Callable[[], None], is_needed: Callable[[], object], claim: list[None]

@@ -1,6 +1,7 @@
 """The requests of a sequence, from their submission to their answers. It does no I/O."""
 
 import copy
+import functools
 import math
 import threading
 from collections import deque
@@ -9,11 +10,12 @@ from typing import Any
 
 from .. import _dtypes as dtypes
 from .._errors import Error
+from .._memo import Memo
 from . import messages
 from .delays import Delays, is_needed, may_wait
 from .failures import error_of
 from .leases import Lease
-from .room import Room
+from .room import NOTHING, Room
 from .work import NOBODY, Work
 
 _MOST_REQUESTS_IN_MESSAGE = 1024
@@ -24,6 +26,8 @@ SPARE_BYTES = 32 << 10  # What a message needs beside one request: its header, a
 # Of a `SubmitRequest`: the number of one field, and the tags of others.
 _REQUESTS = 4
 _FIRST_TAG, _ACKNOWLEDGED_TAG, _CLOSE_TAG = b"\x10", b"\x18", b"\x28"
+
+_request_starts = Memo(functools.partial(messages.field_start, _REQUESTS))
 
 
 class Backlog:
@@ -52,7 +56,8 @@ class Backlog:
         """After an interrupt, a repeat may add the work or its counts twice. Neither does harm."""
         if not work.is_submitted:
             work.end = self.submitted_weight = self.submitted_weight + work.weight
-            work.kept = self._room.keep(work.made)
+            if work.made:
+                work.kept = self._room.keep(work.made)
             self.inbox.append(work)
             work.is_submitted = True
         work.tensors = ()
@@ -79,7 +84,7 @@ class Backlog:
     def next_message(self) -> bytes | None:
         with self.lock:
             self._queue_submitted()
-            most = min(self._window - self.sent, _MOST_REQUESTS_IN_MESSAGE)
+            most = int(min(self._window - self.sent, _MOST_REQUESTS_IN_MESSAGE))
             batch: list[Work] = []
             parts, size, ready = [b""], 0, self._ready
             while ready and len(batch) < most:
@@ -95,8 +100,7 @@ class Backlog:
                 size += length + 8
                 if batch and size > self._most_bytes:
                     break
-                start = messages.field_start(_REQUESTS, length)
-                parts += start, work.release_fields, work.body
+                parts += _request_starts[length], work.release_fields, work.body
                 batch.append(ready.popleft())
             if not batch:
                 return None
@@ -126,7 +130,8 @@ class Backlog:
             self._window = 2 * self._window if self._window < 1 << 16 else math.inf
             for work, response in zip(batch, responses, strict=True):
                 try:
-                    _read(work, response)
+                    if work.returns_arrays or work.is_withdrawn or (halts and work is batch[-1]):
+                        _read(work, response)
                 except Error as error:
                     work.error = error.with_traceback(None)
             if halts:
@@ -263,9 +268,15 @@ class Backlog:
         self._settle(work)
 
     def _update_room(self, batch: list[Work], report: Any) -> None:
-        gone = [lease for work in batch for lease in work.releases]
-        gone += [lease for work in batch if work.error for lease, _ in work.made]
-        self._room.settle(max([work.kept for work in batch]), gone)
+        gone: list[Lease] = []
+        kept = NOTHING
+        for work in batch:
+            if work.releases:
+                gone += work.releases
+            if work.made:
+                kept = max(kept, work.kept)
+                gone += [lease for lease, _ in work.made] if work.error else []
+        self._room.settle(kept, gone)
         # After a reconnect, the report may cover later requests too, which would then count twice.
         later = self._in_flight[0] if self._in_flight else self._ready
         if not (later and later[0].may_have_run):
@@ -273,14 +284,17 @@ class Backlog:
 
     def _settle(self, work: Work) -> None:
         owner, work.owner = work.owner, NOBODY
-        work.body, work.borrowed, work.made, work.written, work.releases = b"", (), (), (), ()
+        work.body = b""
+        work.borrowed = work.made = work.written = work.releases = ()
         work.is_answered = True
         try:
             owner.on_answer(work)
         finally:
             work.is_settled = True
-            self.delays.forget(work)
-            self.settled_weight = max(self.settled_weight, work.end)
+            if self.delays.causes:
+                self.delays.forget(work)
+            if work.end > self.settled_weight:  # noqa: PLR1730 - max() is slower.
+                self.settled_weight = work.end
             self._queued -= 1
 
 
@@ -293,6 +307,8 @@ def _place(releases: list[Lease], new: list[Work]) -> list[Work]:
     the memory. Gives requests for the rest, to go before the new ones."""
     left = {lease.handle: lease for lease in releases}
     for work in reversed(new):
+        if not left:
+            break
         if named := [left.pop(x) for x in work.handles if x in left]:
             work.carry(named)
     rest, carriers = list(left.values()), []

@@ -7,7 +7,7 @@ each field is encoded once, up to the handle or the number that it ends with.
 
 import functools
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from .. import _dtypes as dtypes
 from .._dtypes import Array, DType, Shape
 from .._errors import InvalidArgumentError
 from .._layout import Layout
+from .._memo import Memo
 from . import messages
 from .messages import field_start
 from .settings import milliseconds
@@ -44,10 +45,8 @@ _NUMBER_REAL_TAG, _LAYOUT_OFFSET_TAG = b"\x11", b"\x18"
 _pack_real = struct.Struct("<d").pack
 
 
-class Encoded(NamedTuple):
-    fields: bytes  # Those that Evaluate and Describe share.
-    payloads: list[Array]
-    tensors: list[Tensor]  # All that it names.
+# The fields that Evaluate and Describe share, the payloads, and all the tensors that it names.
+Encoded: TypeAlias = tuple[bytes, list[Array], Collection[Tensor]]
 
 
 def pack(array: Array) -> tuple[Array, Layout | None]:
@@ -63,32 +62,30 @@ def encode_request(
     program: str, inputs: Mapping[str, Operand], destinations: Sequence[Destination], lease: float
 ) -> Encoded:
     """`lease` is for the tensors that it makes."""
-    parts = [_program(program)]
+    parts = [program_field(program)]
     payloads: list[Array] = []
-    tensors: list[Tensor] = []
+    tensors: dict[Tensor, None] = {}
     for name, value in inputs.items():
         if isinstance(value, Resident):
-            parts += _view(name, value)
-            tensors.append(value.tensor)
-        elif isinstance(value, float):
-            parts += _real_input(name), _pack_real(value)
-        elif isinstance(value, int):
-            parts.append(_integer_input(name, value))
+            parts.append(_resident(name, value))
+            tensors[value[0]] = None
+        elif isinstance(value, (float, int)):
+            parts.append(number_input(name, value))
         else:
             parts.append(_array_input(name, value, payloads))
     for destination in destinations:
         if isinstance(destination, Resident):
-            parts += _view(None, destination)
-            tensors.append(destination.tensor)
+            parts.append(_resident(None, destination))
+            tensors[destination[0]] = None
         elif isinstance(destination, Tensor):
             handle = destination.handle.encode()
             parts += _keep(destination.dtype, lease, len(handle)), handle
-            tensors.append(destination)
+            tensors[destination] = None
         elif isinstance(destination, Keep):
             parts.append(_keep(destination.dtype, lease, 0))
         else:
             parts.append(_returned(None if destination is None else destination.dtype))
-    return Encoded(b"".join(parts), payloads, tensors)
+    return b"".join(parts), payloads, tensors
 
 
 def encode_releases(handles: Iterable[str]) -> bytes:
@@ -101,7 +98,7 @@ def _nest(number: int, start: bytes, rest: int = 0) -> bytes:
 
 
 @functools.lru_cache(maxsize=256)
-def _program(text: str) -> bytes:
+def program_field(text: str) -> bytes:
     return messages.encode(messages.EvaluateRequest(program=text))
 
 
@@ -110,18 +107,28 @@ def _name(name: str) -> bytes:
     return messages.encode(messages.Input(name=name))
 
 
-def _view(name: str | None, view: Resident) -> tuple[bytes, bytes, bytes]:
-    """An input, or with no name a destination. Its offset comes last, as a loop changes that most."""
-    tensor, (shape, strides, offset) = view
+def number_input(name: str, value: float) -> bytes:
+    if isinstance(value, float):
+        return _real_input[name] + _pack_real(value)
+    return _integer_input(name, value)
+
+
+def view(name: str | None, handle: str, shape: Shape, strides: Shape, offset: int) -> bytes:
+    """An input, or with no name a destination. Its extents and its offset come last, as a loop
+    changes those most."""
+    end = _extents[shape] + _varints[offset]
+    return _before_extents[name, handle, strides, len(end)] + end
+
+
+def _resident(name: str | None, resident: Resident) -> bytes:
+    tensor, layout = resident
+    if layout.shape != tensor.shape or not resident.is_whole:
+        return view(name, tensor.handle, *layout)
     handle = _handle(tensor.handle)
-    if shape == tensor.shape and view.is_whole:
-        return _view_start(name, len(handle)), handle, b""
-    start = _varint(offset)
-    before, axes = _around_handle(name, shape, strides, len(handle), len(start))
-    return before, handle, axes + start
+    return _view_start(name, len(handle)) + handle
 
 
-_varint = functools.lru_cache(maxsize=4096)(messages.varint)
+_varints = Memo(messages.varint)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -129,13 +136,17 @@ def _handle(handle: str) -> bytes:
     return _nest(_VIEW_HANDLE, handle.encode())
 
 
-@functools.lru_cache(maxsize=4096)
-def _around_handle(
-    name: str | None, shape: Shape, strides: Shape, handle_bytes: int, offset_bytes: int
-) -> tuple[bytes, bytes]:
-    extents = _nest(_LAYOUT_SHAPE, b"".join(map(_varint, shape)))
-    axes = _nest(_VIEW_LAYOUT, extents + _strides(strides) + _LAYOUT_OFFSET_TAG, offset_bytes)
-    return _view_start(name, handle_bytes + len(axes) + offset_bytes), axes
+@Memo
+def _extents(shape: Shape) -> bytes:
+    """With the tag of the offset after them."""
+    return _nest(_LAYOUT_SHAPE, b"".join(map(_varints.__getitem__, shape))) + _LAYOUT_OFFSET_TAG
+
+
+@Memo
+def _before_extents(key: tuple[str | None, str, Shape, int]) -> bytes:
+    name, handle, strides, rest = key
+    start = _handle(handle) + _nest(_VIEW_LAYOUT, _strides(strides), rest)
+    return _view_start(name, len(start) + rest) + start
 
 
 @functools.lru_cache(maxsize=1024)
@@ -151,7 +162,7 @@ def _view_start(name: str | None, view_bytes: int) -> bytes:
     return _nest(_REQUEST_INPUTS, entry, view_bytes)
 
 
-@functools.lru_cache(maxsize=1024)
+@Memo
 def _real_input(name: str) -> bytes:
     return _nest(_REQUEST_INPUTS, _name(name) + _nest(_INPUT_NUMBER, _NUMBER_REAL_TAG, 8), 8)
 

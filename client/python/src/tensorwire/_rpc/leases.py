@@ -169,7 +169,7 @@ class Keeper:
         self.start()
 
     def start(self) -> None:
-        if not self._thread.is_running and self._is_needed():
+        if not self._thread.claim and self._is_needed():
             with contextlib.suppress(RuntimeError):  # The program is exiting.
                 self._thread.start(self._work, self._is_needed)
 

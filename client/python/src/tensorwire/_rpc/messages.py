@@ -7,6 +7,7 @@ descriptors.binpb.
 
 import ctypes
 import functools
+import struct
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -56,6 +57,8 @@ _PAYLOADS = 15
 _PAYLOAD_TAG = _PAYLOADS << 3 | _DELIMITED
 _LARGE_BYTES = 128 << 10
 
+_two_bytes, _three_bytes = struct.Struct("2B").pack, struct.Struct("3B").pack
+
 _blank_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
 )
@@ -78,6 +81,11 @@ class _Unfilled:
 
 
 def varint(value: int) -> bytes:
+    if value < 1 << 21:  # Most offsets, in half the time.
+        if value >= 1 << 14:
+            return _three_bytes(value & 0x7F | 0x80, value >> 7 & 0x7F | 0x80, value >> 14)
+        if value >= 0x80:
+            return _two_bytes(value & 0x7F | 0x80, value >> 7)
     digits = []
     while value >= 0x80:
         digits.append(value & 0x7F | 0x80)

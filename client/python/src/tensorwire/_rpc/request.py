@@ -92,9 +92,7 @@ class Description(NamedTuple):
 
 
 def _call_describe(session: Session, request: Request, scope: Scope, explain: bool) -> Any:
-    data = request.encode(session).fields + messages.encode(
-        messages.DescribeRequest(explain=explain)
-    )
+    data = request.encode(session)[0] + messages.encode(messages.DescribeRequest(explain=explain))
     owner = request.owner(scope)
     to = session.transport.owner(owner, scope) if owner else None
     data, _ = session.transport.call("Describe", data, scope, to)

@@ -54,6 +54,7 @@ class Sender:
         self._meter = transport.meter
         self.replica, self.instance = replica, instance_of(opened.sequence)
         self._backlog = Backlog(opened.sequence, opened.max_message_bytes, room)
+        self.delays = self._backlog.delays
         self._room, self._working_since = room, 0.0
         self.lost: Error | None = None  # What all its work is answered with from now on.
         self.fresh_until = time.monotonic() + IDLE_SECONDS  # Until then, no restart went unseen.
@@ -86,12 +87,18 @@ class Sender:
         self._rouse()
 
     def admit(self, work: Work, scope: Scope, must_run_now: bool) -> None:
-        delays = self._backlog.delays
+        delays = self.delays
         if must_run_now:
             self._wait_for_weight(self._backlog.submitted_weight, scope)
         if (must_run_now or delays.weight > MOST_WEIGHT) and delays.obstacle_to(work):
             self._retry_delayed(scope)
             raise_delay(delays.obstacle_to(work))
+
+    def needs_pacing(self) -> bool:
+        """For work that makes no tensors: whether `pace` may do anything."""
+        backlog = self._backlog
+        ahead = backlog.submitted_weight - backlog.settled_weight
+        return ahead > MOST_WEIGHT or time.monotonic() >= self._due
 
     def pace(self, scope: Scope) -> None:
         backlog = self._backlog
@@ -101,7 +108,7 @@ class Sender:
             self._hand_over()
 
     def wait(self, work: Work, scope: Scope, abandon: bool) -> None:
-        causes = self._backlog.delays.causes
+        causes = self.delays.causes
         try:
             self._wait_until(lambda: work.is_settled or work in causes, scope)
             if not work.is_settled:
@@ -115,21 +122,21 @@ class Sender:
 
     def drain(self, scope: Scope) -> None:
         self._wait_for_weight(self._backlog.submitted_weight, scope)
-        if self._backlog.delays.causes:
+        if self.delays.causes:
             self._retry_delayed(scope)
 
     def require(self, handles: Collection[str], scope: Scope, is_drained: bool) -> None:
         if not is_drained:
             self._wait_for_weight(self._backlog.submitted_weight, scope)
-        if self._backlog.delays.why_unfinished(handles):
+        if self.delays.why_unfinished(handles):
             self._retry_delayed(scope)
-            raise_delay(self._backlog.delays.why_unfinished(handles))
+            raise_delay(self.delays.why_unfinished(handles))
 
     def is_busy(self) -> bool:
         return not self._backlog.is_empty()
 
     def has_room(self, nbytes: int, count: int) -> bool:
-        if self._backlog.delays.causes:
+        if self.delays.causes:
             return not count
         return not count or self._room.fits(nbytes, count, self._is_report_stale())
 
@@ -140,7 +147,7 @@ class Sender:
 
     def carry(self, lease: Lease) -> bool:
         """False if it is at rest. No work can then need the tensor, and a call is less than a stream."""
-        if not (self._stream or self.is_busy() or self._backlog.delays.causes):
+        if not (self._stream or self.is_busy() or self.delays.causes):
             return False
         self._room.free(lease, self._backlog.releases)
         self._rouse()
@@ -150,7 +157,7 @@ class Sender:
         return self._room.freeing()
 
     def has_delayed_use_of(self, lease: Lease) -> bool:
-        return self._backlog.delays.names(lease.handle)
+        return self.delays.names(lease.handle)
 
     def flush(self, scope: Scope) -> None:
         """Like `drain`, and for the releases too."""
@@ -174,7 +181,7 @@ class Sender:
     def after_fork(self) -> None:
         """The sequence is the parent's, and so are the releases."""
         why = "the process forked before this request was answered"
-        cause = next(iter(self._backlog.delays.causes.values()), None)
+        cause = next(iter(self.delays.causes.values()), None)
         self.lost = Error(f"{why}, since {cause}" if cause else why)
         self._backlog.after_fork(self.lost)
         self._stream = None
@@ -207,10 +214,11 @@ class Sender:
     def _rouse(self) -> None:
         self._has_given_up = False
         self._wake.put(None)
-        try:
-            self._thread.start(self._work, self._is_needed)
-        except RuntimeError:
-            self._lacks_threads = True
+        if not self._thread.claim:
+            try:
+                self._thread.start(self._work, self._is_needed)
+            except RuntimeError:
+                self._lacks_threads = True
 
     def _hand_over(self) -> None:
         """A thread that only computes keeps the GIL for 5 ms at a time, and a message needs it several
@@ -287,7 +295,7 @@ class Sender:
         if self.lost:
             return
         self.pause(_CALL_SECONDS)
-        self._lose(self._trouble or next(iter(self._backlog.delays.causes.copy().values()), why))
+        self._lose(self._trouble or next(iter(self.delays.causes.copy().values()), why))
         self.resume()
         if not self._trouble:
             request = self._backlog.closing_message()

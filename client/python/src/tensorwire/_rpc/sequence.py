@@ -75,26 +75,45 @@ class Sequence:
 
     def prepare(self, request: Request, owner: Owner = NOBODY) -> Work:
         """Encodes a request, with copies of its local arrays, and has no effect."""
-        fields, payloads, tensors = encode_request(*request, self._lease)
-        body = messages.with_payloads(fields, payloads)
+        body, payloads, tensors = encode_request(*request, self._lease)
+        if payloads:
+            body = messages.with_payloads(body, payloads)
         if len(body) > self._most_request_bytes:
             raise ResourceExhaustedError(
                 f"the request has {len(body):,} bytes, and the server takes "
                 f"{self._most_request_bytes:,}; put its arrays first",
                 reason="MESSAGE_TOO_LARGE",
             )
-        session, borrowed, made, written = self._session, [], [], []
+        work = Work(body, tensors, owner)
         for tensor in tensors:
-            if tensor.lease.is_shared or tensor.session is not session:
-                borrowed.append(tensor)
+            work.handles.append(tensor.handle)
+            if tensor.lease.is_shared or tensor.session is not self._session:
+                work.borrowed += (tensor,)
+        work.returns_arrays = not request.destinations
         for each in request.destinations:
             if type(each) is Resident:
-                written.append(each.tensor.lease)
+                work.written += (each.tensor.lease,)
             elif type(each) is Tensor:
-                made.append((each.lease, charge_for(each.nbytes)))
-        work = Work(body, tensors, borrowed, owner)
-        work.made, work.written = made, written
+                work.made += ((each.lease, charge_for(each.nbytes)),)
+            else:
+                work.returns_arrays = True
         return work
+
+    def prepare_write(
+        self, body: bytes, read: list[Tensor], written: Tensor, owner: Owner
+    ) -> Work | None:
+        """For a small request that is encoded already, and whose only result is a write. None unless
+        the tensors are this sequence's own, and the written one may change."""
+        read.append(written)
+        work = Work(body, read, owner)
+        for tensor in read:
+            if tensor.session is not self._session or tensor.instance != self.instance:
+                return None
+            work.handles.append(tensor.handle)
+            if tensor.lease.is_shared:
+                work.borrowed += (tensor,)
+        work.written = (written.lease,)
+        return None if written.lease.is_shared or len(body) > self._most_request_bytes else work
 
     def has_room(self, nbytes: int, count: int) -> bool:
         """Whether `count` new tensors of `nbytes` in all will very probably fit, after the work that

@@ -58,6 +58,11 @@ class Session:
         known = self._sequences.to(instance) if instance else self._sequence_at_home()
         return known or self.transport.blocking(scope, lambda: self._open(instance, scope))
 
+    def clear_sequence(self, instance: str) -> Sequence | None:
+        """The sequence to a server, if it is open and none of its work waits for room."""
+        sequence = None if self._closed else self._sequences.to(instance)
+        return None if sequence is None or sequence.sender.delays.causes else sequence
+
     def drain(self, scope: Scope) -> None:
         """Waits until all the work that has been submitted is answered, or still lacks room."""
         for sender in self._sequences.senders():

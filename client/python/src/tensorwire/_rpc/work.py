@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from .._dtypes import Array
 from .._errors import Error
@@ -44,36 +44,62 @@ class Work:
     """Once it `is_answered`, it has its `error`, or its `arrays`, which are the results that came back
     inline."""
 
-    is_answered = False
-    error: Error | None = None
-
-    # Whether the program goes on as if its new tensors were made. A lack of room then delays it, and
-    # is no failure.
-    is_relied_on = False
-    is_inherited = False  # It was unanswered at a fork, and the parent may still run it.
-    is_submitted = is_queued = is_withdrawn = may_have_run = False
-    is_settled = False  # It is answered, and its owner has heard.
-    end = 0  # The weight of all work up to and including this.
-    made: Sequence[tuple[Lease, int]] = ()  # The tensors that it keeps, with their charges.
-    written: Sequence[Lease] = ()
-    kept = NOTHING  # By all work up to and including this.
-    outside = NOTHING  # What calls outside the sequence had made when a message ended with this.
-    releases: Sequence[Lease] = ()
-    release_fields = b""
+    __slots__ = (
+        "arrays",
+        "body",
+        "borrowed",
+        "end",
+        "error",
+        "handles",
+        "is_answered",
+        "is_inherited",
+        "is_queued",
+        "is_relied_on",
+        "is_settled",
+        "is_submitted",
+        "is_withdrawn",
+        "kept",
+        "made",
+        "may_have_run",
+        "outside",
+        "owner",
+        "release_fields",
+        "releases",
+        "returns_arrays",
+        "tensors",
+        "weight",
+        "written",
+    )
 
     def __init__(
-        self,
-        body: bytes = b"",
-        tensors: Sequence[Tensor] = (),
-        borrowed: Sequence[Tensor] = (),
-        owner: Owner = NOBODY,
+        self, body: bytes = b"", tensors: Collection[Tensor] = (), owner: Owner = NOBODY
     ) -> None:
-        """It holds the `tensors` that it names until it is submitted, since their releases are ordered
-        after it from then on. Those that are `borrowed` end outside the sequence, so it holds them
-        until it is answered."""
-        self.body, self.tensors, self.borrowed, self.owner = body, tensors, borrowed, owner
-        self.handles = [tensor.handle for tensor in tensors]
-        self.weight = max(len(body), _LEAST_WEIGHT)
+        self.body, self.owner = body, owner
+        # It holds the tensors that it names until it is submitted, since their releases are ordered
+        # after it from then on. Those that are borrowed end outside the sequence, so it holds them
+        # until it is answered.
+        self.tensors = tensors
+        self.borrowed: tuple[Tensor, ...] = ()
+        self.handles: list[str] = []
+        self.made: tuple[tuple[Lease, int], ...] = ()  # The tensors that it keeps, with charges.
+        self.written: tuple[Lease, ...] = ()
+        self.releases: Sequence[Lease] = ()
+        self.release_fields = b""
+        self.returns_arrays = False
+
+        self.weight = max(_LEAST_WEIGHT, len(body))
+        self.end = 0  # The weight of all work up to and including this.
+        self.kept = NOTHING  # By all work up to and including this, if this keeps any.
+        self.outside = NOTHING  # What calls outside the sequence had made when its message ended.
+
+        # Whether the program goes on as if its new tensors were made. A lack of room then delays it,
+        # and is no failure.
+        self.is_relied_on = False
+        self.is_inherited = False  # It was unanswered at a fork, and the parent may still run it.
+        self.is_submitted = self.is_queued = self.is_withdrawn = self.may_have_run = False
+        self.is_answered = False
+        self.is_settled = False  # It is answered, and its owner has heard.
+        self.error: Error | None = None
         self.arrays: list[Array] = []
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .. import _drafting as drafting
 from .._array import RemoteArray, deliver, deliver_exactly, implements, wrap
 from .._dtypes import DType, checked
 from .._errors import lacking
@@ -27,6 +28,8 @@ def matmul(a: Any, b: Any, *, tf32: bool = False) -> RemoteArray:
 
 @implements(np.matmul)
 def _matmul(a: Any, b: Any, /, *, out: Any = (None,), dtype: Any = None) -> Any:
+    if type(a) is type(b) is RemoteArray and out[0] is None:
+        return _product(a, b, dtype)
     a, b = _operands(a, b, out[0])
     return _into(out[0], _product(a, b, dtype))
 
@@ -73,6 +76,8 @@ def _vecmat(a: Any, b: Any, /, *, out: Any = (None,), dtype: Any = None) -> Any:
 
 @implements(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
+    if type(a) is type(b) is RemoteArray and out is None and 0 < a.ndim <= 2 and 0 < b.ndim <= 2:
+        return _product(a, b)
     a, b = _operands(a, b, out)
     if not a.ndim or not b.ndim:
         return np.multiply(a, b, out=out)
@@ -172,6 +177,10 @@ def _product(a: Any, b: Any, dtype: Any = None, op: Op = _MATMUL) -> RemoteArray
     if of_a[:-2] or of_b[:-2]:
         shape = np.broadcast_shapes(of_a[:-2], of_b[:-2]) + shape
         order = orders.of_batch([(layout_of(a), left), (layout_of(b), right)], len(shape))
+    if type(a) is type(b) is RemoteArray and dtype is None and (result := a.dtype) is b.dtype:
+        if not order and (product := drafting.of_op(op, result, shape, a, b)) is not None:
+            return product  # type: ignore[no-any-return]
+        return wrap(Node(op, (a._node, b._node), result, shape), order)
     result = _result_type(a.dtype, b.dtype, dtype)
     return wrap(Node(op, tensors(result, a, b), result, shape), order)
 

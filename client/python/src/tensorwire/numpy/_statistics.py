@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .. import _drafting as drafting
 from .. import _reductions as reductions
 from .._array import RemoteArray, deliver_exactly, implements, wrap
 from .._dtypes import BOOL, FLOAT64, kind
 from .._errors import lacking
-from .._operands import array_of, is_traced, view_of
+from .._operands import array_of, is_traced, layout_of, node_of, view_of
 from .._record import orders
 from .._reductions import Axis, axes_of
 from ._rearranging import on_server
@@ -37,13 +38,16 @@ def reduce(
     if out is not None:
         dtype = _accumulator(name, a, dtype, out)
         return deliver_exactly(reduce(name, a, axis, keepdims, where, dtype, ddof), out, "unsafe")
-    view = view_of(a)
-    node = reductions.reduce(name, view.node, axis, keepdims, dtype, ddof)
+    if where is True and type(a) is RemoteArray and a._draft and name not in ("var", "std"):
+        op, result, shape = reductions.describe(name, a.dtype, a.shape, axis, keepdims, dtype)
+        if (drafted := drafting.of_op(op, result, shape, a)) is not None:
+            return drafted
+    node = reductions.reduce(name, node_of(a), axis, keepdims, dtype, ddof)
     if where is not True:
         return _masked(name, a, axis, keepdims, where, dtype, ddof).astype(node.dtype)
     if len(node.shape) < 2 or name.startswith("arg"):
         return wrap(node)
-    return wrap(node, orders.of_reduction(view.layout, axes_of(axis, a.ndim), keepdims))
+    return wrap(node, orders.of_reduction(layout_of(a), axes_of(axis, a.ndim), keepdims))
 
 
 def _mask(a: Any, where: Any) -> Any:
