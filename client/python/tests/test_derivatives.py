@@ -254,6 +254,21 @@ def test_a_second_derivative_is_the_slope_of_the_first(client, name):
         assert np.all(abs(found - (high - low) / 2e-8) <= noise + 1e-300), (first, second)
 
 
+@pytest.mark.parametrize("a", [3.0, 10.5, 11.5, 74.0, 1e4, 1e9])
+def test_a_density_is_within_its_bound_at_its_mode(client, a):
+    x = a - 1
+    with mp.workprec(200):
+        gamma = mp.exp(x * mp.log(x) - x - mp.loggamma(a))
+        beta = mp.mpf(4) ** -x / mp.beta(a, a)
+    found = client.eval(
+        "stack((grad(gammainc(a, x), x), grad(betainc(a, a, z), z)))",
+        a=np.array(a),
+        x=np.array(x),
+        z=np.array(0.5),
+    )
+    np.testing.assert_allclose(found, [float(gamma), float(beta)], BOUND * np.finfo(float).eps)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_slope_of_log_i0e_is_within_12_ulp(client, dtype):
     x = signed(either(sizes(1e-12, 1e30), NEAR))(np.random.default_rng(3), 50 * SAMPLES).astype(

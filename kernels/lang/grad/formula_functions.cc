@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <ranges>
 #include <vector>
 
@@ -70,32 +71,45 @@ Expr InFloat64(const Arguments& arguments, std::string_view name, ir::Builder& b
   return {&b, b.Cast(arguments.Value(name), DType::kFloat64)};
 }
 
-// A density is a power times the rest. Their logarithms are added, which keeps both in range. But a
-// base of 0 has no logarithm to differentiate, so there the power stays outside of the exponential.
-Expr Density(Expr base, Expr exponent, Expr log_of_rest) {
-  const Expr is_end = Equal(base, 0.0);
-  const Expr power = Apply("pow", base, {Where(is_end, exponent, 0.0)});
-  const Expr rest =
-      Apply("exp", Apply("xlogy", Where(is_end, 0.0, exponent), {base}) + log_of_rest);
-  return Where(Equal(power, 0.0) & Apply("isinf", rest), 0.0, power * rest);
+// log(x^k exp(-x) / k!) by Stirling's series, for k >= 10. Its plain terms are far larger than it.
+Expr LogOfPoissonTerm(Expr k, Expr x) {
+  const Expr excess = (x - k) / k;
+  const Expr log_ratio = Where(Greater(excess, -0.5), Apply("log1p", excess), Apply("log", x / k));
+  const Expr t = Apply("reciprocal", k * k);
+  Expr series = t * (1.0 / 156);
+  for (const double each : {-691.0 / 360360, 1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360}) {
+    series = (series + each) * t;
+  }
+  const Expr log_root = Apply("log", k * (2 * std::numbers::pi)) * 0.5;
+  return k * (log_ratio - excess) - log_root - (series + 1.0 / 12) / k;
+}
+
+// Adding logarithms keeps the factors in range. But 0 has no logarithm to differentiate, so there
+// the power of x stays outside of the exponential.
+Expr GammaDensity(Expr a, Expr x) {
+  const Expr k = a - 1.0;
+  const Expr is_zero = Equal(x, 0.0);
+  const Expr inside = Where(is_zero, 0.0, k);
+  const Expr plain = Apply("xlogy", inside, {x}) - x - Apply("gammaln", a);
+  const Expr log = Where(Greater(inside, 10.0), LogOfPoissonTerm(k, x), plain);
+  const Expr density = Apply("pow", x, {Where(is_zero, k, 0.0)}) * Apply("exp", log);
+  return Where(Apply("isinf", x) & Greater(x, 0.0), 0.0, density);
 }
 
 ir::ValueId ExpandGammaDensity(const Arguments& arguments, ir::Builder& b) {
   const Expr a = InFloat64(arguments, "a", b);
-  const Expr x = InFloat64(arguments, "x", b);
-  const Expr density = Density(x, a - 1.0, -x - Apply("gammaln", a));
-  return Where(Apply("isinf", x) & Greater(x, 0.0), 0.0, density).id;
+  return GammaDensity(a, InFloat64(arguments, "x", b)).id;
 }
 
-// The base is the distance from the nearer end, which is exact.
+// The identity holds for any n. With this one, no factor is much smaller than the result.
 ir::ValueId ExpandBetaDensity(const Arguments& arguments, ir::Builder& builder) {
   const Expr a = InFloat64(arguments, "a", builder);
   const Expr b = InFloat64(arguments, "b", builder);
   const Expr x = InFloat64(arguments, "x", builder);
-  const Expr is_upper = Greater(x, 0.5);
-  const Expr distance = Where(is_upper, -x + 1.0, x);
-  const Expr other = Apply("xlog1py", Where(is_upper, a, b) - 1.0, {-distance});
-  return Density(distance, Where(is_upper, b, a) - 1.0, other - Apply("betaln", a, {b})).id;
+  const Expr n = a + b;
+  const Expr scale = n / GammaDensity(n, n);
+  const Expr below = scale * GammaDensity(a, n * x);
+  return (below * GammaDensity(b, n * (-x + 1.0))).id;
 }
 
 ir::ValueId ExpandI0eLogSlope(const Arguments& arguments, ir::Builder& b) {
