@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 import tensorwire
 import tensorwire.numpy as xp
-from support import BIN, eventually, run_python
+from support import BIN, ROOT, eventually, run_python
 from tensorwire._record import placement
 
 
@@ -116,6 +117,36 @@ def test_it_ends_with_its_parent_and_leaves_nothing(is_killed):
             parent.send_signal(signal.SIGKILL)
         parent.communicate("\n")
     eventually(lambda: not folder.exists() and not is_running(folder))
+
+
+def test_a_server_that_was_killed_leaves_nothing_either():
+    script = """
+import os, pathlib, tensorwire
+print(tensorwire.local()._session.settings.address)
+server = int(pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text())
+os.kill(server, 9)
+os.waitid(os.P_PID, server, os.WEXITED | os.WNOWAIT)
+"""
+    assert not Path(run_python("-c", script).strip().removeprefix("unix:")).parent.exists()
+
+
+@pytest.mark.parametrize("name", ["long" * 30, "a,b"])
+def test_any_folder_for_temporary_files_will_do(monkeypatch, tmp_path, name):
+    (tmp_path / name).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / name))
+    with tensorwire.local() as client:
+        assert client.eval("1 + 1") == 2
+
+
+def test_it_finds_a_package_whose_commands_are_not_on_the_path(monkeypatch, tmp_path):
+    package = shutil.copytree(
+        ROOT / "packaging/wheel/tensorwire_server", tmp_path / "tensorwire_server"
+    )
+    (package / "bin").symlink_to(BIN)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", "/nowhere")
+    with tensorwire.local() as client:
+        assert client.eval("1 + 1") == 2
 
 
 def test_a_server_that_cannot_start_says_why_and_leaves_nothing(monkeypatch, tmp_path):

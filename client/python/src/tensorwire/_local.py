@@ -1,10 +1,11 @@
 """A private server, as a child of this process."""
 
+import atexit
+import importlib.util
 import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 import warnings
@@ -22,6 +23,7 @@ from ._rpc.settings import Access, Settings, address_setting
 _FOREIGN_VARIABLES = tuple(f"TENSORWIRE_{name}" for name in ("TOKEN", "TLS", "METRICS", "DRAIN"))
 # A GPU's server pins it all as it starts. Larger calls travel in chunks.
 _DEFAULT_VARIABLES = {"TENSORWIRE_HOST_MEMORY_LIMIT": "256MiB"}
+_MOST_FOLDER_BYTES = 80  # A socket's whole path may have 107.
 
 
 def local(
@@ -58,7 +60,7 @@ class _Server:
     def __init__(self, flags: list[str]) -> None:
         program = _find_program()
         self._parent = os.getpid()
-        self._socket = Path(tempfile.mkdtemp(prefix="tensorwire-")) / "socket"
+        self._socket = _new_folder() / "socket"
         self.address = f"unix:{self._socket}"
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 - `stop` closes it.
         own = [f"--listen={self.address}", f"--parent={self._parent}", "--log-level=warning"]
@@ -71,6 +73,7 @@ class _Server:
             env=_DEFAULT_VARIABLES | variables,
             start_new_session=True,  # Ctrl-C goes to the whole process group.
         )
+        atexit.register(self._tidy_if_dead)
 
     def wait_until_listening(self) -> None:
         while not self._socket.exists():
@@ -86,14 +89,27 @@ class _Server:
         """It has nothing to save."""
         if os.getpid() != self._parent or self._log.closed:
             return
+        atexit.unregister(self._tidy_if_dead)
         self._process.kill()
         self._process.wait()
         self._log.close()
         shutil.rmtree(self._socket.parent, ignore_errors=True)
 
+    def _tidy_if_dead(self) -> None:
+        """Other exit handlers may still use a live one, which removes its folder itself."""
+        if self._process.poll() is not None:
+            self.stop()
+
     def _read_log(self) -> str:
         self._log.seek(0)
         return self._log.read().strip()
+
+
+def _new_folder() -> Path:
+    """It is in /tmp if an address cannot hold the usual place."""
+    usual = os.fsencode(tempfile.gettempdir())
+    fits = len(usual) <= _MOST_FOLDER_BYTES and b"," not in usual
+    return Path(tempfile.mkdtemp(prefix="tensorwire-", dir=None if fits else "/tmp"))
 
 
 def _find_program() -> str:
@@ -101,8 +117,10 @@ def _find_program() -> str:
         raise UnavailableError(
             "the server runs only on Linux; start one there, and give its address to connect"
         )
-    # A notebook's kernel may run in an environment that is not on the PATH.
-    folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
+    # The package's commands may not be on the PATH, in a notebook or after pip install --user.
+    folders = os.get_exec_path()
+    if (package := importlib.util.find_spec("tensorwire_server")) and package.origin:
+        folders.insert(0, str(Path(package.origin).with_name("bin")))
     if program := shutil.which("tensorwire-server", path=os.pathsep.join(folders)):
         return program
     raise UnavailableError(
