@@ -15,6 +15,9 @@ FROM ${MICROMAMBA_IMAGE} AS micromamba
 FROM ${BASE_IMAGE} AS source
 COPY --from=micromamba /usr/bin/micromamba /usr/local/bin/
 WORKDIR /src
+# The packages come first, so that a change to the sources does not install them again.
+COPY scripts/lib/packages.sh scripts/lib/
+RUN bash -ec 'source scripts/lib/packages.sh; install_packages "${wheel_packages[@]}" unzip'
 COPY . .
 
 FROM source AS cpu-files

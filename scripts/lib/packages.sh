@@ -13,6 +13,9 @@ build_packages=(
   libcivetweb-dev libcurl4-openssl-dev # Only because the CMake package of prometheus-cpp asks for them.
   libgmock-dev libgtest-dev libmpfr-dev
 )
+# The wheels' other tools come from conda-forge, which lacks the .proto files of health and reflection.
+# shellcheck disable=SC2034
+wheel_packages=(binutils ca-certificates ccache grpc-proto)
 # shellcheck disable=SC2034
 lint_packages=(clang-format-19 "${CLANG_TIDY:-clang-tidy-22}" git python3-venv shellcheck)
 # shellcheck disable=SC2034
