@@ -22,10 +22,12 @@ enum class Infinities : std::uint8_t { kRefused, kGiveNan };
 
 // Stands between a batch and a routine that iterates, which might never end on NaN or infinity. The
 // routine gets zeros in place of such a matrix. It gets any other times a power of two, chosen so
-// that no product of two sums of squares overflows or vanishes.
+// that no product of two sums of squares overflows or vanishes. With `is_raised`, it is the
+// greatest such.
 class Screen {
  public:
-  Screen(CallSite& site, const Value& a, Infinities infinities) : site_(site), a_(a) {
+  Screen(CallSite& site, const Value& a, Infinities infinities, bool is_raised = false)
+      : site_(site), a_(a) {
     const DType real = RealDType(site.DTypeOf(a));
     const Value largest =
         ElementCount(a.shape) > 0 ? FoldEach(site, "max", Magnitudes()) : site.Constant(real, 1);
@@ -41,13 +43,23 @@ class Screen {
     };
     const bool is_single = real == DType::kFloat32;
     const Value exponent = site.Apply("floor", {site.Apply("log2", {largest})});
-    const Value wanted = clipped(exponent, 0, is_single ? 24 : 240);
+    const double highest = is_single ? 24 : 240;
+    const Value wanted = clipped(exponent, is_raised ? highest : 0, highest);
     const double most_shift = is_single ? 126 : 1022;
-    scale_ = site.Apply(
-        "exp2", {clipped(site.Apply("subtract", {wanted, exponent}), -most_shift, most_shift)});
+    const Value shift =
+        clipped(site.Apply("subtract", {wanted, exponent}), -most_shift, most_shift);
+    scale_ = site.Apply("exp2", {shift});
+    exponent_ = site.Apply("add", {exponent, shift});
   }
 
   Value Operand() const { return IfFinite(is_finite_, ByParts("multiply", a_, scale_), 0); }
+
+  // For each matrix of the operand: 2^power times the leading bit of its largest element.
+  Value Relative(int power) const {
+    const Value exponent =
+        site_.Apply("add", {exponent_, site_.Constant(site_.DTypeOf(exponent_), power)});
+    return IfFinite(is_finite_, site_.Apply("exp2", {exponent}), 0);
+  }
 
   // Checks the routine's status, and gives what the matrices themselves have.
   Spectrum Restore(Spectrum found) const {
@@ -88,6 +100,7 @@ class Screen {
   const Value a_;
   Value is_finite_ = {kNone};
   Value scale_ = {kNone};
+  Value exponent_ = {kNone};  // Of the operand's largest element.
 };
 
 // The attribute says whether Q is square. With one result, that is R.
@@ -112,6 +125,26 @@ absl::StatusOr<Values> LowerQr(CallSite& site) {
   return Values{q, r};
 }
 
+// cuSOLVER's reduction to a tridiagonal takes the norm of each column without scaling it. Where the
+// squares underflow, its reflections are not orthogonal. That happens to a column that starts out
+// tiny, and to the rounding errors of a matrix such as all ones, which shrink at every step. So
+// tiny elements become 0, and a shift of the eigenvalues keeps the errors from shrinking.
+absl::StatusOr<Spectrum> EighWithoutUnderflow(CallSite& site, const Screen& screen, const Value& a,
+                                              bool with_vectors) {
+  const DType dtype = site.DTypeOf(a);
+  const bool is_single = RealDType(dtype) == DType::kFloat32;
+  const Value shift = screen.Relative(is_single ? -17 : -46);  // 64 ULP.
+  const Value is_tiny =
+      site.Apply("less", {site.Apply("abs", {a}), screen.Relative(is_single ? -40 : -120)});
+  const Value guarded =
+      site.Apply("where", {Mask(site, "equal", RowsOf(a), RowsOf(a)),
+                           site.Apply("add", {a, site.Cast(shift, dtype)}),
+                           site.Apply("where", {is_tiny, site.Constant(dtype, 0), a})});
+  TW_ASSIGN_OR_RETURN(Spectrum found, CallEigh(site, guarded, with_vectors));
+  found.values = site.Apply("subtract", {found.values, Reshaped(site, shift, BatchOf(a, {1}))});
+  return found;
+}
+
 // The attribute says whether to read the upper triangle. With one result, there are no vectors.
 absl::StatusOr<Values> LowerEigh(CallSite& site) {
   Value a = site.Operand(0);
@@ -122,11 +155,14 @@ absl::StatusOr<Values> LowerEigh(CallSite& site) {
     a = site.Apply("where", {Mask(site, "equal", RowsOf(a), RowsOf(a)), real, a});
   }
   const bool with_vectors = site.result_count() > 1;
-  const Screen screen(site, LowerTriangle(site, a), Infinities::kGiveNan);
+  const bool is_reduced = RowsOf(a) > kLongestJacobiSide && ElementCount(a.shape) > 0;
+  const Screen screen(site, LowerTriangle(site, a), Infinities::kGiveNan, /*is_raised=*/is_reduced);
   const Value lower = screen.Operand();
   const Value whole = site.Apply(
       "where", {Mask(site, "greater_equal", RowsOf(a), RowsOf(a)), lower, Adjoint(site, lower)});
-  TW_ASSIGN_OR_RETURN(const Spectrum found, CallEigh(site, whole, with_vectors));
+  TW_ASSIGN_OR_RETURN(const Spectrum found,
+                      is_reduced ? EighWithoutUnderflow(site, screen, whole, with_vectors)
+                                 : CallEigh(site, whole, with_vectors));
   const Spectrum spectrum = screen.Restore(found);
   return with_vectors ? Values{spectrum.values, spectrum.vectors} : Values{spectrum.values};
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 
 #include <absl/functional/function_ref.h>
@@ -54,10 +55,33 @@ Value HasZeroOnDiagonal(CallSite& site, const Value& a) {
   return FoldEach(site, "max", is_zero);
 }
 
+// Why a matrix has a pivot of 0, if it has. Each is a 1 x 1 matrix for each.
+struct ZeroPivots {
+  ZeroPivots(CallSite& site, const Value& a, const LuFactors& lu) {
+    const Value has_one = HasZeroOnDiagonal(site, lu.factors);
+    const Value is_finite = FoldEach(site, "min", site.Apply("isfinite", {a}));
+    is_singular = site.Apply("logical_and", {has_one, is_finite});
+    hides_nan = site.Apply("logical_and", {has_one, site.Apply("logical_not", {is_finite})});
+  }
+
+  Value is_singular = {kNone};
+  Value hides_nan = {kNone};  // NVIDIA's libraries take 0 for the pivot of a column of NaN.
+};
+
+Value NanWhere(CallSite& site, const Value& condition, const Value& x) {
+  const Value nan = site.Constant(site.DTypeOf(x), std::numeric_limits<double>::quiet_NaN());
+  return site.Apply("where", {condition, nan, x});
+}
+
 absl::StatusOr<Values> SolveByLu(CallSite& site, const Value& a, const Value& b) {
   TW_ASSIGN_OR_RETURN(const LuFactors lu, CallLu(site, a));
-  return SolveEach(site, a, b, HasZeroOnDiagonal(site, lu.factors),
-                   [&](const Value& rows) { return CallLuSolve(site, lu, rows); });
+  const ZeroPivots zeros(site, a, lu);
+  TW_ASSIGN_OR_RETURN(const Values x,
+                      SolveEach(site, a, b, zeros.is_singular,
+                                [&](const Value& rows) { return CallLuSolve(site, lu, rows); }));
+  const Value hides_nan =
+      b.shape.size() == 1 ? Reshaped(site, zeros.hides_nan, BatchOf(a, {1})) : zeros.hides_nan;
+  return Values{NanWhere(site, hides_nan, x[0])};
 }
 
 absl::StatusOr<Values> LowerSolve(CallSite& site) {
@@ -96,8 +120,12 @@ absl::StatusOr<Values> LowerSignedPivots(CallSite& site) {
   const Value stayed = site.Apply("equal", {site.Cast(lu.pivots, DType::kInt64), own_row});
   const Value signed_pivots =
       site.Apply("where", {stayed, pivots, site.Apply("negative", {pivots})});
-  const Value singular = Reshaped(site, HasZeroOnDiagonal(site, lu.factors), BatchOf(a, {1}));
-  return Values{site.Apply("where", {singular, site.Constant(site.DTypeOf(a), 0), signed_pivots})};
+  const ZeroPivots zeros(site, a, lu);
+  const auto for_each_pivot = [&](const Value& x) { return Reshaped(site, x, BatchOf(a, {1})); };
+  const Value zero = site.Constant(site.DTypeOf(a), 0);
+  return Values{
+      NanWhere(site, for_each_pivot(zeros.hides_nan),
+               site.Apply("where", {for_each_pivot(zeros.is_singular), zero, signed_pivots}))};
 }
 
 // For each matrix, how many rows of its lower triangle come before the first with a NaN. The

@@ -39,7 +39,6 @@ inline constexpr std::string_view kMatrixRoutineNames[] = {
 
 // Elimination with row exchanges. The status says where the first pivot of 0 is.
 // getrf of `a`, with the pivots in `vector`.
-// Its status is not used, since cuSOLVER's does not tell a pivot of 0 from one of NaN.
 struct LuFactors {
   Value factors, pivots;
 };
@@ -117,6 +116,9 @@ ops::MatrixBatch MatrixBatchOf(const LibraryCall& call, std::span<std::byte* con
 
 // Up to `most` of the problems, starting with `first`.
 ops::MatrixBatch PartOfBatch(ops::MatrixBatch batch, std::int64_t first, std::int64_t most);
+
+// A GPU's batched Jacobi routines keep a whole matrix in one block's shared memory.
+inline constexpr int kLongestJacobiSide = 32;
 
 // Hands out the pieces of a workspace. With no memory it gives null, and only adds up their sizes.
 class MatrixWorkspace {

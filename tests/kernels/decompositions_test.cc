@@ -218,6 +218,27 @@ TEST_P(Decompositions, MatricesMayBeRankDeficient) {
   }
 }
 
+TEST_P(Decompositions, EighSurvivesColumnsWhoseSquaresUnderflow) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kComplex64}) {
+    const double tiny = dtype == DType::kFloat64 ? 3e-162 : 4e-23;
+    for (const std::int64_t n : {12, 32, 34, 100}) {
+      // Ones, another constant, two blocks of ones, and a diagonal with little beside it.
+      const Tensor a = Evaluate(RowAndColumn() +
+                                    "stack((0 * a + 1, 0 * a + 0.3, (2 * i < n) == (2 * j < n), "
+                                    "where(i == j, a, a * tiny)))",
+                                {{"a", Random(dtype, {n, n})}, {"n", n}, {"tiny", tiny}}, dtype);
+      SCOPED_TRACE(absl::StrFormat("%s %d", NameOf(dtype), n));
+      CheckEigh(a, false);
+      for (const std::int64_t k : {1, 2, 3})
+        CheckEigh(Evaluate("a[k]", {{"a", a}, {"k", k}}), false);
+    }
+  }
+}
+
+TEST_P(Decompositions, EighOfADiagonalIsExact) {
+  ExpectAll({{"i = arange(40.); all(eigvalsh(where(i[:, None] == i, 39 - i, 0)) == i)", {}, {1}}});
+}
+
 TEST_P(Decompositions, LstsqGivesTheShortestSolution) {
   const std::string ones = "x, r, rank, s = lstsq(full((4, 2), 1), arange(4) * 4); ";
   const std::string graded =

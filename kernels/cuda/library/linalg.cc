@@ -41,11 +41,11 @@ MatrixMethod ChooseMatrixMethod(plan::MatrixRoutine routine, const ops::MatrixBa
       return steps <= 1024 * std::min<std::int64_t>(batch.count, 32) ? kThreadEach : kCallEach;
     }
     case plan::MatrixRoutine::kEigh:
-      return batched_up_to(512);
+      return batch.n <= plan::kLongestJacobiSide ? kBatched : batched_up_to(512);
     case plan::MatrixRoutine::kEig:
       return kCallEach;
     case plan::MatrixRoutine::kSvd:
-      return batched_up_to(MatrixCalls<float>::kLongestJacobiSide);
+      return batched_up_to(plan::kLongestJacobiSide);
   }
   std::abort();
 }
@@ -60,9 +60,9 @@ struct MatrixDivision {
     const double fit = static_cast<double>(batch.count) / call.work;
     if (method == MatrixMethod::kThreadEach) piece_size = static_cast<std::int64_t>(0x1p32 * fit);
     if (method == MatrixMethod::kBatched) {
-      const double most = routine < plan::MatrixRoutine::kEigh                ? 1 << 15
-                          : batch.n <= MatrixCalls<float>::kLongestJacobiSide ? 1 << 14
-                                                                              : 1 << 9;
+      const double most = routine < plan::MatrixRoutine::kEigh  ? 1 << 15
+                          : batch.n <= plan::kLongestJacobiSide ? 1 << 14
+                                                                : 1 << 9;
       piece_size = static_cast<std::int64_t>(std::min(0x1p35 * fit, most));
     }
     piece_size = std::max<std::int64_t>(piece_size, 1);

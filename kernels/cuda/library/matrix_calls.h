@@ -74,7 +74,9 @@ class MatrixCalls {
       case kQrBasis:
         return QrBasis();
       case kEigh:
-        return !is_batched_ ? Eigh() : n_ <= kLongestJacobiSide ? JacobiEigh() : BatchedEigh();
+        return !is_batched_                     ? Eigh()
+               : n_ <= plan::kLongestJacobiSide ? JacobiEigh()
+                                                : BatchedEigh();
       case kEig:
         return Eig();
       case kSvd:
@@ -82,9 +84,6 @@ class MatrixCalls {
     }
     std::abort();
   }
-
-  // The batched Jacobi routines keep a whole matrix in one block's shared memory.
-  static constexpr int kLongestJacobiSide = 32;
 
  private:
   using Real = ops::RealOf<T>;
