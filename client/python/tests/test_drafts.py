@@ -60,6 +60,22 @@ def test_a_statement_of_a_loop_is_one_request_and_makes_no_nodes(client, new_nod
     assert_same(remote["x"].numpy(), local["x"])
 
 
+def test_an_element_with_a_name_keeps_its_value_and_makes_no_more_nodes(client, new_nodes):
+    local = start_of(), start_of() % 5
+    remote = [client.put(each) for each in local]
+    for x, y in (local, remote):
+        factor = y[2, 2]
+        x[0, 1:] += factor * y[0, 1:]
+        new_nodes()
+        for i in range(6):
+            x[i, 1:] += factor * y[i, 1:]
+        assert new_nodes() == 0
+        y[2, 1:] += factor * x[2, 1:]
+        x[1, 1:] = factor + x[0, 1:]
+    for actual, expected in zip(remote, local, strict=True):
+        assert_same(actual.numpy(), expected)
+
+
 class Statements:
     """Random ones over two matrices, two vectors that are values, a view and a number."""
 
@@ -102,6 +118,7 @@ class Statements:
                 f"{self.element()} -= {number}",
                 f"{self.chance.choice('tu')} = {value} + 1",
                 f"s = {number} + {self.element()}",
+                f"s = {self.element()}",
                 f"v = {self.vector()}",
                 f"v -= {value}",
                 f"t = {value} + 1; {self.vector()} = t",
@@ -129,6 +146,29 @@ def test_random_statements_agree_with_numpy(client, seed):
         exec("\n".join(script), names)  # noqa: S102
     for name in "xytuvs":
         np.testing.assert_array_equal(remote[name].numpy(), local[name], "\n".join(script))
+
+
+def test_a_reduction_that_is_read_at_once_makes_only_the_node_of_its_value(client, new_nodes):
+    x = client.put(start_of())
+    float(x.sum())
+    new_nodes()
+    total = np.sum(x[1:] * 2.0)
+    assert (float(total), new_nodes()) == (1230, 1)
+    x[1:] = 0
+    with client.profile() as profile:
+        total.numpy()[...] = 5
+        assert float(total) == 1230
+    assert profile.requests == 0
+
+
+def test_a_slice_does_not_keep_the_tensors_that_its_array_has_left(start):
+    client = tensorwire.connect(start("--memory-limit", "8MiB").address)
+    x, rows = client.put(np.zeros((512, 512))), []
+    for i in range(20):
+        rows.append(x[i])
+        x.handle()
+        x[i] = i
+    assert [float(row[0]) for row in rows] == list(range(20))
 
 
 def test_a_value_that_is_used_twice_is_computed_once(proxy):
@@ -194,3 +234,13 @@ def test_a_value_keeps_the_old_elements_while_another_thread_writes(client):
         sys.setswitchinterval(before)
     values, expected = zip(*results, strict=True)
     assert [each[0] for each in tensorwire.compute(*values)] == list(expected)
+
+
+def test_an_operator_on_a_subclass_gives_a_plain_array(client):
+    class Mine(tensorwire.RemoteArray):
+        pass
+
+    mine = Mine(4)
+    mine[:] = 1
+    for result in (mine + 1, 3 - mine, mine + mine, mine.persist() * 2):
+        assert type(result) is tensorwire.RemoteArray and result.tolist() == [2] * 4

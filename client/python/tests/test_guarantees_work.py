@@ -147,6 +147,15 @@ def test_a_routine_does_not_repeat_the_one_that_it_reads(watched, count):
     assert count("matmul") == 1
 
 
+def test_a_formula_that_routines_read_again_and_again_is_stored(watched, count):
+    local = start_of_loop()
+    a, out = np.sin(watched.put(local)), watched.put(np.zeros((40, 40)))
+    for i in range(40):
+        out[i] = a[:, i] @ a
+    np.testing.assert_allclose(out.numpy(), np.sin(local).T @ np.sin(local))
+    assert count("sin") == 2
+
+
 def test_a_loop_that_reads_at_each_step_does_not_start_again_from_the_first(watched, count):
     x = watched.put(np.ones(2000))
     for _ in range(50):

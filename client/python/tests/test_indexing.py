@@ -213,7 +213,8 @@ def test_only_a_shape_that_needs_a_count_waits(client):
         x[x > 5] = 0
         x[np.argsort(x)[:3]] = 1
         x[x > 3] = [7, 8]
+        x[x > 6] += 1
     assert profile.waits == 0
     with client.profile() as profile:
-        x[x > 6] += 1
+        assert len(x[x > 6]) == 2
     assert len(profile.lines) == 1 and x[:7].tolist() == [1, 1, 2, 3, 8, 9, 1]

@@ -206,7 +206,7 @@ def test_a_count_is_not_kept_from_before_a_failed_write_was_raised(client):
     assert x[mask].size == 3
     mask[client.put([9])] = False
     with pytest.raises(IndexError):
-        x[mask]
+        len(x[mask])
     assert x[mask].tolist() == [2, 3, 4]
     mask[0] = True
     assert x[mask].tolist() == [0, 2, 3, 4]

@@ -222,3 +222,25 @@ def test_dlpack(client):
     for attempt in (lambda: x.__dlpack__(copy=False), lambda: x.__dlpack__(dl_device=(2, 0))):
         with pytest.raises(BufferError):
             attempt()
+
+
+def test_ndenumerate_gives_remote_elements(client):
+    local = np.arange(6).reshape(2, 3).T
+    pairs = list(xp.ndenumerate(client.put(local)))
+    assert all(isinstance(element, tensorwire.RemoteArray) for _, element in pairs)
+    assert [(index, int(element)) for index, element in pairs] == list(np.ndenumerate(local))
+    assert list(xp.ndenumerate([7])) == [((0,), 7)]
+
+
+def test_vectorize_runs_a_python_function_and_keeps_the_results_remote(client):
+    def steps(a, b=1):
+        return (a - b if a > b else a + b), a > b
+
+    local = np.arange(6).reshape(2, 3)
+    results = xp.vectorize(steps)(client.put(local), b=client.put([1, 4, 2]))
+    for actual, expected in zip(results, np.vectorize(steps)(local, b=[1, 4, 2]), strict=True):
+        assert_same(actual.numpy(), expected)
+    halve = xp.vectorize(otypes=[np.float32])(lambda a: a / 2)
+    assert_same(halve(client.put(local)).numpy(), halve(local))
+    with pytest.raises(tensorwire.UnsupportedError, match="no dtype"):
+        xp.vectorize(str)(client.put(local))

@@ -8,37 +8,33 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import GenericAlias, ModuleType
-from typing import Any, TypeAlias, TypeVar
-from weakref import ref
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _drafting as drafting
 from . import _indexing as indexing
+from . import _masking as masking
+from . import _operators as operators
 from . import _printing as printing
-from . import _ufuncs as ufuncs
 from ._device import Device
 from ._downloads import Downloads, refuse_stream
-from ._drafting import SCALARS, of_two, with_number
-from ._dtypes import BOOL, DType, Shape, ShapeLike
+from ._dtypes import Shape, ShapeLike
 from ._errors import lacking
 from ._flags import Flags
-from ._layout import broadcasts
 from ._methods import Methods
-from ._operands import as_node, base_of, holds_remote, meet, order_of, value_of
-from ._record import cuts, nodes, pickles, reads, temporaries
-from ._record.nodes import UNPLACED, Node, new_holders
-from ._record.orders import Order
-from ._record.views import View, new_view
-from ._record.writes import write
+from ._operands import as_node, holds_remote, is_unplaced, meet, value_of
+from ._operators import check_fit, store_in
+from ._record import arrays, pickles, reads, temporaries
+from ._record.arrays import Remote
+from ._record.nodes import Node
+from ._record.views import View
 from ._rpc.session import Session
 from ._rpc.settings import positive
-from ._slicing import plain_part, view_of_part
-from ._ufuncs import apply_to_two
+from ._slicing import plain_slice, view_of_slice
 
 F = TypeVar("F", bound=Callable[..., Any])
-_Binary: TypeAlias = Callable[["RemoteArray", Any], "RemoteArray"]
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -63,7 +59,7 @@ def call_for(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
     arguments = (*args, *kwargs.values()) if kwargs else args
     for each in arguments:
         if type(each) is RemoteArray:
-            may_be_unplaced = not each._draft and base_of(each).session is UNPLACED
+            may_be_unplaced = is_unplaced(each)
         else:
             may_be_unplaced = holds_remote(each)
         if may_be_unplaced:
@@ -88,26 +84,9 @@ def _flattened(arguments: Iterable[Any]) -> Iterator[Any]:
             yield each
 
 
-_new = object.__new__
-
-
-def array_for(view: View) -> RemoteArray:
-    array = _new(RemoteArray)
-    array._made_view, array._whole, array._draft = view, None, None
-    return array
-
-
-def wrap(node: Node, order: Order = None, may_be_scalar: bool = True) -> RemoteArray:
-    """A new array with this value."""
-    if order or node.holder or not (may_be_scalar or node.shape):
-        return array_for(new_view(node, order, may_be_scalar))
-    array = _new(RemoteArray)
-    array._whole, array._made_view, array._draft = node, None, None
-    node.holder = holder = ref(array)
-    new_holders.append(holder)
-    if node.weight > cuts.SHORT or len(new_holders) > cuts.MOST_NEW_HOLDERS:
-        cuts.cut(node)
-    return array
+# These two are for modules above this one, with their types.
+array_for: Callable[[View], RemoteArray] = arrays.array_for
+wrap: Callable[..., RemoteArray] = arrays.wrap
 
 
 @functools.lru_cache(maxsize=256)
@@ -115,106 +94,6 @@ def _is_foreign(kind: type, protocol: str) -> bool:
     """Whether it is another library's array, which gives NumPy's functions a meaning of its own."""
     own = getattr(np.ndarray, protocol)
     return getattr(kind, protocol, own) is not own
-
-
-def _compute(ufunc: np.ufunc, *operands: Any) -> RemoteArray:
-    node = ufuncs.apply(ufunc, [value_of(x) for x in operands])
-    return wrap(node, order_of(node.shape, operands))
-
-
-def _apply_to_one(ufunc: np.ufunc, array: RemoteArray) -> RemoteArray:
-    if (result := drafting.of_one(ufunc, array)) is not None:
-        return result  # type: ignore[no-any-return]
-    node = ufuncs.apply_to_one(ufunc, array._node)
-    return wrap(node, order_of(node.shape, (array,)))
-
-
-def _apply_to_two(ufunc: np.ufunc, left: Any, right: Any) -> RemoteArray:
-    """With nodes. For two remote arrays, or one and one of the SCALARS."""
-    a = (left._whole or left._node) if type(left) is RemoteArray else left
-    b = (right._whole or right._node) if type(right) is RemoteArray else right
-    node = apply_to_two(ufunc, a, b)
-    return wrap(node, order_of(node.shape, (left, right)) if len(node.shape) > 1 else None)
-
-
-def _apply_plainly(ufunc: np.ufunc, left: Any, right: Any) -> Any:
-    """None for operands that `_apply_to_two` does not take."""
-    if type(left) is RemoteArray is type(right):
-        result = of_two(ufunc, left, right)
-    elif type(right) is RemoteArray and type(left) in SCALARS:
-        result = with_number(ufunc, right, left, True)
-    elif type(left) is RemoteArray and type(right) in SCALARS:
-        result = with_number(ufunc, left, right, False)
-    else:
-        return None
-    return _apply_to_two(ufunc, left, right) if result is None else result
-
-
-def _operate(ufunc: np.ufunc, array: RemoteArray, other: Any, reflected: bool = False) -> Any:
-    """An operator whose other operand is neither remote nor a number."""
-    repeats = ufunc is np.multiply and array._view.is_scalar and isinstance(other, (list, tuple))
-    if other is None or isinstance(other, str) or repeats:
-        return NotImplemented
-    protocol = getattr(other, "__array_ufunc__", True)
-    goes_first = getattr(other, "__array_priority__", 0) > 0 and not isinstance(other, np.ndarray)
-    if protocol is None or (goes_first and not reflected):
-        return NotImplemented
-    return ufunc(other, array) if reflected else ufunc(array, other)
-
-
-def _operators(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
-    """The plain, the reflected and the in-place one."""
-
-    def plain(self: RemoteArray, other: Any) -> Any:
-        if type(other) is RemoteArray:
-            result = of_two(ufunc, self, other)
-        elif type(other) not in SCALARS:
-            return _operate(ufunc, self, other)
-        elif ufunc is np.power and type(other) is int and other == 2 and self.dtype.kind in "bf":
-            return _apply_to_one(np.square, self)  # NumPy's own shortcut.
-        else:
-            result = with_number(ufunc, self, other, False)
-        return _apply_to_two(ufunc, self, other) if result is None else result
-
-    def reflected(self: RemoteArray, other: Any) -> Any:
-        if type(other) not in SCALARS:
-            return _operate(ufunc, self, other, reflected=True)
-        result = with_number(ufunc, self, other, True)
-        return _apply_to_two(ufunc, other, self) if result is None else result
-
-    def in_place(self: RemoteArray, other: Any) -> Any:
-        if view.is_scalar if (view := self._made_view) else not self.shape:
-            return NotImplemented
-        references = sys.getrefcount(other)
-        if type(other) is not RemoteArray and type(other) not in SCALARS:
-            ufunc(self, other, out=(self,))
-        elif drafting.update(ufunc, self, other, references):
-            pass
-        elif type(other) is RemoteArray:
-            source = temporaries.mark(references, other)
-            store_in(self, apply_to_two(ufunc, self._view.node, other._node))
-            source.is_temporary = False
-        else:
-            store_in(self, apply_to_two(ufunc, self._view.node, other))
-        return self
-
-    return plain, reflected, in_place
-
-
-def _equality(ufunc: np.ufunc) -> _Binary:
-    """No element equals None or a string, and NumPy says so for each."""
-    plain = _operators(ufunc)[0]
-
-    def compare(self: RemoteArray, other: Any) -> RemoteArray:
-        if other is None or isinstance(other, str):
-            return FUNCTIONS[np.full_like](self, ufunc is np.not_equal, BOOL)  # type: ignore[no-any-return]
-        return plain(self, other)
-
-    return compare
-
-
-def _unary(ufunc: np.ufunc) -> Callable[[RemoteArray], RemoteArray]:
-    return lambda self: _apply_to_one(ufunc, self)
 
 
 class RemoteArray(Downloads, Methods):
@@ -239,12 +118,8 @@ class RemoteArray(Downloads, Methods):
     __class_getitem__: Any = classmethod(GenericAlias)  # For annotations of `np.ndarray`.
 
     @property
-    def dtype(self) -> DType:
-        return draft[1] if (draft := self._draft) else (self._whole or self._view).dtype
-
-    @property
     def shape(self) -> Shape:
-        return draft[2] if (draft := self._draft) else (self._whole or self._view.layout).shape
+        return self._shape
 
     @shape.setter
     def shape(self, shape: ShapeLike) -> None:
@@ -255,7 +130,7 @@ class RemoteArray(Downloads, Methods):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._shape)
 
     @property
     def size(self) -> int:
@@ -336,14 +211,18 @@ class RemoteArray(Downloads, Methods):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         is_plain = method == "__call__" and not options and ufunc not in FUNCTIONS
         if is_plain and len(inputs) == 1:
-            return _apply_to_one(ufunc, self)
-        if is_plain and len(inputs) == 2 and (result := _apply_plainly(ufunc, *inputs)) is not None:
+            return operators.of_one(ufunc, self)
+        if (
+            is_plain
+            and len(inputs) == 2
+            and (result := operators.of_two_if_plain(ufunc, *inputs)) is not None
+        ):
             return result
         for kind in map(type, (*inputs, *options.get("out", ()), options.get("where"))):
             if kind is not RemoteArray and _is_foreign(kind, "__array_ufunc__"):
                 return NotImplemented
         if is_plain:
-            return _compute(ufunc, *inputs)
+            return operators.compute(ufunc, *inputs)
         name = ufunc.__name__ + f".{method}" * (method != "__call__")
         has_core_axes = ufunc.signature is not None  # As matmul, whose options are its own.
         if (function := FUNCTIONS.get(ufunc if has_core_axes else method)) is None:
@@ -365,33 +244,33 @@ class RemoteArray(Downloads, Methods):
             raise lacking(f"{function.__module__}.{function.__name__}")
         return call_for(function, args, kwargs)
 
-    __add__, __radd__, __iadd__ = _operators(np.add)
-    __sub__, __rsub__, __isub__ = _operators(np.subtract)
-    __mul__, __rmul__, __imul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
-    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __lt__, __le__ = _operators(np.less)[0], _operators(np.less_equal)[0]
-    __gt__, __ge__ = _operators(np.greater)[0], _operators(np.greater_equal)[0]
-    __eq__ = _equality(np.equal)  # type: ignore[assignment]
-    __ne__ = _equality(np.not_equal)  # type: ignore[assignment]
+    __add__, __radd__, __iadd__ = operators.binary(np.add)
+    __sub__, __rsub__, __isub__ = operators.binary(np.subtract)
+    __mul__, __rmul__, __imul__ = operators.binary(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = operators.binary(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.binary(np.floor_divide)
+    __mod__, __rmod__, __imod__ = operators.binary(np.remainder)
+    __pow__, __rpow__, __ipow__ = operators.binary(np.power)
+    __lshift__, __rlshift__, __ilshift__ = operators.binary(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = operators.binary(np.right_shift)
+    __and__, __rand__, __iand__ = operators.binary(np.bitwise_and)
+    __or__, __ror__, __ior__ = operators.binary(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = operators.binary(np.bitwise_xor)
+    __lt__, __le__ = operators.binary(np.less)[0], operators.binary(np.less_equal)[0]
+    __gt__, __ge__ = operators.binary(np.greater)[0], operators.binary(np.greater_equal)[0]
+    __eq__ = operators.equality(np.equal)  # type: ignore[assignment]
+    __ne__ = operators.equality(np.not_equal)  # type: ignore[assignment]
     __hash__ = Downloads.__hash__
-    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
-    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __neg__, __pos__ = operators.unary(np.negative), operators.unary(np.positive)
+    __abs__, __invert__ = operators.unary(np.absolute), operators.unary(np.invert)
 
     def __matmul__(self, other: Any) -> RemoteArray:
         if type(other) is RemoteArray:
             return FUNCTIONS[np.matmul](self, other)  # type: ignore[no-any-return]
-        return _operate(np.matmul, self, other)  # type: ignore[no-any-return]
+        return operators.operate(np.matmul, self, other)  # type: ignore[no-any-return]
 
     def __rmatmul__(self, other: Any) -> RemoteArray:
-        return _operate(np.matmul, self, other, reflected=True)  # type: ignore[no-any-return]
+        return operators.operate(np.matmul, self, other, reflected=True)  # type: ignore[no-any-return]
 
     def __imatmul__(self, other: Any) -> RemoteArray:  # noqa: PYI034 - Self needs Python 3.11.
         if (product := np.matmul(self, other)).shape != self.shape:
@@ -400,10 +279,10 @@ class RemoteArray(Downloads, Methods):
         return self
 
     def __divmod__(self, other: Any) -> tuple[RemoteArray, RemoteArray]:
-        return _operate(np.divmod, self, other)  # type: ignore[no-any-return]
+        return operators.operate(np.divmod, self, other)  # type: ignore[no-any-return]
 
     def __rdivmod__(self, other: Any) -> tuple[RemoteArray, RemoteArray]:
-        return _operate(np.divmod, self, other, reflected=True)  # type: ignore[no-any-return]
+        return operators.operate(np.divmod, self, other, reflected=True)  # type: ignore[no-any-return]
 
     # Indexing.
 
@@ -420,16 +299,20 @@ class RemoteArray(Downloads, Methods):
 
     def __getitem__(self, key: Any) -> RemoteArray:
         view = self._made_view or self._view
-        if not (part := plain_part(view, key)):
+        if not (part := plain_slice(view, key)):
+            if type(key) is RemoteArray and (masked := masking.select(view, key)):
+                return arrays.deferred(masked)  # type: ignore[no-any-return]
             return array_for(indexing.get(view, key))
-        if (array := drafting.sliced(RemoteArray, view, part)) is not None:
+        if (array := drafting.sliced(view, part)) is not None:
             return array  # type: ignore[no-any-return]
-        view = view_of_part(view, part)
+        view = view_of_slice(view, part)
         return array_for(view) if part[1] else wrap(view.node)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         references, view = sys.getrefcount(value), self._made_view or self._view
-        if (part := plain_part(view, key)) and drafting.assign(view, part, value, references):
+        if (part := plain_slice(view, key)) and drafting.assign(view, part, value, references):
+            return
+        if (masked := masking.of(value)) and masking.assign(view, key, masked):
             return
         if type(value) is RemoteArray:
             source = temporaries.mark(references, value)
@@ -439,25 +322,11 @@ class RemoteArray(Downloads, Methods):
             indexing.assign(view, key, value, part)
 
 
+Remote._public = RemoteArray
+
+
 def _parameters_of(function: Callable[..., Any]) -> Iterable[str]:
     return function.__kwdefaults__ or ()
-
-
-def store_in(out: RemoteArray, result: Node, where: Any = True, casting: Any = "same_kind") -> None:
-    """Writes a result as an `out` argument is written."""
-    view = out._view
-    indexing.check_writable(view)
-    if where is True and result.dtype is view.dtype and result.shape == view.layout.shape:
-        write(view, result)
-        return
-    _check_fit(result, out, casting)
-    mask = None
-    if where is not True:
-        if not isinstance(given := value_of(where), bool) and np.result_type(where) != BOOL:
-            raise TypeError(f"where must be of bools, not {np.result_type(where)}")
-        mask = as_node(given, BOOL, [view.storage.node])
-        _check_fit(mask, out, "unsafe")
-    write(view, nodes.cast(result, view.dtype), mask)
 
 
 def deliver(result: Any, out: Any, where: Any = True, casting: Any = "same_kind") -> Any:
@@ -468,7 +337,7 @@ def deliver(result: Any, out: Any, where: Any = True, casting: Any = "same_kind"
         value = result if isinstance(result, Node) else value_of(result)
         store_in(out, as_node(value, result.dtype, [out._view.storage.node]), where, casting)
     else:
-        _check_fit(result, out, casting)
+        check_fit(result, out, casting)
         local = np.asarray(wrap(result) if isinstance(result, Node) else result)
         np.copyto(out, local, casting, np.asarray(where))
     return out
@@ -485,15 +354,6 @@ def deliver_exactly(result: Any, out: Any, casting: Any = "same_kind") -> Any:
 def named_tuple_of(function: Callable[..., Any]) -> type[Any]:
     """The type that one of NumPy's functions of a matrix returns, which has no public name."""
     return type(function(np.ones((1, 1))))
-
-
-def _check_fit(result: Any, out: Any, casting: Any) -> None:
-    if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(f"cannot write a result of {result.dtype} to an array of {out.dtype}")
-    if result.shape != out.shape and not broadcasts(result.shape, out.shape):
-        raise ValueError(
-            f"a result of shape {result.shape} does not broadcast to out, of shape {out.shape}"
-        )
 
 
 def _unpickle(

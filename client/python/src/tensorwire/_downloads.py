@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from ._dtypes import Array
 from ._errors import UnsupportedError
-from ._operands import Remote
-from ._record import reads
+from ._record import direct, reads
+from ._record.arrays import Remote
 from ._rpc.request import check_out
 from ._rpc.scope import Progress, Scope
 
@@ -26,6 +26,9 @@ class Downloads(Remote):
         self, *, out: Array | None = None, timeout: float | None = None, progress: Progress = False
     ) -> Array:
         """Computes and downloads the array, whatever its size."""
+        is_plain = self._draft and out is None and progress is False
+        if is_plain and (array := direct.read(self, timeout)) is not None:
+            return array
         scope = self._scope(timeout, progress)
         return reads.read([self._view], scope, None if out is None else check_out(out))[0]
 
@@ -77,24 +80,21 @@ class Downloads(Remote):
         if index:
             place = index[0] if len(index) == 1 else index
             return (self if isinstance(place, tuple) else self.flat)[place].item()
-        if math.prod(self._view.shape) != 1:
-            raise ValueError(f"an array of shape {self._view.shape} is not one number")
+        if math.prod(self._shape) != 1:
+            raise ValueError(f"an array of shape {self._shape} is not one number")
         return self.numpy().item()
 
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
     def _number(self) -> Array:
-        view = self._view
-        if view.layout.shape:
-            raise TypeError(f"an array of shape {self._view.shape} is not a number; use .numpy()")
-        return reads.read([view], view.session.scope())[0]
+        if self._shape:
+            raise TypeError(f"an array of shape {self._shape} is not a number; use .numpy()")
+        return self.numpy()
 
     def __bool__(self) -> bool:
-        if math.prod(self._view.shape) != 1:
-            raise ValueError(
-                f"the truth of shape {self._view.shape} is ambiguous; use .any() or .all()"
-            )
+        if math.prod(self._shape) != 1:
+            raise ValueError(f"the truth of shape {self._shape} is ambiguous; use .any() or .all()")
         return bool(self.numpy())
 
     def __float__(self) -> float:

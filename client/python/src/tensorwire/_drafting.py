@@ -12,11 +12,12 @@ import numpy as np
 
 from . import _ufuncs as ufuncs
 from ._dtypes import DType, Shape
+from ._memo import Memo
 from ._operands import NUMBERS
 from ._record import direct, drafts, nodes
-from ._record.arrays import Remote
-from ._record.drafts import Draft, Form, Part, drafted, dtype_of, form_of
-from ._record.nodes import Op
+from ._record.arrays import Remote, Slice
+from ._record.drafts import Draft, Form, drafted, dtype_of, form_of
+from ._record.nodes import VIEW, Node, Op
 from ._record.orders import descend
 from ._record.temporaries import NAMED
 from ._record.views import View
@@ -26,30 +27,31 @@ from ._rpc.session import Resident
 SCALARS = frozenset([*NUMBERS, np.float64, np.float32, np.int64, np.int32])
 
 _new = object.__new__
+_descends = Memo(descend)
 
 
-def sliced(kind: type[Remote], view: View, part: Part) -> Any:
-    """The array for a part of a view."""
-    base, shape, strides, _ = part
-    if type(base.value) is not Resident or view.picks or view.part:
+def sliced(view: View, part: Slice) -> Any:
+    """The array for a slice of a view."""
+    if view.picks or view.part:
         return None
-    dtype = base.dtype
+    storage, shape, strides, offset = part
     if not shape:
-        return (
-            None if base.facts else _holding(kind, (dtype, dtype, (), (part,), ()), drafts.changes)
-        )
-    if view.is_read_only or (len(shape) > 1 and not descend(strides)):
+        changes, base = drafts.changes, storage.node
+        if type(base.value) is not Resident or base.facts:
+            return None
+        return _holding((base.dtype, base.dtype, (), ((base, (), (), offset),), ()), changes)
+    if view.is_read_only or (len(shape) > 1 and not _descends[strides]):
         return None
-    array = _new(kind)
-    array._draft, array._sliced = (dtype, dtype, shape, (part,), ()), view.storage
-    array._whole = array._made_view = None
+    array = _new(Remote._public)
+    array._deferred = part
+    array._draft = array._whole = array._made_view = None
     return array
 
 
 def of_one(ufunc: np.ufunc, array: Remote) -> Any:
     changes = drafts.changes
     if (a := _take(array)) and (form := _unary_form(ufunc, a[0])):
-        return _holding(type(array), (form, form.dtype, a[2], a[3], (a,)), changes)
+        return _holding((form, form.dtype, a[2], a[3], (a,)), changes)
     return None
 
 
@@ -62,7 +64,7 @@ def of_two(ufunc: np.ufunc, left: Remote, right: Remote) -> Any:
     shape = a[2]
     if b[2] and b[2] != shape:
         shape = ufuncs.broadcast_shapes(shape, b[2]) if shape else b[2]
-    return _holding(type(left), (form, form.dtype, shape, a[3] + b[3], (a, b)), changes)
+    return _holding((form, form.dtype, shape, a[3] + b[3], (a, b)), changes)
 
 
 def with_number(ufunc: np.ufunc, array: Remote, number: Any, is_first: bool) -> Any:
@@ -75,8 +77,8 @@ def with_number(ufunc: np.ufunc, array: Remote, number: Any, is_first: bool) -> 
     inputs = (convert(number),)
     b = None, dtype, (), inputs, ()
     if is_first:
-        return _holding(type(array), (form, form.dtype, a[2], inputs + a[3], (b, a)), changes)
-    return _holding(type(array), (form, form.dtype, a[2], a[3] + inputs, (a, b)), changes)
+        return _holding((form, form.dtype, a[2], inputs + a[3], (b, a)), changes)
+    return _holding((form, form.dtype, a[2], a[3] + inputs, (a, b)), changes)
 
 
 def of_op(op: Op, dtype: DType, shape: Shape, first: Remote, second: Remote | None = None) -> Any:
@@ -86,88 +88,100 @@ def of_op(op: Op, dtype: DType, shape: Shape, first: Remote, second: Remote | No
         return None
     if second is None:
         form = form_of(op, dtype, a[0])
-        return form and _holding(type(first), (form, dtype, shape, a[3], (a,)), changes)
+        return form and _holding((form, dtype, shape, a[3], (a,)), changes)
     if not ((b := _take(second)) and (form := form_of(op, dtype, a[0], b[0]))):
         return None
-    return _holding(type(first), (form, dtype, shape, a[3] + b[3], (a, b)), changes)
+    return _holding((form, dtype, shape, a[3] + b[3], (a, b)), changes)
 
 
-def assign(view: View, part: Part, value: Any, references: int) -> bool:
+def assign(view: View, part: Slice, value: Any, references: int) -> bool:
     """`view[part] = value`. The `references` are to the value, as `temporaries` counts them."""
-    storage = view.storage
     if view.is_read_only or view.picks or view.part:
         return False
     if not isinstance(value, Remote):
-        if type(value) not in NUMBERS or not (found := _constant_form(part[0].dtype)):
+        if type(value) not in NUMBERS or not (found := _constant_form(part[0].node.dtype)):
             return False
         form, convert = found
-        return direct.write(storage, part, (form, form.dtype, (), (convert(value),), ()))
-    is_value = value._draft is not None and not value._sliced
+        return direct.write(part, (form, form.dtype, (), (convert(value),), ()))
+    if draft := value._draft:
+        if value._is_used or (references >= NAMED and direct.is_costly(draft)):
+            return False
+        value._is_used = True
+        return direct.write(part, draft, value)
     if not (draft := _take(value)):
         return False
-    if is_value:
-        return not (references >= NAMED and _is_costly(draft)) and direct.write(
-            storage, part, draft, value
-        )
     # `x[a:b] += y` ends by assigning the view to itself.
-    return draft[3][0] == part or direct.write(storage, part, draft)
+    storage, shape, strides, offset = part
+    return draft[3][0] == (storage.node, shape, strides, offset) or direct.write(part, draft)
 
 
 def update(ufunc: np.ufunc, array: Remote, other: Any, references: int) -> bool:
     """`array += other`, for a slice and another array or one of the SCALARS."""
-    if not ((target := array._draft) and (storage := array._sliced)):
+    if (
+        array._draft
+        or array._whole
+        or array._made_view
+        or type(part := array._deferred) is not tuple
+    ):
         return False
-    (part,), operand = target[3], None
+    operand = None
     if not isinstance(other, Remote):
         result = with_number(ufunc, array, other, False)
     else:
-        if (draft := other._draft) and not other._sliced:
-            if references >= NAMED and _is_costly(draft):
+        if draft := other._draft:
+            if references >= NAMED and direct.is_costly(draft):
                 return False
+            base, operand = part[0].node, other
             for each in draft[3]:
-                if type(each) is tuple and each[0] is part[0]:
+                if type(each) is tuple and each[0] is base:
                     return False
-            operand = other
         result = of_two(ufunc, array, other)
     if result is None or not (draft := result._draft) or draft[2] != part[1]:
         return False
-    return direct.write(storage, part, draft, result, operand)
-
-
-def _is_costly(draft: Draft) -> bool:
-    return type(draft[0]) is Form and draft[0].is_costly
+    return direct.write(part, draft, result, operand)
 
 
 def _take(array: Remote) -> Draft | None:
     """The array as an operand."""
     if draft := array._draft:
-        if storage := array._sliced:
-            return draft if storage.node is draft[3][0][0] else None
         if array._is_used:
             return None
         array._is_used = True
         return draft
     if node := array._whole:
-        if type(node.value) is not Resident:
+        if type(node.value) is Resident:
+            shape, strides, offset = node.value.layout
+        elif node.op is VIEW and not node.shape and _views_tensor(node):
+            shape, strides, offset = (), (), 0
+        else:
             return None
-        shape, strides, offset = node.value.layout
     elif view := array._made_view:
         node = view.storage.node
         if type(node.value) is not Resident or view.picks or view.part or view.snapshot:
             return None
         shape, strides, offset = view.layout
-        if len(shape) > 1 and not descend(strides):
+        if len(shape) > 1 and not _descends[strides]:
             return None
-    else:  # Another thread is making its view.
+    elif type(part := array._deferred) is tuple:
+        storage, shape, strides, offset = part
+        node = storage.node
+        if type(node.value) is not Resident:
+            return None
+    else:
         return None
     return node.dtype, node.dtype, shape, ((node, shape, strides, offset),), ()
 
 
-def _holding(kind: type[Remote], draft: Draft, changes: int) -> Any:
+def _views_tensor(node: Node) -> bool:
+    operands = node.operands  # Another thread may store it meanwhile.
+    return bool(operands) and type(operands[0].value) is Resident
+
+
+def _holding(draft: Draft, changes: int) -> Any:
     """A new array with this value. None if its operands may have gone out of date."""
-    array = _new(kind)
+    array = _new(Remote._public)
     array._draft, array._is_used = draft, False
-    array._whole = array._made_view = array._sliced = None
+    array._whole = array._made_view = None
     drafted.append(ref(array))
     if changes != drafts.changes:
         return None

@@ -8,15 +8,15 @@ from numpy.lib.array_utils import normalize_axis_index
 from . import _selections as selections
 from ._dtypes import BOOL, Shape
 from ._layout import broadcasts
-from ._operands import NUMBERS, Remote, as_node, capture, holds_remote, value_of
+from ._operands import NUMBERS, as_node, capture, holds_remote, value_of
 from ._record import nodes, orders
-from ._record.drafts import Part
+from ._record.arrays import Remote, Slice
 from ._record.nodes import Node, Op
 from ._record.views import Storage, View, new_view
 from ._record.writes import Scatter, write
 from ._selections import Selection, is_advanced
 from ._site import caller
-from ._slicing import select, view_of_part
+from ._slicing import select, view_of_slice
 
 _BASIC = frozenset([slice, int, type(None), type(...)])
 
@@ -36,12 +36,12 @@ def get(view: View, key: Any) -> View:
     return part
 
 
-def assign(view: View, key: Any, value: Any, part: Part | None = None) -> None:
+def assign(view: View, key: Any, value: Any, part: Slice | None = None) -> None:
     """`part` is what the key selects, if that is known."""
     if view.is_scalar or view.is_read_only:
         _make_writable(view)
     if part:
-        _assign_to_view(view_of_part(view, part), value, True)
+        _assign_to_view(view_of_slice(view, part), value, True)
         return
     items = key if type(key) is tuple else (key,)
     if _BASIC.issuperset(map(type, items)) or not any(map(is_advanced, items)):

@@ -9,7 +9,7 @@ from ._dtypes import Array, DType, Shape, as_array, checked
 from ._errors import UnsupportedError
 from ._layout import Layout
 from ._record import nodes, orders, orphans, placement
-from ._record.arrays import Remote as Remote  # noqa: PLC0414 - the front imports it from here.
+from ._record.arrays import Remote
 from ._record.nodes import Node
 from ._record.views import View
 from ._rpc.scope import Scope
@@ -38,8 +38,18 @@ def node_of(array: object) -> Node:
 def base_of(array: Remote) -> Node:
     """The value of all of its storage."""
     if array._draft:
-        return array._sliced.node if array._sliced else array._node
+        return array._node
     return array._whole or array._view.storage.node
+
+
+def is_unplaced(array: Remote) -> bool:
+    """It spares making a view."""
+    if array._draft:
+        return False
+    if not (array._whole or array._made_view) and (deferred := array._deferred):
+        storage = deferred[0] if type(deferred) is tuple else deferred.values.storage
+        return storage.node.session is nodes.UNPLACED
+    return base_of(array).session is nodes.UNPLACED
 
 
 def is_traced(array: object) -> bool:

@@ -18,6 +18,7 @@ from ._record.views import part_of
 
 Axis: TypeAlias = int | Sequence[int] | None
 
+NEUTRAL = {"sum": 0, "prod": 1, "any": 0, "all": 1}  # The result for no elements.
 _EXTREMES = ("min", "max", "argmin", "argmax")
 _TOTALS = ("sum", "prod", "cumsum", "cumprod")
 _TAKE_COMPLEX = (*_TOTALS, "mean", "any", "all")

@@ -12,8 +12,9 @@ import numpy as np
 from . import _reductions as reductions
 from ._dtypes import BOOL, INT64, Array, Shape
 from ._layout import Layout
-from ._operands import Remote, array_of, capture, holds_remote, meet
+from ._operands import array_of, capture, holds_remote, meet
 from ._record import jobs, known, nodes, orders, reads, routines
+from ._record.arrays import Remote
 from ._record.nodes import Node
 from ._record.views import View, new_view
 from ._slicing import position, select
@@ -154,10 +155,20 @@ def read_now(node: Node) -> Array:
 def count_of(mask: Node) -> int:
     """It waits once for a mask, however many arrays that selects from."""
     with jobs.lock:
+        mask = nodes.original(mask)
         facts = mask.learnt() if known.is_stable(mask) else nodes.Facts()
+        if facts.count is None and (others := _count_of_opposite(mask)) is not None:
+            facts.count = mask.size - others
     if facts.count is None:
         facts.count = int(read_now(reductions.reduce("sum", nodes.cast(mask, BOOL), None, False)))
     return facts.count
+
+
+def _count_of_opposite(mask: Node) -> int | None:
+    if not (mask.op and mask.op.name in ("invert", "logical_not") and mask.dtype == BOOL):
+        return None
+    opposite = nodes.original(mask.operands[0])
+    return opposite.facts.count if opposite.facts and known.is_stable(opposite) else None
 
 
 def nonzero(mask: Node) -> Node:

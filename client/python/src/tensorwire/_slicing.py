@@ -5,8 +5,7 @@ from typing import Any
 
 from ._dtypes import Shape
 from ._layout import Layout
-from ._operands import Remote
-from ._record.drafts import Part
+from ._record.arrays import Remote, Slice
 from ._record.nodes import MAX_RANK
 from ._record.views import Pick, Storage, View
 from ._site import caller
@@ -20,7 +19,7 @@ def select(view: View, items: tuple[Any, ...]) -> View:
     return view.rearranged(layout, False, view.picks + picks)
 
 
-def plain_part(view: View, key: Any) -> Part | None:
+def plain_slice(view: View, key: Any) -> Slice | None:
     """The same in a third of the time, for what loops mostly have: new axes, and integers and slices
     of step 1 that are within range and not empty. None for any other subscript."""
     if view.is_scalar:
@@ -67,10 +66,10 @@ def plain_part(view: View, key: Any) -> Part | None:
         strides += steps[axis:]
         if 0 in shape:
             return None
-    return view.storage.node, shape, strides, offset
+    return view.storage, shape, strides, offset
 
 
-def view_of_part(view: View, part: Part) -> View:
+def view_of_slice(view: View, part: Slice) -> View:
     layout = _new_tuple(Layout, part[1:])
     return View(view.storage, layout, view.picks, view.part, view.is_read_only)
 

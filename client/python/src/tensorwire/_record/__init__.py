@@ -6,7 +6,7 @@ placement    Which client an array belongs to, if it was made without one
 views        Storage, whose value a write changes, and NumPy's views of it
 arrays       What an array consists of
 drafts       Formulas that have no nodes yet
-direct       Assignment of a draft
+direct       Sending a draft as it is
 orders       The order in memory that NumPy would give a result
 printer      A graph as the text of a program
 programs     The program of a request, which is printed once for each form of graph

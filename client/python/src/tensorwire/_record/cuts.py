@@ -91,7 +91,7 @@ def _update_neighbours(root: Node, weighed: list[Node]) -> None:
 
 def _state(root: Node, steps: list[Node]) -> list[Node]:
     """The variables of the loop that `root` is in, without any broadcast on the way to it."""
-    variables = [x for x in steps[:-1] if x.is_held and 8 * x.weight >= root.weight]
+    variables = [x for x in steps[:-1] if 8 * x.weight >= root.weight and x.is_held]
     for size in sorted({x.size for x in variables}):
         state = [x for x in variables if x.size <= size]
         if 4 * len(walk([root], state)) <= len(steps):
@@ -101,10 +101,10 @@ def _state(root: Node, steps: list[Node]) -> list[Node]:
             return [x for x in dict.fromkeys(root.operands) if x.session and x.weight > 2]
         state, size = [root], root.size
     largest = max(x.nbytes for x in state)
-    if root.weight <= _LONGEST and largest > max(AFFORDABLE_BYTES, footprint(steps)):
+    if root.weight <= _LONGEST and largest > AFFORDABLE_BYTES and largest > footprint(steps):
         return []
     # These would each compute the same steps again, and keep the loop's old tensors alive.
-    dropped = {x for node in steps for x in node.operands if x.session and not x.is_held}
+    dropped = {x for node in steps for x in node.operands if len(x.users) > 1 and not x.is_held}
     inside = set(steps)
     state += [x for x in users.held_readers(dropped) if x not in inside and x.size <= size]
     return sorted(state, key=by_age)

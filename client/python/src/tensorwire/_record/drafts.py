@@ -27,7 +27,8 @@ MOST_OPS = 64  # Of one draft.
 MOST_DRAFTED = 256
 
 # These are plain tuples, since an object takes three times as long to make and to drop.
-# Some elements of a resident node: that node, and their shape, strides and offset.
+# Some elements of a resident node: that node, and their shape, strides and offset. Or else all of a
+# lazy node that views one element of a resident one.
 Part: TypeAlias = tuple[Node, Shape, Shape, int]
 # The form, the dtype, the shape, the inputs, and the drafts of the operands. The inputs are parts and
 # numbers. In place of a form, a single part has its dtype and a single number has None.

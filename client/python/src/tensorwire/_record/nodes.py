@@ -45,6 +45,7 @@ class Op(NamedTuple):
     keywords: tuple[str, ...] = ()  # The names under which the last operands are passed.
     is_costly: bool = False  # A reduction or a routine, which is worth storing whatever its size.
     grouped: tuple[int, int | None] | None = None  # The slice of operands that is one tuple.
+    is_routine: bool = False  # Its operands do not fuse into it.
     results: int = 1  # With several, the node stands for the call, and each has a RESULT node.
 
 
@@ -166,14 +167,20 @@ class Node:
 
     def _bring_together(self) -> None:
         """An unplaced value is among its operands' users at once, so that `place` can find it."""
-        operands = [each for each in self.operands if each.session]
-        self.session = next((x.session for x in operands if x.session is not UNPLACED), UNPLACED)
-        self.instance = next((x.instance for x in operands if x.instance), "")
-        place(operands, self.session)
-        for each in operands:
+        session, instance = UNPLACED, ""
+        for each in self.operands:
+            if session is UNPLACED and each.session:
+                session = each.session
+            instance = instance or each.instance
+        self.session, self.instance = session, instance
+        for each in self.operands:
+            if each.session is None:
+                continue
+            if each.session is UNPLACED and session is not UNPLACED:
+                place([each], session)
             if each.session is UNPLACED:
                 each.add_user(self)
-            if each.session is not self.session or each.instance not in (self.instance, ""):
+            if each.session is not session or each.instance not in (instance, ""):
                 self.is_fallible = True
 
     def estimate(self) -> None:
@@ -263,10 +270,11 @@ class Residents:
 
     def __init__(self) -> None:
         self._nodes: set[ref[Node]] = set()
+        self._forget = self._nodes.discard
         self._credit = 0
 
     def add(self, node: Node) -> None:
-        self._nodes.add(ref(node, self._nodes.discard))
+        self._nodes.add(ref(node, self._forget))
         self._credit += 3 + (node.nbytes >> 16)
 
     def discard(self, node: Node) -> None:
@@ -343,6 +351,13 @@ def typed(node: Node) -> Node:
 
 def copy(node: Node) -> Node:
     return Node(COPY, (typed(node),), node.dtype, node.shape)
+
+
+def original(node: Node) -> Node:
+    """What it is a lazy copy of, or else itself. Callers hold the lock."""
+    while node.op is COPY:
+        node = node.operands[0]
+    return node
 
 
 def beside(node: Node, other: Node) -> Node:

@@ -55,7 +55,7 @@ class Program:
         places: dict[Node, int] = {}
         values: dict[Node, Any] = {}
         sources: dict[Node, None] = {}
-        checked: tuple[Node, ...] = ()
+        checked: list[Node] = []
         has_arrays = False
         for node in queue:
             if node in places:
@@ -84,7 +84,7 @@ class Program:
                     form += len(value.variables), value.stop is None
                     queue += value.outline
                 elif node.site:
-                    checked += (node,)
+                    checked.append(node)
             elif type(whole := operands[0].value) is Resident:
                 form.append(None)
                 values[node] = _new_tuple(Resident, (whole.tensor, value))

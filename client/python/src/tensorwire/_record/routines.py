@@ -18,7 +18,7 @@ _MANY_ELEMENTS = 1 << 27
 def op(name: str, *keywords: str, **options: object) -> Op:
     """The last operands are passed by `keywords`. The `options` are literals."""
     literals = tuple((keyword, repr(value)) for keyword, value in options.items())
-    return Op(name, literals, keywords, is_costly=True)
+    return Op(name, literals, keywords, is_costly=True, is_routine=True)
 
 
 def call(routine: Op, operands: Sequence[Node], dtype: DType, shape: Shape) -> Node:

@@ -10,7 +10,7 @@ from .._rpc.scope import Scope
 from .._site import caller
 from . import jobs, users
 from .jobs import Job
-from .nodes import COPY, VIEW, Node, bytes_of, walk
+from .nodes import COPY, VIEW, Node, by_age, bytes_of, original, walk
 
 # These count nodes, and keep a request within the limits of a program.
 _COSTLY = 96
@@ -35,7 +35,10 @@ def batches(roots: Sequence[Node]) -> Iterator[Sequence[Node]]:
 
 
 def _halves(roots: Sequence[Node]) -> Iterator[Sequence[Node]]:
-    if len(roots) == 1 or len(roots) + sum(len(x.operands) for x in walk(roots)) <= _MOST_OPERANDS:
+    if (
+        len(roots) == 1
+        or len(roots) + sum([len(x.operands) for x in walk(roots)]) <= _MOST_OPERANDS
+    ):
         yield roots
     else:
         yield from _halves(roots[: len(roots) // 2])
@@ -103,15 +106,21 @@ def plan(
     if dropped and (others := _other_variables(dropped, steps)):
         steps = walk([*roots, *others])
         costly, _ = _costly(steps)
-    if costly.issubset(settled):
+    for node in steps:
+        if (holder := node.holder) and holder() is not None and not node.is_temporary:
+            node.has_run = True
+    if not (costly := {node for node in costly if not (node.trace or node in settled)}):
         return steps, []
     users.link_held()
     unreachable: set[Node] = set()
     chosen = []
+    oldest = min(costly, key=by_age).serial
     for node in reversed(steps):
+        if node.serial < oldest:
+            break
         if node in settled or not (node.is_wanted or node.has_user_outside(unreachable)):
             unreachable.add(node)
-        elif node in costly and not node.trace and _may_be_tied_down(node):
+        elif node in costly and _may_be_tied_down(node):
             if node.nbytes > allowance and not (node.op and node.op.is_costly):
                 allowance = max(allowance, footprint(steps))
                 if node.nbytes > allowance:
@@ -122,15 +131,16 @@ def plan(
 
 
 def _costly(steps: Sequence[Node]) -> tuple[set[Node], set[Node]]:
-    """Gives the reductions, the long chains, the formulas that a broadcast would repeat, and the
-    state of a loop that makes a request at each step. That state is whatever builds on a value that
+    """Gives the reductions, the long chains, the formulas that a broadcast or a routine repeats, and
+    the state of a loop that makes a request at each step. That state is whatever builds on a value that
     an earlier request computed and the program has since dropped. It gives those values too."""
     costly: set[Node] = set()
     dropped: set[Node] = set()
     state: set[Node] = set()
     for place, node in enumerate(steps):
-        assert node.op
-        if node.op.is_costly or (place > _COSTLY and node.weight > _COSTLY):
+        op = node.op
+        assert op
+        if op.is_costly or (place > _COSTLY and node.weight > _COSTLY):
             costly.add(node)
         for operand in node.operands:
             if operand.has_run and not operand.is_held:
@@ -138,15 +148,25 @@ def _costly(steps: Sequence[Node]) -> tuple[set[Node], set[Node]]:
                 state.add(node)
             elif state and operand in state:
                 state.add(node)
+            if not operand.op:
+                continue
             formula = operand.operands[0] if operand.op is VIEW else operand
-            if formula.op and formula.shape != node.shape and _is_repeated(formula, node):
+            if not (formula.op and formula.holder):
+                continue
+            if (op.is_routine and _is_unfused_again(formula)) or (
+                formula.shape != node.shape and _is_repeated(formula, node)
+            ):
                 costly.add(formula)
-        if node.holder and node.holder() is not None and not node.is_temporary:
-            node.has_run = True
     # A dropped scalar says nothing of arrays.
     if state and not any(node.shape for node in dropped):
         state = {node for node in state if node.nbytes <= jobs.TINY_BYTES}
     return costly | state, dropped
+
+
+def _is_unfused_again(formula: Node) -> bool:
+    """For the operand of a routine, which the server computes into a temporary each time."""
+    is_formula = original(formula).op not in (None, VIEW) and bool(formula.instance)
+    return formula.has_run and formula.is_held and is_formula
 
 
 def _is_repeated(formula: Node, user: Node) -> bool:
@@ -176,7 +196,8 @@ def _other_variables(dropped: set[Node], steps: Sequence[Node]) -> list[Node]:
 
 def footprint(steps: Sequence[Node]) -> int:
     """The bytes of the largest leaf. A value that is no larger is no broadcast of the leaves."""
-    return max((x.nbytes for node in steps for x in node.operands if not x.op), default=0)
+    leaves = {x for node in steps for x in node.operands if not x.op and x.shape}
+    return max([x.nbytes for x in leaves], default=0)
 
 
 def _may_be_tied_down(node: Node) -> bool:

@@ -29,7 +29,7 @@ NAMED = _references_to_a_variable()
 def mark(references: int, array: Remote) -> Node:
     """`references` are to the array, as an operator's method counts them. Unmark the node after the
     write."""
-    if array._draft and not array._sliced:
+    if array._draft:
         drafts.realise()
     if node := array._whole:
         node.is_temporary = references < NAMED

@@ -40,6 +40,11 @@ def tracing_a_step() -> Iterator[None]:
             _innermost_loop.reset(token)
 
 
+def is_open() -> bool:
+    """In this thread."""
+    return bool(_innermost.get())
+
+
 def tracer(op: Op, argument: Node) -> Node:
     """Of the present trace."""
     node = Node(op, (nodes.typed(argument),), argument.dtype, argument.shape)

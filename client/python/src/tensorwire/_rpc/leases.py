@@ -102,6 +102,7 @@ class Keeper:
         self._transport = transport
         self._leases: set[Lease] = set()
         self._dropped: deque[Lease] = deque()
+        self._on_drop = self._dropped.append  # One object for all leases, to spare the collector.
         self._reset()
 
     def _reset(self) -> None:
@@ -111,6 +112,7 @@ class Keeper:
         # Owned and shared, and dropped. Only closing releases them.
         self._left_to_others: deque[Lease] = deque(maxlen=_MOST_REMEMBERED)
         self._wake: SimpleQueue[object] = SimpleQueue()
+        self._alarm = self._wake.put
         self._lock = threading.RLock()
         self._thread = background.OnDemand()
         self._is_ending = False
@@ -130,14 +132,14 @@ class Keeper:
             if (tensor := lease()) is None or lease.is_dropped:
                 self._leases.remove(lease)
             else:
-                lease.alarm = weakref.ref(tensor, self._wake.put)
+                lease.alarm = weakref.ref(tensor, self._alarm)
 
     def new_lease(
         self, tensor: object, handle: str, ttl: float, replica: Replica | None, holder: int
     ) -> Lease:
         """It lasts as long as `tensor`. The maker of a tensor owns it."""
-        lease = Lease(tensor, self._dropped.append)
-        lease.alarm = weakref.ref(tensor, self._wake.put)
+        lease = Lease(tensor, self._on_drop)
+        lease.alarm = weakref.ref(tensor, self._alarm)
         lease.handle, lease.ttl, lease.replica, lease.holder = handle, ttl, replica, holder
         lease.owned, lease.is_shared = holder == MAKER_AS_HOLDER, holder != MAKER_AS_HOLDER
         lease.due, lease.charge = time.monotonic() + lease.period, 0

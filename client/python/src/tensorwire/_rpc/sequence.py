@@ -99,21 +99,28 @@ class Sequence:
                 work.returns_arrays = True
         return work
 
-    def prepare_write(
-        self, body: bytes, read: list[Tensor], written: Tensor, owner: Owner
+    def prepare_encoded(
+        self, fields: list[bytes], tensors: list[Tensor], written: Tensor | None, owner: Owner
     ) -> Work | None:
-        """For a small request that is encoded already, and whose only result is a write. None unless
-        the tensors are this sequence's own, and the written one may change."""
-        read.append(written)
-        work = Work(body, read, owner)
-        for tensor in read:
+        """For a request that reads `tensors`, and whose one result is `written` or else comes back.
+        None unless they are all this sequence's own, and the written one may change."""
+        if len(body := b"".join(fields)) > self._most_request_bytes:
+            return None
+        work = Work(body, tensors, owner)
+        if written is None:
+            work.returns_arrays = True
+        elif written.lease.is_shared:
+            return None
+        else:
+            tensors.append(written)
+            work.written = (written.lease,)
+        for tensor in tensors:
             if tensor.session is not self._session or tensor.instance != self.instance:
                 return None
             work.handles.append(tensor.handle)
             if tensor.lease.is_shared:
                 work.borrowed += (tensor,)
-        work.written = (written.lease,)
-        return None if written.lease.is_shared or len(body) > self._most_request_bytes else work
+        return work
 
     def has_room(self, nbytes: int, count: int) -> bool:
         """Whether `count` new tensors of `nbytes` in all will very probably fit, after the work that

@@ -13,7 +13,6 @@ The others come from `implements`, by way of `_namespace`.
 
 from .._array import RemoteArray as ndarray
 from . import (
-    _applying,
     _assembling,
     _bits,
     _calculus,
@@ -45,6 +44,7 @@ from . import (
     fft,
     linalg,
 )
+from ._applying import ndenumerate, vectorize
 from ._conversion import array, asarray, ascontiguousarray, asfortranarray, from_dlpack
 from ._conversion import asarray as asanyarray
 from ._creation import (

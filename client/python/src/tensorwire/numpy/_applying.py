@@ -1,12 +1,12 @@
 """Calling a function of the program's on parts of an array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._array import implements
+from .._array import RemoteArray, implements
 from ._rearranging import on_server
 
 
@@ -31,3 +31,29 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
         if a.ndim != rank:
             raise ValueError(f"the function must keep {rank} dimensions, or all but one of them")
     return a
+
+
+def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Each index with its element, in row-major order. Those of a remote array are remote."""
+    if not isinstance(arr, RemoteArray):
+        return np.ndenumerate(arr)
+    return ((index, arr[index]) for index in np.ndindex(arr.shape))
+
+
+class vectorize(np.vectorize):
+    """As NumPy's. The function is Python, so it runs in the client: remote arguments are downloaded,
+    and the results then go to their server."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        remote = [x for x in (*args, *kwargs.values()) if isinstance(x, RemoteArray)]
+        named = {name: _local(x) for name, x in kwargs.items()}
+        results = super().__call__(*map(_local, args), **named)
+        if not remote:
+            return results
+        if isinstance(results, tuple):
+            return tuple(on_server(each, *remote) for each in results)
+        return on_server(results, *remote)
+
+
+def _local(argument: Any) -> Any:
+    return argument.numpy() if isinstance(argument, RemoteArray) else argument

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._array import deliver, implements
 from .._dtypes import BOOL, FLOAT64, kind
-from .._operands import NUMBERS, Remote, array_of
+from .._operands import NUMBERS, array_of
+from .._record.arrays import Remote
 from ._rearranging import stand_in
 
 

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import _drafting as drafting
+from .. import _masking as masking
 from .. import _reductions as reductions
 from .._array import RemoteArray, deliver_exactly, implements, wrap
 from .._dtypes import BOOL, FLOAT64, kind
 from .._errors import lacking
 from .._operands import array_of, is_traced, layout_of, node_of, view_of
 from .._record import orders
-from .._reductions import Axis, axes_of
+from .._reductions import NEUTRAL, Axis, axes_of
 from ._rearranging import on_server
 from ._squares import root, squared_size
 
-_NEUTRAL = {"sum": 0, "prod": 1, "any": 0, "all": 1}
 _COMBINE = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 _AVERAGES = ("mean", "var", "std")
 
@@ -38,16 +38,25 @@ def reduce(
     if out is not None:
         dtype = _accumulator(name, a, dtype, out)
         return deliver_exactly(reduce(name, a, axis, keepdims, where, dtype, ddof), out, "unsafe")
-    if where is True and type(a) is RemoteArray and a._draft and name not in ("var", "std"):
-        op, result, shape = reductions.describe(name, a.dtype, a.shape, axis, keepdims, dtype)
-        if (drafted := drafting.of_op(op, result, shape, a)) is not None:
-            return drafted
+    if where is True and type(a) is RemoteArray and name not in ("var", "std"):
+        result = _reduce_without_nodes(name, a, axis, keepdims, dtype)
+        if result is not None:
+            return result
     node = reductions.reduce(name, node_of(a), axis, keepdims, dtype, ddof)
     if where is not True:
         return _masked(name, a, axis, keepdims, where, dtype, ddof).astype(node.dtype)
     if len(node.shape) < 2 or name.startswith("arg"):
         return wrap(node)
     return wrap(node, orders.of_reduction(layout_of(a), axes_of(axis, a.ndim), keepdims))
+
+
+def _reduce_without_nodes(name: str, a: RemoteArray, axis: Axis, keepdims: bool, dtype: Any) -> Any:
+    """Of a draft, or of a selection that is not counted yet. None for other arrays."""
+    if (node := a._whole) and node.op:
+        return None
+    if axis is None and not keepdims and dtype is None and (masked := masking.of(a)):
+        return wrap(total) if (total := masking.reduce(name, masked)) else None
+    return drafting.of_op(*reductions.describe(name, a.dtype, a.shape, axis, keepdims, dtype), a)
 
 
 def _mask(a: Any, where: Any) -> Any:
@@ -60,8 +69,8 @@ def _masked(
     name: str, a: Any, axis: Axis, keepdims: bool, where: Any, dtype: Any, ddof: float
 ) -> Any:
     mask = _mask(a, where)
-    if name in _NEUTRAL:
-        chosen = np.where(mask, a, a.dtype.type(_NEUTRAL[name]))
+    if name in NEUTRAL:
+        chosen = np.where(mask, a, a.dtype.type(NEUTRAL[name]))
         return reduce(name, chosen, axis, keepdims, True, dtype)
     if name not in _AVERAGES:
         raise lacking(f"numpy.{name} with where", "use np.where")
