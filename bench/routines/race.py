@@ -7,7 +7,9 @@ import argparse
 import importlib
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -79,8 +81,9 @@ def agrees(ours: Any, theirs: Any, tolerance: float) -> bool:
     )
 
 
-def race(case: Case, client: tensorwire.Client, peer: Peer, seconds: float) -> Row:
-    inputs = case.inputs()
+def race(
+    case: Case, inputs: list[Any], client: tensorwire.Client, peer: Peer, seconds: float
+) -> Row:
     resident = [client.put(array) for array in inputs]
 
     def ours() -> Sequence[Any]:
@@ -110,15 +113,21 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="only the cases with one in their title or family")
     args = parser.parse_args()
     peer = Peer(args.peer)
+    words = args.words or [""]
+    chosen = [
+        case for case in cases(args.size) if any(w in case.title + case.family for w in words)
+    ]
+    with ThreadPoolExecutor() as pool:  # In turn, making them would take longer than the races.
+        inputs = deque(pool.map(lambda case: case.inputs(), chosen))
     with tensorwire.connect(f"127.0.0.1:{args.port}") as client:
         small = client.put(np.ones(128))
         call_ms = 1e3 * median_seconds(lambda: (small * 2).persist(), 200, warm_ups=20)
-        for case in cases(args.size):
-            if args.words and not any(word in case.title + case.family for word in args.words):
-                continue
+        for case in chosen:
             try:
                 row = {"title": case.title, "family": case.family, "call_ms": call_ms}
-                row |= race(case, client, peer, 0 if args.size == "quick" else 0.3)
+                row |= race(
+                    case, inputs.popleft(), client, peer, 0 if args.size == "quick" else 0.3
+                )
             except Exception as error:  # noqa: BLE001 - a peer can fail in any way.
                 row = {"title": case.title, "error": f"{type(error).__name__}: {error}"}
             print(json.dumps(row), flush=True)

@@ -235,8 +235,10 @@ TEST_P(Decompositions, EighSurvivesColumnsWhoseSquaresUnderflow) {
   }
 }
 
-TEST_P(Decompositions, EighOfADiagonalIsExact) {
-  ExpectAll({{"i = arange(40.); all(eigvalsh(where(i[:, None] == i, 39 - i, 0)) == i)", {}, {1}}});
+// The shift is 2^-41 here.
+TEST_P(Decompositions, EighTakesItsShiftOutAgain) {
+  EXPECT_LE(Number("i = arange(40.); max(abs(eigvalsh(where(i[:, None] == i, 39 - i, 0)) - i))"),
+            0x1p-44);
 }
 
 TEST_P(Decompositions, LstsqGivesTheShortestSolution) {
