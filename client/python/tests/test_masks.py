@@ -87,8 +87,41 @@ def test_a_mask_and_its_opposite_are_counted_once(client):
     assert profile.requests == 0
 
 
-def test_only_a_few_selections_keep_their_whole_arrays(start):
-    client = tensorwire.connect(start("--memory-limit", "24MiB").address)
+@pytest.mark.parametrize("value", [True, np.arange(6) > 2], ids=["number", "local array"])
+def test_a_mask_that_was_overwritten_with_local_data_is_counted(client, value):
+    results = []
+    for x in (client.put(np.arange(6.0)), np.arange(6.0)):
+        mask = x > 0
+        mask[:] = value
+        results.append([each.tolist() for each in (x[mask], x[~mask], *np.nonzero(mask))])
+    assert results[0] == results[1]
+
+
+def test_a_mask_is_counted_by_its_own_client(client, start):
+    with tensorwire.connect(start().address) as other:
+        mask = other.put(np.zeros(4, bool))
+        mask[:] = np.arange(4) > 0
+        with client.profile() as profile:
+            assert np.nonzero(mask)[0].tolist() == [1, 2, 3]
+    assert profile.requests == 0
+
+
+def test_a_selection_that_is_updated_still_hears_of_an_earlier_failure(server):
+    with tensorwire.connect(server.address) as client:
+        x = client.put(np.arange(4.0))
+        x[client.put([99])[0]] = 1
+        selection = x[x > 1]
+        with pytest.raises(IndexError):
+            x.numpy()
+        selection += 1
+        with pytest.raises(IndexError):
+            selection.numpy()
+        assert selection.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("limit", ["6MiB", "24MiB"])
+def test_only_a_few_selections_keep_their_whole_arrays(start, limit):
+    client = tensorwire.connect(start("--memory-limit", limit).address)
     selections = []
     for i in range(60):
         x = client.put(np.arange(100_000.0))

@@ -1,7 +1,8 @@
 """`x[mask]`, until its length is needed.
 
 That length takes a wait. `y[mask] = f(x[mask])` never needs it, since for an elementwise `f` it is
-`y[...] = where(mask, f(x), y)`. Nor does `x[mask].sum()`. So a selection is at first the mask and the values at all places.
+`y[...] = where(mask, f(x), y)`. Nor does `x[mask].sum()`. So a selection is at first the mask and the
+values at all places.
 """
 
 from __future__ import annotations
@@ -34,12 +35,13 @@ class Masked:
     def __init__(self, mask: View, values: Node, ops: int = 0) -> None:
         self.mask, self.values, self.ops = mask, new_view(values), ops
         self.dtype = values.dtype
+        self.serial = self.values.storage.serial  # Its array's age, for traces and failures.
         _uncounted[ref(self, _uncounted.pop)] = values.nbytes
 
     def view(self) -> View:
         """It waits for the count."""
         view = new_view(selections.extract(self.mask.node, self.values.node))
-        view.storage.serial = self.values.storage.serial  # The array is as old as that.
+        view.storage.serial = self.serial
         return view
 
 
@@ -57,15 +59,16 @@ def select(view: View, mask: Remote) -> Masked | None:
 
 
 def _is_affordable(values: Node) -> bool:
-    """A write to their array would copy that."""
+    """A write to their array would copy that, and dropping it would free nothing."""
     sizes = [values.nbytes, *_uncounted.copy().values()]
     if len(sizes) > _MOST_UNCOUNTED or sum(sizes) > _MOST_UNCOUNTED_BYTES:
         return False
-    if values.nbytes <= MOST_LAZY_BYTES:
+    if sum(sizes) <= MOST_LAZY_BYTES:
         return True
     session = values.session
-    sequence = session and values.instance and session.clear_sequence(values.instance)
-    return sequence.has_room(sum(sizes), len(sizes)) if sequence else False
+    if sequence := session and values.instance and session.clear_sequence(values.instance):
+        return sequence.has_room(sum(sizes), len(sizes))
+    return values.nbytes <= MOST_LAZY_BYTES
 
 
 def of(array: object) -> Masked | None:

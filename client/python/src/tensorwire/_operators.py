@@ -66,6 +66,7 @@ def _update_masked(ufunc: np.ufunc, array: Remote, other: Any) -> bool:
     """The middle of `x[mask] += y`. False unless the array is a selection that can stay uncounted."""
     if not (old := masking.of(array)) or not (new := _apply_to_masked(ufunc, array, other)):
         return False
+    new.serial = old.serial
     if new.dtype != old.dtype or traces.is_open() or array._deferred is not old:
         return False
     array._deferred = new

@@ -354,9 +354,16 @@ def copy(node: Node) -> Node:
 
 
 def original(node: Node) -> Node:
-    """What it is a lazy copy of, or else itself. Callers hold the lock."""
+    """What it is a lazy copy of, or else itself. Callers hold the lock.
+
+    A copy that gives a value its server, or takes it out of a trace, is an original: a request for
+    its operand would go elsewhere or nowhere.
+    """
     while node.op is COPY:
-        node = node.operands[0]
+        (old,) = node.operands
+        if (old.session, old.instance, old.trace) != (node.session, node.instance, node.trace):
+            break
+        node = old
     return node
 
 
