@@ -182,12 +182,12 @@ class Backend {
         absl::StrFormat("the %s backend has no routine %s", info().name, Quote(call.routine)));
   }
 
-  // Null if the backend cannot replay. `kernels` are by step. All but `cycle` outlive the result.
+  // `kernels` are by step. All but `cycle` outlive the result.
   virtual absl::StatusOr<std::unique_ptr<Replay>> Record(const plan::Plan& /*plan*/,
                                                          const plan::Cycle& /*cycle*/,
                                                          std::span<const Kernel* const> /*kernels*/,
                                                          std::span<std::byte* const> /*buffers*/) {
-    return nullptr;
+    return absl::UnimplementedError("this backend does not replay loops");
   }
 
   virtual absl::StatusOr<std::unique_ptr<DeviceStream>> NewStream(Priority priority) = 0;

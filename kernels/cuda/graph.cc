@@ -95,9 +95,7 @@ absl::StatusOr<std::unique_ptr<Replay>> RecordGraph(const plan::Plan& plan,
   TW_CUDA(cudaGraphCreate(&graph, 0));
   const OwnedGraph owned(graph);
   cudaGraphConditionalHandle goes_on = 0;
-  const cudaError_t error = cudaGraphConditionalHandleCreate(&goes_on, graph);
-  if (error == cudaErrorNotSupported) return nullptr;  // As on some shared and virtual GPUs.
-  TW_RETURN_IF_ERROR(ToStatus(error, "cudaGraphConditionalHandleCreate"));
+  TW_CUDA(cudaGraphConditionalHandleCreate(&goes_on, graph));
   const auto gate_after = [&](const plan::Cycle::Leg& leg) {
     std::byte* const flag = leg.flag != plan::kNoBuffer ? buffers[leg.flag] : nullptr;
     return Gate{.tally = reinterpret_cast<plan::Tally*>(buffers[cycle.tally]),

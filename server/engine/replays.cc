@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/status.h"
 #include "kernels/plan/tally.h"
 
 namespace tensorwire::engine {
@@ -29,9 +28,16 @@ absl::StatusOr<bool> Replays::Prepare(const plan::Cursor& cursor) {
   if (recorded_++ % kMostRecorded == 0) {
     for (auto& [jump, entry] : entries_) entry.replay.reset();
   }
-  TW_ASSIGN_OR_RETURN(replay, backend_.Record(plan_, *cycle, kernels_, buffers_));
-  if (replay == nullptr) cycle.reset();
-  return replay != nullptr;
+  absl::StatusOr<std::unique_ptr<Replay>> recorded =
+      backend_.Record(plan_, *cycle, kernels_, buffers_);
+  if (absl::IsUnavailable(recorded.status())) return recorded.status();
+  // A driver may lack the feature or the memory, and the host can run the loop without either.
+  if (recorded.ok()) {
+    replay = *std::move(recorded);
+  } else {
+    cycle.reset();
+  }
+  return recorded.ok();
 }
 
 absl::Status Replays::Launch(DeviceStream& stream, const plan::Cursor& cursor,

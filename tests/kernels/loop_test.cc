@@ -165,9 +165,12 @@ TEST_F(LoopsOnADevice, AreReplayedAndGiveTheSameBits) {
   }
 }
 
-TEST_F(LoopsOnADevice, StayWithTheHostIfShortOrIfTheyCallARoutine) {
+TEST_F(LoopsOnADevice, StayWithTheHostIfShortOrWithARoutineOrNotRecorded) {
   ExpectAsOneByOne({"a[1:-1] = (a[2:] + a[:-2]) / 2"}, 9);
   ExpectAsOneByOne({"a = sort(a, axis=0).T"}, 200);
+  faults_.recordings = 1;
+  ExpectAsOneByOne(LongLoops().front(), 200);
+  EXPECT_EQ(faults_.recordings, 0);
   EXPECT_EQ(faults_.rounds_replayed, 0);
 }
 

@@ -257,6 +257,7 @@ class FaultyBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Replay>> Record(const plan::Plan& plan, const plan::Cycle& cycle,
                                                  std::span<const Kernel* const> kernels,
                                                  std::span<std::byte* const> buffers) override {
+    if (Strikes(faults_.recordings)) return absl::ResourceExhaustedError("no room for a graph");
     return std::make_unique<LazyReplay>(plan, cycle, kernels, buffers, faults_);
   }
 

@@ -33,6 +33,7 @@ struct Faults {
   std::atomic<int> allocations = 0;
   std::atomic<int> compiles = 0;
   std::atomic<int> launches = 0;
+  std::atomic<int> recordings = 0;
   std::atomic<int> kernels_on_disk = 0;           // So many of the next compiles claim a hit.
   std::atomic<bool> device_lost = false;          // Fails every wait, as a dead CUDA context does.
   std::atomic<bool> skips_kernels = false;        // For work that only a GPU would get through.
