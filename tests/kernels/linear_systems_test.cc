@@ -225,6 +225,19 @@ TEST_P(LinearSystems, OnlyANanThatComesFirstExcusesANegativePivot) {
   }
 }
 
+TEST_P(LinearSystems, APivotMayBeSubnormalOnTheCpu) {
+  if (engine_->backend().info().has_device_memory)
+    GTEST_SKIP() << "NVIDIA's libraries promise nothing";
+  for (const auto& [dtype, tiny] : {std::pair{"float32", 0x1p-130}, {"complex128", 0x1p-1030}}) {
+    const std::string start = absl::StrFormat(
+        "i = arange(12); a = %s(where(i[:, None] == i, where(i == 0, tiny, 1), 0));", dtype);
+    ExpectAll({{start + "s, l = slogdet(a); abs(l / log(tiny) - 1) < 1e-6", {}, {1}},
+               {start + "all(solve(a, a) == (i[:, None] == i))", {}, {1}},
+               {start + "all(solve_triangular(a, a) == (i[:, None] == i))", {}, {1}}},
+              {{"tiny", tiny}});
+  }
+}
+
 TEST_P(LinearSystems, TheBoundHoldsAtBothEndsOfItsRange) {
   for (const DType dtype : kMatrixDTypes) {
     const double most = IsSingle(dtype) ? 1e30 : 1e290;

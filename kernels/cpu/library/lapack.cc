@@ -1,6 +1,7 @@
 #include "kernels/cpu/library/lapack.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <limits>
@@ -67,6 +68,7 @@ class Lapack {
     constexpr char kPrefix = (kIsComplex ? "cz" : "sd")[sizeof(Real) == sizeof(double)];
     Lapack lapack;
     for (const auto& [routine, name] : {std::pair{&lapack.getrf_, "getrf"},
+                                        {&lapack.getrf2_, "getrf2"},
                                         {&lapack.getrs_, "getrs"},
                                         {&lapack.trsm_, "trsm"},
                                         {&lapack.trsv_, "trsv"},
@@ -170,12 +172,14 @@ class Lapack {
     int info = 0;
     switch (routine) {
       case MatrixRoutine::kLu:
-        getrf_(n, n, a, n, vector, &info);
+        (HasTinyElement(batch) ? getrf2_ : getrf_)(n, n, a, n, vector, &info);
         return info;
       case MatrixRoutine::kLuSolve:
+        if (HasSubnormalPivot(batch)) return ByColumns<ops::small::LuSolve>(batch);
         getrs_('N', n, k, a, n, vector, b, n, &info);
         return info;
       case MatrixRoutine::kTriangularSolve:
+        if (HasSubnormalPivot(batch)) return ByColumns<ops::small::TriangularSolve>(batch);
         SolveTriangular(batch, work);
         return 0;
       case MatrixRoutine::kCholesky:
@@ -202,6 +206,33 @@ class Lapack {
         return Svd(batch, work);
     }
     std::abort();
+  }
+
+  // OpenBLAS's own routines multiply by the reciprocal of a pivot, which overflows if that is
+  // subnormal. Where one may be, slower routines divide by it.
+  static bool HasTinyElement(const MatrixBatch& batch) {
+    const Real tiny = std::sqrt(std::numeric_limits<Real>::min());
+    return std::any_of(batch.a.At<T>(0), batch.a.At<T>(0) + std::int64_t{batch.n} * batch.n,
+                       [&](T x) { return IsBetweenZeroAnd(tiny, x); });
+  }
+
+  static bool HasSubnormalPivot(const MatrixBatch& batch) {
+    for (std::int64_t i = 0; i < batch.n; ++i) {
+      const T pivot = batch.a.At<T>(0)[i * (batch.n + 1)];
+      if (IsBetweenZeroAnd(std::numeric_limits<Real>::min(), pivot)) return true;
+    }
+    return false;
+  }
+
+  static bool IsBetweenZeroAnd(Real bound, T x) {
+    const Real magnitude = ops::small::SumOfMagnitudes(x);
+    return magnitude < bound && magnitude > 0;
+  }
+
+  template <class Solver>
+  static int ByColumns(const MatrixBatch& batch) {
+    for (int column = 0; column < batch.k; ++column) Solver::template Run<T>(batch, 0, column);
+    return 0;
   }
 
   // trsm first copies the matrix, which for one column takes longer than solving.
@@ -277,7 +308,8 @@ class Lapack {
     return info;
   }
 
-  FortranRoutine getrf_, getrs_, trsm_, trsv_, potrf_, geqrf_, orgqr_, syevd_, geev_, gesdd_;
+  FortranRoutine getrf_, getrf2_, getrs_, trsm_, trsv_, potrf_, geqrf_, orgqr_, syevd_, geev_,
+      gesdd_;
 };
 
 }  // namespace
