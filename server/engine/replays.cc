@@ -32,12 +32,12 @@ absl::StatusOr<bool> Replays::Prepare(const plan::Cursor& cursor) {
       backend_.Record(plan_, *cycle, kernels_, buffers_);
   if (absl::IsUnavailable(recorded.status())) return recorded.status();
   // A driver may lack the feature or the memory, and the host can run the loop without either.
-  if (recorded.ok()) {
-    replay = *std::move(recorded);
-  } else {
+  if (!recorded.ok()) {
     cycle.reset();
+    return false;
   }
-  return recorded.ok();
+  replay = *std::move(recorded);
+  return true;
 }
 
 absl::Status Replays::Launch(DeviceStream& stream, const plan::Cursor& cursor,
