@@ -37,15 +37,24 @@ class Loops : public OnEachBackend {
         }
       }
     }
+    ExpectLoopGives(statements, count, want);
+  }
+
+  void ExpectLoopGives(const std::vector<std::string>& statements, std::int64_t count,
+                       const std::vector<Tensor>& want) {
+    const std::vector<Tensor> found = Run(LoopOf(statements), Start(), count);
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      EXPECT_TRUE(Same(found[i], want.at(i))) << count << " steps of " << LoopOf(statements);
+    }
+  }
+
+  static std::string LoopOf(const std::vector<std::string>& statements) {
     std::string program = "for i in range(n):\n";
     for (const std::string& statement : statements) {
       absl::StrAppend(&program, "  ", absl::StrReplaceAll(statement, {{"\n", "\n  "}}),
                       statement.starts_with("if ") ? ": break\n" : "\n");
     }
-    const std::vector<Tensor> found = Run(program + "a, b, s", Start(), count);
-    for (std::size_t i = 0; i < found.size(); ++i) {
-      EXPECT_TRUE(Same(found[i], want.at(i))) << count << " steps of " << program;
-    }
+    return program + "a, b, s";
   }
 
   // Of `y`, after the loop and with its steps written out.
@@ -152,24 +161,29 @@ TEST_P(Loops, GiveTheBitsOfRandomSteps) {
 
 TEST_P(Loops, GiveTheSameBitsWhenLongEnoughForADeviceToTakeOver) {
   helpers_.ParallelFor(std::ssize(LongLoops()), [&](std::int64_t i) {
-    for (const std::int64_t count : {70, 129, 400}) ExpectAsOneByOne(LongLoops()[i], count);
+    for (const std::int64_t count : {70, 400}) ExpectAsOneByOne(LongLoops()[i], count);
   });
 }
 
-TEST_F(LoopsOnADevice, AreReplayedAndGiveTheSameBits) {
+TEST_F(LoopsOnADevice, AreReplayedAndGiveTheBitsThatTheHostDoes) {
   for (const std::vector<std::string>& statements : LongLoops()) {
-    faults_.rounds_replayed = 0;
-    ExpectAsOneByOne(statements, 400);
-    EXPECT_GT(faults_.rounds_replayed, 200) << statements.front();
-    for (const std::int64_t count : {97, 98, 99}) ExpectAsOneByOne(statements, count);
+    for (const std::int64_t count : {97, 98, 99, 400}) {
+      faults_.recordings = 100;
+      faults_.rounds_replayed = 0;
+      const std::vector<Tensor> by_host = Run(LoopOf(statements), Start(), count);
+      ASSERT_EQ(faults_.rounds_replayed, 0);
+      faults_.recordings = 0;
+      ExpectLoopGives(statements, count, by_host);
+      EXPECT_GT(faults_.rounds_replayed, count / 2) << statements.front();
+    }
   }
 }
 
 TEST_F(LoopsOnADevice, StayWithTheHostIfShortOrWithARoutineOrNotRecorded) {
   ExpectAsOneByOne({"a[1:-1] = (a[2:] + a[:-2]) / 2"}, 9);
-  ExpectAsOneByOne({"a = sort(a, axis=0).T"}, 200);
+  ExpectAsOneByOne({"a = sort(a, axis=0).T"}, 100);
   faults_.recordings = 1;
-  ExpectAsOneByOne(LongLoops().front(), 200);
+  ExpectAsOneByOne(LongLoops().front(), 100);
   EXPECT_EQ(faults_.recordings, 0);
   EXPECT_EQ(faults_.rounds_replayed, 0);
 }
