@@ -202,3 +202,12 @@ def test_a_step_cannot_write_to_an_array_outside_its_state(client, is_traced):
     with pytest.raises(tensorwire.UnsupportedError, match="made outside"):
         fori_loop(0, 3, body, 1.0)
     assert outside.tolist() == [0, 0, 0]
+
+
+def test_a_loop_that_passes_its_deadline_writes_nothing(client):
+    x = client.put(np.zeros(1 << 18))
+    program = "for i in range(n): x = x + 1\nx"
+    client.eval(program, x=x, n=3, out=x)
+    with pytest.raises(tensorwire.DeadlineExceededError):
+        client.eval(program, x=x, n=1 << 60, out=x, timeout=0.3)
+    assert (x.numpy() == 3).all()
