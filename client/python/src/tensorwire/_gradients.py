@@ -62,8 +62,9 @@ def value_and_grad(
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         places = _places(argnums, len(args))
         chosen = tuple(args[place] for place in places)
-        constants = [x if allow_int and _is_integral(x) else None for x in trees.leaves_of(chosen)]
-        leaves = [x for x, c in zip(trees.leaves_of(chosen), constants, strict=True) if c is None]
+        given = trees.leaves_of(chosen)
+        constants = [x if allow_int and _is_integral(x) else None for x in given]
+        leaves = [x for x, c in zip(given, constants, strict=True) if c is None]
         with traces.tracing():
             tracers = [traces.tracer(_OWN_COPY, _variable(leaf)) for leaf in leaves]
             arrays = [

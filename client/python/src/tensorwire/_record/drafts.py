@@ -76,11 +76,8 @@ def realise() -> None:
                 node = _node_of(draft, made)
                 node = node if node.op else nodes.copy(node)  # As for x[()], which is all of x.
                 nodes.new_holders.append(each)
-                node.holder, array._whole, array._draft = (
-                    each,
-                    node,
-                    None,
-                )  # No interrupt parts them.
+                # One statement, so that no interrupt parts them.
+                node.holder, array._whole, array._draft = each, node, None
                 changes += 1
         del drafted[:count]
 

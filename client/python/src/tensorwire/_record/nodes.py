@@ -223,9 +223,8 @@ class Node:
         return facts
 
     def add_user(self, user: Node) -> None:
-        first: set[ref[Node]] = (
-            set()
-        )  # Made first, so that no thread comes between the next two lines.
+        # Made first, so that no thread comes between the test and the assignment.
+        first: set[ref[Node]] = set()
         if self.users is _NO_USERS:
             self.users = first
         self.users.add(ref(user, self.users.discard))

@@ -50,9 +50,8 @@ def held_readers(nodes: Iterable[Node], most: int = sys.maxsize) -> list[Node]:
     seen = set(stack)
     held: list[Node] = []
     while stack:
-        if (
-            new_holders or drafts.drafted
-        ):  # Also what another thread makes of a value, and drops that.
+        # In each turn: another thread may make something of a value, and then drop that value.
+        if new_holders or drafts.drafted:
             link_held()
         users = stack.pop().users
         if len(seen) + len(users) > most:
